@@ -1,0 +1,114 @@
+//! Fourier transforms, as one pass of one-dimensional transforms for each axis.
+
+mod pass;
+mod plans;
+
+pub(crate) use plans::Plans;
+
+use crate::Workers;
+use anyaccel_core::host_memory::HostBuffer;
+use anyaccel_core::ops::{Fft, FftKind};
+use anyaccel_core::{Address, DType, Layout, MAX_RANK, Operand, Real, Result, bail};
+use pass::Pass;
+use plans::{Plan, Planned};
+use std::any::Any;
+use std::cell::Cell;
+use std::sync::Arc;
+
+/// The arithmetic that makes another thread worth waking.
+const GRAIN: f64 = 5e5;
+/// A thread keeps scratch memory up to this size, so that small transforms allocate nothing.
+const KEPT_SCRATCH: usize = 256 << 10;
+
+thread_local! {
+    static SCRATCH: Cell<Option<HostBuffer>> = const { Cell::new(None) };
+}
+
+/// # Safety
+///
+/// The operands are valid host memory, and no other thread uses the output.
+pub(crate) unsafe fn run(workers: &Workers, plans: &Plans, op: &Fft) -> Result<()> {
+    // SAFETY: each arm's precision is the operands'.
+    unsafe {
+        match op.output().dtype().real() {
+            DType::F32 => run_as::<f32>(workers, plans, op),
+            DType::F64 => run_as::<f64>(workers, plans, op),
+            other => bail!(Unsupported, "the CPU cannot transform {other}"),
+        }
+    }
+}
+
+pub(crate) fn plan(plans: &Plans, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
+    Ok(match op.output().dtype().real() {
+        DType::F32 => Box::new(plan_axes::<f32>(plans, op)?),
+        _ => Box::new(plan_axes::<f64>(plans, op)?),
+    })
+}
+
+type AxisPlans<T> = [Option<(usize, Arc<Plan<T>>)>; MAX_RANK];
+
+/// Each axis with its plan, in the order of the passes.
+fn plan_axes<T: Planned>(plans: &Plans, op: &Fft) -> Result<AxisPlans<T>> {
+    let complex = if op.kind().is_inverse() { FftKind::Inverse } else { FftKind::Forward };
+    let mut steps = [const { None }; MAX_RANK];
+    for (step, &axis) in steps.iter_mut().zip(op.axes()) {
+        let kind = if axis == op.last_axis() { op.kind() } else { complex };
+        *step = Some((axis, plans.get(kind, op.signal_shape()[axis])?));
+    }
+    if op.kind() != FftKind::RealInverse {
+        steps[..op.axes().len()].reverse();
+    }
+    Ok(steps)
+}
+
+unsafe fn run_as<T: Planned + Real>(workers: &Workers, plans: &Plans, op: &Fft) -> Result<()> {
+    let steps = plan_axes::<T>(plans, op)?;
+    let count = op.axes().len();
+
+    // Between passes the spectrum rests in the output, unless that is real and so too small.
+    let temporary;
+    let spectrum = match op.kind() {
+        FftKind::RealInverse if count == 1 || op.is_in_place() => *op.input(),
+        FftKind::RealInverse => {
+            temporary = HostBuffer::new(op.input().bytes())?;
+            Operand::new(temporary.address(), T::COMPLEX, Layout::contiguous(op.input().shape())?)
+        }
+        _ => *op.output(),
+    };
+    let passes = || {
+        steps.iter().flatten().enumerate().map(|(index, (axis, plan))| {
+            let input = if index == 0 { op.input() } else { &spectrum };
+            let (output, scale) =
+                if index + 1 == count { (op.output(), op.scale()) } else { (&spectrum, 1.0) };
+            Pass::new(plan, input, output, *axis, T::narrow(scale.into()))
+        })
+    };
+
+    // All memory is taken before the first write, so running out leaves the output as it was.
+    let width = workers.width(op.flops(), GRAIN);
+    let bytes = passes().map(|pass| pass.scratch_bytes(width)).max().unwrap_or(0);
+    with_scratch(bytes, |scratch| {
+        // SAFETY: the caller vouches for the operands, and the scratch suits every pass.
+        passes().for_each(|pass| unsafe { pass.run(workers, width, scratch) });
+    })
+}
+
+/// Lends initialised memory of at least `bytes` bytes.
+fn with_scratch(bytes: usize, work: impl FnOnce(Address)) -> Result<()> {
+    let kept = SCRATCH.try_with(Cell::take).ok().flatten();
+    let buffer = match kept.filter(|buffer| buffer.bytes() >= bytes) {
+        Some(buffer) => buffer,
+        None => {
+            let buffer = HostBuffer::new(bytes)?;
+            // SAFETY: the buffer has this many bytes.
+            unsafe { buffer.address().as_ptr::<u8>().write_bytes(0, bytes) };
+            buffer
+        }
+    };
+    work(buffer.address());
+    if buffer.bytes() <= KEPT_SCRATCH {
+        // A thread that is ending just drops it.
+        let _ = SCRATCH.try_with(|kept| kept.set(Some(buffer)));
+    }
+    Ok(())
+}

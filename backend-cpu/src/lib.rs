@@ -1,0 +1,172 @@
+//! The CPU backend of `anyaccel`. It is synchronous, and works on any host memory in place.
+//!
+//! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
+
+mod elementwise;
+mod fft;
+mod gemm;
+mod workers;
+
+pub use workers::Workers;
+
+use anyaccel_core::host_memory::{HostBuffer, physical_memory};
+use anyaccel_core::ops::{Assign, Family, Fft, Fill, Gemm, Scale};
+use anyaccel_core::process::PerProcess;
+use anyaccel_core::{
+    Address, Backend, Budget, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
+    Result, StreamId,
+};
+use std::any::Any;
+
+/// The host's processors as a device.
+pub struct CpuBackend {
+    info: DeviceInfo,
+    workers: Workers,
+    budget: Budget,
+    plans: PerProcess<fft::Plans>,
+}
+
+impl CpuBackend {
+    /// The only stream. Its work is done when the call returns.
+    pub const STREAM: StreamId = StreamId(0);
+
+    /// Uses up to `threads` threads, the caller's included. None starts until it is needed.
+    pub fn new(threads: usize) -> Self {
+        let plural = if threads == 1 { "" } else { "s" };
+        let model = format!("{}, {threads} thread{plural}", instruction_set());
+        let info = DeviceInfo::new(DeviceKind::Cpu, "cpu", model)
+            .with_processors(threads as u32, 0)
+            .with_total_memory(physical_memory().unwrap_or(0))
+            .with_unified_addressing(true);
+        let workers = Workers::new(threads);
+        Self { info, workers, budget: Budget::new(None), plans: PerProcess::new() }
+    }
+
+    /// The threads, for other host work.
+    pub fn workers(&self) -> &Workers {
+        &self.workers
+    }
+
+    /// [`Backend::assign`] on the calling thread alone, for callers that are already parallel.
+    ///
+    /// # Safety
+    ///
+    /// The operands are valid host memory that no other thread writes.
+    pub unsafe fn assign_serially(op: &Assign) {
+        // SAFETY: the caller makes the same promise.
+        unsafe { elementwise::copy(&Workers::new(1), op.input(), op.output()) }
+    }
+
+    fn plans(&self) -> &fft::Plans {
+        self.plans.get_or_init(fft::Plans::new)
+    }
+}
+
+/// The widest SIMD that the numeric libraries will choose at run time.
+fn instruction_set() -> String {
+    let architecture = std::env::consts::ARCH;
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        return format!("{architecture} with AVX-512");
+    } else if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        return format!("{architecture} with AVX2");
+    }
+    architecture.to_owned()
+}
+
+// SAFETY: every method has finished its work when it returns, so streams and events are in order
+// trivially, and the operations write exactly their outputs.
+unsafe impl Backend for CpuBackend {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn memory(&self) -> Result<MemoryUsage> {
+        Ok(self
+            .budget
+            .usage(physical_memory().unwrap_or(u64::MAX).saturating_sub(self.budget.used())))
+    }
+
+    fn create_stream(&self, _: Priority) -> Result<StreamId> {
+        Ok(Self::STREAM)
+    }
+
+    unsafe fn destroy_stream(&self, _: StreamId) {}
+
+    unsafe fn allocate(&self, _: StreamId, bytes: usize) -> Result<Address> {
+        let buffer = HostBuffer::new(bytes)?;
+        self.budget.spend(bytes, || Ok(buffer.into_address()))
+    }
+
+    unsafe fn free(&self, _: StreamId, address: Address, bytes: usize) {
+        // SAFETY: the caller passes back what `allocate` gave.
+        drop(unsafe { HostBuffer::from_address(address, bytes) });
+        self.budget.release(bytes);
+    }
+
+    unsafe fn upload(&self, _: StreamId, from: *const u8, to: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges, which are separate allocations.
+        unsafe { from.copy_to_nonoverlapping(to.as_ptr(), bytes) };
+        Ok(())
+    }
+
+    unsafe fn download(&self, _: StreamId, from: Address, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: as for `upload`.
+        unsafe { to.copy_from_nonoverlapping(from.as_ptr(), bytes) };
+        Ok(())
+    }
+
+    unsafe fn record_event(&self, _: StreamId, _: bool) -> Result<EventId> {
+        Ok(EventId(0))
+    }
+
+    unsafe fn destroy_event(&self, _: EventId) {}
+
+    unsafe fn stream_wait(&self, _: StreamId, _: EventId) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn is_done(&self, _: EventId) -> Result<bool> {
+        Ok(true)
+    }
+
+    unsafe fn wait(&self, _: EventId) -> Result<()> {
+        Ok(())
+    }
+
+    fn supports(&self, family: Family, dtype: DType) -> bool {
+        family.is_defined_for(dtype)
+    }
+
+    unsafe fn fill(&self, _: StreamId, op: &Fill) -> Result<()> {
+        // SAFETY: the caller vouches for the operand.
+        unsafe { elementwise::fill(&self.workers, op) };
+        Ok(())
+    }
+
+    unsafe fn assign(&self, _: StreamId, op: &Assign) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { elementwise::copy(&self.workers, op.input(), op.output()) };
+        Ok(())
+    }
+
+    unsafe fn scale(&self, _: StreamId, op: &Scale) -> Result<()> {
+        // SAFETY: the caller vouches for the operand.
+        unsafe { elementwise::scale(&self.workers, op.output(), op.factor()) }
+    }
+
+    #[inline]
+    unsafe fn gemm(&self, _: StreamId, op: &Gemm) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { gemm::run(&self.workers, op) }
+    }
+
+    unsafe fn fft(&self, _: StreamId, op: &Fft) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { fft::run(&self.workers, self.plans(), op) }
+    }
+
+    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
+        fft::plan(self.plans(), op)
+    }
+}

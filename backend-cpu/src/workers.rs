@@ -1,0 +1,144 @@
+//! Threads that help the caller. The caller always works too and never waits for a helper to
+//! start, so a busy pool makes a call slower but cannot stall it.
+
+use anyaccel_core::process::PerProcess;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+/// Parking and waking cost about this long, so a shorter wait is better spent spinning.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// A lazily started pool.
+pub struct Workers {
+    threads: usize,
+    pool: PerProcess<Option<ThreadPool>>,
+}
+
+impl Workers {
+    pub(crate) fn new(threads: usize) -> Self {
+        Self { threads, pool: PerProcess::new() }
+    }
+
+    /// How many threads `work` can keep busy if each should get at least `grain` of it.
+    #[inline]
+    pub fn width(&self, work: f64, grain: f64) -> usize {
+        ((work / grain) as usize).clamp(1, self.threads)
+    }
+
+    /// Calls `task(thread, index)` for each index below `tasks`. `thread` is below `width`, and
+    /// no two calls that run at once have the same.
+    pub fn for_each(&self, width: usize, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+        let helpers = width.min(tasks).saturating_sub(1);
+        let Some(pool) = (helpers > 0).then(|| self.pool()).flatten() else {
+            return (0..tasks).for_each(|index| task(0, index));
+        };
+        // SAFETY: only the lifetime changes. `Closing` keeps this call from ending, even by a
+        // panic, while a helper is inside the job, and lets none in afterwards.
+        let task =
+            unsafe { std::mem::transmute::<&(dyn Fn(usize, usize) + Sync + '_), Task>(task) };
+        let job = Arc::new(Job {
+            task,
+            tasks,
+            next: 0.into(),
+            inside: 0.into(),
+            panicked: false.into(),
+            caller: thread::current(),
+        });
+        let closing = Closing(&job);
+        for helper in 1..=helpers {
+            let job = job.clone();
+            pool.spawn(move || job.help(helper));
+        }
+        job.work(0);
+        drop(closing);
+        assert!(!job.panicked.load(Ordering::Relaxed), "a worker thread panicked");
+    }
+
+    /// Like [`for_each`](Self::for_each), handing out a few ranges of `0..len` to each thread.
+    pub fn for_ranges(
+        &self,
+        width: usize,
+        len: usize,
+        task: &(dyn Fn(usize, Range<usize>) + Sync),
+    ) {
+        if width == 1 {
+            return task(0, 0..len);
+        }
+        let step = len.div_ceil(4 * width).max(1);
+        self.for_each(width, len.div_ceil(step), &|thread, index| {
+            task(thread, index * step..len.min((index + 1) * step));
+        });
+    }
+
+    /// `None` where the system refuses more threads: the caller then does all the work.
+    fn pool(&self) -> Option<&ThreadPool> {
+        let start = || {
+            let builder = ThreadPoolBuilder::new().num_threads(self.threads - 1);
+            builder.thread_name(|index| format!("anyaccel-cpu-{index}")).build().ok()
+        };
+        self.pool.get_or_init(start).as_ref()
+    }
+}
+
+type Task = *const (dyn Fn(usize, usize) + Sync);
+
+struct Job {
+    task: Task,
+    tasks: usize,
+    next: AtomicUsize,
+    /// The helpers at work, plus `CLOSED` once no more may join.
+    inside: AtomicUsize,
+    panicked: AtomicBool,
+    caller: Thread,
+}
+
+const CLOSED: usize = 1 << (usize::BITS - 1);
+
+// SAFETY: `task` points to a `Sync` closure, and the other fields are `Send` and `Sync`.
+unsafe impl Send for Job {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Job {}
+
+impl Job {
+    fn work(&self, thread: usize) {
+        // SAFETY: only the caller, and helpers that it is bound to wait for, get here.
+        let task = unsafe { &*self.task };
+        let claim = || Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&i| i < self.tasks);
+        while let Some(index) = claim() {
+            task(thread, index);
+        }
+    }
+
+    fn help(&self, thread: usize) {
+        let enter = |inside: usize| (inside < CLOSED).then_some(inside + 1);
+        if self.inside.fetch_update(Ordering::Acquire, Ordering::Relaxed, enter).is_ok() {
+            if catch_unwind(AssertUnwindSafe(|| self.work(thread))).is_err() {
+                self.panicked.store(true, Ordering::Relaxed);
+            }
+            if self.inside.fetch_sub(1, Ordering::Release) == CLOSED + 1 {
+                self.caller.unpark();
+            }
+        }
+    }
+}
+
+struct Closing<'a>(&'a Job);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        self.0.inside.fetch_or(CLOSED, Ordering::AcqRel);
+        let start = Instant::now();
+        while self.0.inside.load(Ordering::Acquire) != CLOSED {
+            if start.elapsed() < SPIN {
+                thread::yield_now();
+            } else {
+                thread::park();
+            }
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! One GPU as a [`Backend`].
+
+use crate::api::Handle;
+use crate::api::driver::*;
+use crate::context::Current;
+use crate::gpu::Gpu;
+use crate::kernels::Launch;
+use crate::life::{self, Permit};
+use crate::loader::Installation;
+use crate::memory::pointer;
+use crate::session::{Call, Session};
+use crate::stream::Stream;
+use crate::{fft, gemm};
+use anyaccel_core::ops::{Assign, Family, Fft, Fill, Gemm, Scale};
+use anyaccel_core::{
+    Address, Backend, DType, DeviceInfo, EventId, MemoryUsage, Priority, Result, StreamId, Version,
+    lock,
+};
+use std::any::Any;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+/// Set in the id of a timed event. Handles are aligned pointers, so the bit is spare.
+const TIMED: u64 = 1;
+const MOST_IDLE_EVENTS: usize = 1024;
+
+/// A GPU with an installation that suits it. Its context is made on first use.
+pub struct CudaBackend {
+    gpu: Gpu,
+    installation: &'static Installation,
+    memory_limit: Option<u64>,
+    session: OnceLock<Result<Session>>,
+}
+
+impl CudaBackend {
+    /// Uses the GPU's primary context, which is then kept for the life of the process.
+    pub fn new(gpu: Gpu, installation: &'static Installation, memory_limit: Option<u64>) -> Self {
+        Self { gpu, installation, memory_limit, session: OnceLock::new() }
+    }
+
+    /// Makes the context now, to find out whether the GPU can be had.
+    pub fn open(&self) -> Result<()> {
+        self.session().map(drop)
+    }
+
+    #[inline]
+    fn session(&self) -> Result<&Session> {
+        let open = || {
+            let _permit = Permit::new()?;
+            Session::new(
+                self.gpu.retain_primary_context()?,
+                &self.gpu,
+                self.installation,
+                self.memory_limit,
+            )
+        };
+        self.session.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+
+    #[inline]
+    fn enter(&self) -> Result<(&Session, Current)> {
+        let session = self.session()?;
+        Ok((session, session.context.enter()?))
+    }
+
+    #[inline]
+    fn clean_up(&self, work: impl FnOnce(&Session, &Current)) {
+        if let Ok(session) = self.session()
+            && let Some(current) = session.context.enter_for_cleanup()
+        {
+            work(session, &current);
+        }
+    }
+
+    /// Runs driver calls with the context current.
+    #[inline]
+    fn driver<T>(&self, work: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        let (_, current) = self.enter()?;
+        work(current.api)
+    }
+
+    #[inline]
+    unsafe fn operate(
+        &self,
+        stream: StreamId,
+        work: impl FnOnce(&mut Call<'_>) -> Result<()>,
+    ) -> Result<()> {
+        // SAFETY: the trait's callers pass live streams.
+        Call::run(self.session()?, unsafe { Stream::from_id(stream) }, work)
+    }
+}
+
+#[inline]
+unsafe fn stream_handle(stream: StreamId) -> Handle {
+    // SAFETY: the trait's callers pass live streams.
+    unsafe { Stream::from_id(stream) }.handle
+}
+
+fn event_handle(event: EventId) -> Handle {
+    Handle(std::ptr::with_exposed_provenance_mut((event.0 & !TIMED) as usize))
+}
+
+// SAFETY: streams, events and their order are the driver's own. After a sticky error the GPU runs
+// nothing more, and each operation writes only the elements of its output.
+unsafe impl Backend for CudaBackend {
+    fn info(&self) -> &DeviceInfo {
+        &self.gpu.info
+    }
+
+    fn memory(&self) -> Result<MemoryUsage> {
+        let (session, current) = self.enter()?;
+        session.memory.usage(&current)
+    }
+
+    fn create_stream(&self, priority: Priority) -> Result<StreamId> {
+        let (session, current) = self.enter()?;
+        Ok(session.create_stream(&current, priority)?.id())
+    }
+
+    unsafe fn destroy_stream(&self, stream: StreamId) {
+        self.clean_up(|session, current| {
+            // SAFETY: the caller passes a live stream.
+            session.destroy_stream(current, unsafe { stream_handle(stream) })
+        });
+    }
+
+    unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address> {
+        let (session, current) = self.enter()?;
+        // SAFETY: the caller passes a live stream.
+        session.allocate(&current, unsafe { stream_handle(stream) }, bytes)
+    }
+
+    unsafe fn free(&self, stream: StreamId, address: Address, bytes: usize) {
+        // SAFETY: the caller has ordered every use before this point of the stream.
+        self.clean_up(|session, current| unsafe {
+            session.memory.free(current, stream_handle(stream), address, bytes)
+        });
+    }
+
+    unsafe fn upload(
+        &self,
+        stream: StreamId,
+        from: *const u8,
+        to: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and both ranges.
+        self.driver(|api| unsafe {
+            call!(api, cuMemcpyHtoDAsync_v2(pointer(to), from.cast(), bytes, stream_handle(stream)))
+        })
+    }
+
+    unsafe fn download(
+        &self,
+        stream: StreamId,
+        from: Address,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and both ranges.
+        self.driver(|api| unsafe {
+            call!(api, cuMemcpyDtoHAsync_v2(to.cast(), pointer(from), bytes, stream_handle(stream)))
+        })
+    }
+
+    unsafe fn record_event(&self, stream: StreamId, timed: bool) -> Result<EventId> {
+        let (session, current) = self.enter()?;
+        let idle = if timed { None } else { lock(&session.idle_events).pop() };
+        let mut event = idle.unwrap_or(Handle::NULL);
+        // SAFETY: the stream is live, and an idle event may be recorded again: waits that are
+        // already queued keep their earlier meaning.
+        unsafe {
+            if idle.is_none() {
+                call!(
+                    current.api,
+                    cuEventCreate(&mut event, if timed { 0 } else { CU_EVENT_DISABLE_TIMING })
+                )?;
+            }
+            call!(current.api, cuEventRecord(event, stream_handle(stream)))
+                .inspect_err(|_| _ = (current.api.cuEventDestroy_v2)(event))?;
+        }
+        Ok(EventId(event.0.expose_provenance() as u64 | if timed { TIMED } else { 0 }))
+    }
+
+    unsafe fn destroy_event(&self, event: EventId) {
+        self.clean_up(|session, current| {
+            let mut idle = lock(&session.idle_events);
+            if event.0 & TIMED == 0 && idle.len() < MOST_IDLE_EVENTS {
+                idle.push(event_handle(event));
+            } else {
+                // SAFETY: the caller gives up a live event.
+                unsafe { (current.api.cuEventDestroy_v2)(event_handle(event)) };
+            }
+        });
+    }
+
+    unsafe fn stream_wait(&self, stream: StreamId, event: EventId) -> Result<()> {
+        // SAFETY: the caller passes a live stream and event.
+        self.driver(|api| unsafe {
+            call!(api, cuStreamWaitEvent(stream_handle(stream), event_handle(event), 0))
+        })
+    }
+
+    unsafe fn is_done(&self, event: EventId) -> Result<bool> {
+        // SAFETY: the caller passes a live event.
+        self.driver(|api| match unsafe { (api.cuEventQuery)(event_handle(event)) } {
+            CUDA_ERROR_NOT_READY => Ok(false),
+            status => api.check("cuEventQuery", status).map(|()| true),
+        })
+    }
+
+    unsafe fn wait(&self, event: EventId) -> Result<()> {
+        // SAFETY: the caller passes a live event.
+        self.driver(|api| unsafe { call!(api, cuEventSynchronize(event_handle(event))) })
+    }
+
+    unsafe fn elapsed(&self, start: EventId, end: EventId) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: the caller passes live events, and the pointer is to a local.
+        self.driver(|api| unsafe {
+            call!(
+                api,
+                cuEventElapsedTime(&mut milliseconds, event_handle(start), event_handle(end))
+            )
+        })?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+
+    #[inline]
+    fn health(&self) -> Result<()> {
+        life::health()
+    }
+
+    unsafe fn pin(&self, memory: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller keeps the memory until it is unpinned.
+        self.driver(|api| unsafe {
+            call!(api, cuMemHostRegister_v2(memory.cast(), bytes, CU_MEMHOSTREGISTER_PORTABLE))
+        })
+    }
+
+    unsafe fn unpin(&self, memory: *mut u8) {
+        // SAFETY: the caller pinned this memory.
+        self.clean_up(|_, current| _ = unsafe { (current.api.cuMemHostUnregister)(memory.cast()) });
+    }
+
+    fn supports(&self, family: Family, dtype: DType) -> bool {
+        let Ok((session, current)) = self.enter() else { return false };
+        family.is_defined_for(dtype)
+            && match family {
+                // cuBLAS has no such code for older GPUs.
+                Family::Product if dtype == DType::BF16 => {
+                    self.gpu.capability >= Version::new(8, 0)
+                }
+                Family::Product if dtype == DType::F16 => self.gpu.capability >= Version::new(5, 0),
+                Family::Product => true,
+                Family::Fft => self.installation.cufft().is_ok(),
+                _ => session.modules.are_loadable(&current),
+            }
+    }
+
+    unsafe fn fill(&self, stream: StreamId, op: &Fill) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operand.
+        unsafe { self.operate(stream, |call| Launch::fill(call, op)?.run(call)) }
+    }
+
+    unsafe fn assign(&self, stream: StreamId, op: &Assign) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe {
+            self.operate(stream, |call| Launch::copy(call, op.input(), op.output())?.run(call))
+        }
+    }
+
+    unsafe fn scale(&self, stream: StreamId, op: &Scale) -> Result<()> {
+        let output = op.output();
+        // SAFETY: the caller vouches for the stream and the operand.
+        unsafe {
+            self.operate(stream, |call| Launch::scale(call, output, output, op.factor())?.run(call))
+        }
+    }
+
+    unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| gemm::run(call, op)) }
+    }
+
+    unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| fft::run(call, op)) }
+    }
+
+    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
+        let (session, current) = self.enter()?;
+        Ok(Box::new(fft::plan(session, &current, op)?))
+    }
+}

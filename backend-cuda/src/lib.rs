@@ -1,0 +1,22 @@
+//! The CUDA backend of `anyaccel`. It links to nothing: NVIDIA's libraries are found and opened at
+//! run time.
+//!
+//! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
+
+mod api;
+mod backend;
+mod context;
+mod fft;
+mod gemm;
+mod gpu;
+mod kernels;
+mod life;
+mod loader;
+mod memory;
+mod session;
+mod stream;
+
+pub use backend::CudaBackend;
+pub use gpu::Gpu;
+pub use life::started_before_fork;
+pub use loader::{Driver, Installation, Search, describe_libraries};

@@ -1,0 +1,113 @@
+//! The driver, which alone is enough to list the GPUs.
+
+use super::names::Platform;
+use super::{Search, decode_version, open, resolve};
+use crate::api::driver::{self, Api, call};
+use crate::gpu::Gpu;
+use crate::life::{Permit, guard_exit};
+use anyaccel_core::{Error, Rejection, Version, lock};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+const INSTALL: &str =
+    "install NVIDIA's driver; in a container, pass the GPU in (docker run --gpus all)";
+const UPDATE: &str = "update or reinstall NVIDIA's driver";
+
+static DRIVER: OnceLock<Driver> = OnceLock::new();
+
+/// The process's one CUDA driver.
+pub struct Driver {
+    pub(crate) api: Api,
+    pub(super) path: PathBuf,
+    /// The newest CUDA that it supports.
+    pub(crate) version: Version,
+    started: Result<(), Error>,
+}
+
+fn rejection(reason: impl Into<String>, remedy: &str) -> Rejection {
+    Rejection::new("the CUDA driver", reason, remedy)
+}
+
+impl Driver {
+    /// Opens the first driver that is found, unless one is open already.
+    pub fn load(search: &Search) -> Result<&'static Self, Rejection> {
+        static LOADING: Mutex<()> = Mutex::new(());
+        let file = Platform::HOST.driver_file();
+        let paths = search.files(file);
+        if paths.is_empty() && DRIVER.get().is_none() {
+            let stub = search.files("libcuda.so").pop();
+            let stub = stub
+                .map(|path| format!(", only {}, the toolkit's stub for linking", path.display()));
+            return Err(rejection(
+                format!("{file} was not found{}", stub.unwrap_or_default()),
+                INSTALL,
+            ));
+        }
+        let _permit = Permit::to_start()
+            .map_err(|error| rejection(error.to_string(), "start a new process"))?;
+        let _loading = lock(&LOADING);
+        let mut problems = Vec::new();
+        for path in paths.iter().take_while(|_| DRIVER.get().is_none()) {
+            match Self::start(path) {
+                Ok(driver) => drop(DRIVER.set(driver)),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        DRIVER.get().ok_or_else(|| problems.swap_remove(0))
+    }
+
+    fn start(path: &Path) -> Result<Self, Rejection> {
+        // An unusable file is closed again, or the libraries would bind to it by name.
+        let library = open(path).map_err(|problem| rejection(problem, UPDATE))?;
+        let api: Api = resolve(&library, path).map_err(|problem| rejection(problem, UPDATE))?;
+        let mut version = 0;
+        // SAFETY: both calls are allowed at any time, and the pointer is to a local.
+        let started = unsafe {
+            (api.cuDriverGetVersion)(&mut version);
+            call!(api, cuInit(0))
+        };
+        guard_exit();
+        if started
+            .as_ref()
+            .is_err_and(|error| error.code() == Some(driver::CUDA_ERROR_STUB_LIBRARY))
+        {
+            let reason =
+                format!("{} is the toolkit's stub, not a driver (status 34)", path.display());
+            return Err(rejection(reason, INSTALL));
+        }
+        std::mem::forget(library);
+        Ok(Self { api, path: path.to_owned(), version: decode_version(version), started })
+    }
+
+    /// Each GPU that the driver counts, or why its properties cannot be read.
+    pub fn gpus(&'static self) -> Result<Vec<Result<Gpu, Rejection>>, Rejection> {
+        let no_gpus = || match std::env::var_os("CUDA_VISIBLE_DEVICES") {
+            Some(list) => rejection(
+                format!("it counts no GPU with CUDA_VISIBLE_DEVICES={list:?}"),
+                "unset CUDA_VISIBLE_DEVICES, or name a GPU that `nvidia-smi -L` lists",
+            ),
+            None => rejection("it counts no GPU", "check that `nvidia-smi` lists one"),
+        };
+        let mut count = 0;
+        let counted = self.started.clone().and_then(|()| Permit::new()).and_then(|permit| {
+            // SAFETY: the driver is initialised, and the pointer is to a local.
+            unsafe { call!(self.api, cuDeviceGetCount(&mut count)) }.map(|()| permit)
+        });
+        let _permit = counted.map_err(|error| match error.code() {
+            Some(driver::CUDA_ERROR_NO_DEVICE) => no_gpus(),
+            Some(driver::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => {
+                rejection(error.to_string(), "restart the machine to finish a driver update")
+            }
+            _ => rejection(error.to_string(), UPDATE),
+        })?;
+        if count <= 0 {
+            return Err(no_gpus());
+        }
+        let read = |ordinal| {
+            Gpu::read(self, ordinal).map_err(|error| {
+                Rejection::new(format!("cuda:{ordinal}"), error.to_string(), UPDATE)
+            })
+        };
+        Ok((0..count).map(read).collect())
+    }
+}

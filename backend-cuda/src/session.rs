@@ -1,0 +1,228 @@
+//! Everything that a backend owns inside its context.
+
+use crate::api::Handle;
+use crate::api::driver::*;
+use crate::context::{Context, Current};
+use crate::gpu::Gpu;
+use crate::kernels::Modules;
+use crate::loader::Installation;
+use crate::memory::Memory;
+use crate::stream::{BlasState, Stream};
+use crate::{fft, life};
+use anyaccel_core::{Address, DType, ErrorKind, Layout, Operand, Priority, Result, Version, lock};
+use std::sync::{Arc, Mutex};
+
+/// cuBLAS handles are slow to make and wait for the GPU when destroyed, so a few are kept.
+const MOST_IDLE_HANDLES: usize = 16;
+
+pub(crate) struct Session {
+    pub context: Context,
+    pub installation: &'static Installation,
+    pub memory: Memory,
+    pub modules: Modules,
+    pub plans: fft::Plans,
+    pub workspace_bytes: usize,
+    pub idle_handles: Mutex<Vec<Handle>>,
+    pub idle_events: Mutex<Vec<Handle>>,
+    streams: Mutex<Vec<Arc<Stream>>>,
+}
+
+impl Session {
+    pub(crate) fn new(
+        context: Context,
+        gpu: &Gpu,
+        installation: &'static Installation,
+        limit: Option<u64>,
+    ) -> Result<Self> {
+        let current = context.enter()?;
+        // NVIDIA's advised sizes, cut down to leave most of a memory limit to tensors.
+        let advised: u64 = if gpu.capability >= Version::new(9, 0) { 32 << 20 } else { 4 << 20 };
+        let workspace_bytes =
+            limit.map_or(advised, |limit| (limit / 32).clamp(16 << 10, advised)) as usize;
+        Ok(Self {
+            context,
+            installation,
+            memory: Memory::new(&current, gpu, limit),
+            modules: Modules::new(installation, gpu.capability),
+            plans: fft::new_cache(),
+            workspace_bytes,
+            idle_handles: Mutex::default(),
+            idle_events: Mutex::default(),
+            streams: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn create_stream(
+        &self,
+        current: &Current,
+        priority: Priority,
+    ) -> Result<Arc<Stream>> {
+        let (mut handle, mut lowest, mut highest) = (Handle::NULL, 0, 0);
+        // SAFETY: the context is current, and the pointers are to locals.
+        unsafe {
+            call!(current.api, cuCtxGetStreamPriorityRange(&mut lowest, &mut highest))?;
+            let priority = if priority == Priority::High { highest } else { lowest };
+            call!(
+                current.api,
+                cuStreamCreateWithPriority(&mut handle, CU_STREAM_NON_BLOCKING, priority)
+            )?;
+        }
+        let stream = Arc::new(Stream { handle, blas: Mutex::default() });
+        lock(&self.streams).push(stream.clone());
+        Ok(stream)
+    }
+
+    pub(crate) fn destroy_stream(&self, current: &Current, handle: Handle) {
+        let Some(stream) =
+            lock(&self.streams).extract_if(.., |stream| stream.handle == handle).next()
+        else {
+            return;
+        };
+        let mut blas = lock(&stream.blas);
+        self.free_workspace(current, &stream, &mut blas);
+        let surplus = {
+            let mut idle = lock(&self.idle_handles);
+            idle.extend(blas.handle.take());
+            if idle.len() > MOST_IDLE_HANDLES { idle.pop() } else { None }
+        };
+        // SAFETY: neither is used again, and both calls let queued work finish.
+        unsafe {
+            if let Some(surplus) = surplus {
+                (self.installation.cublas.cublasDestroy_v2)(surplus);
+            }
+            (current.api.cuStreamDestroy_v2)(handle);
+        }
+    }
+
+    fn free_workspace(&self, current: &Current, stream: &Stream, blas: &mut BlasState) {
+        if let Some(workspace) = blas.workspace.take() {
+            // SAFETY: only this stream used it, and the next product sets a new one.
+            unsafe { self.memory.free(current, stream.handle, workspace, self.workspace_bytes) };
+        }
+    }
+
+    /// Runs `attempt` again, after emptying the caches, if it lacks memory for `bytes`.
+    pub(crate) fn with_room<T>(
+        &self,
+        current: &Current,
+        bytes: usize,
+        attempt: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        match attempt() {
+            Err(error)
+                if error.kind() == ErrorKind::OutOfMemory && self.memory.could_hold(bytes) =>
+            {
+                self.plans.clear();
+                for stream in lock(&self.streams).iter() {
+                    // A locked stream is in a product, perhaps on this very thread.
+                    if let Ok(mut blas) = stream.blas.try_lock() {
+                        self.free_workspace(current, stream, &mut blas);
+                    }
+                }
+                self.memory.trim(current)?;
+                attempt()
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub(crate) fn allocate(
+        &self,
+        current: &Current,
+        stream: Handle,
+        bytes: usize,
+    ) -> Result<Address> {
+        self.with_room(current, bytes, || self.memory.allocate(current, stream, bytes))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let Some(current) = self.context.enter_for_cleanup() else { return };
+        if current.synchronize().is_err() {
+            return;
+        }
+        self.plans.clear();
+        self.modules.unload(&current);
+        // SAFETY: the GPU is idle, and nothing else has these handles.
+        unsafe {
+            lock(&self.idle_handles)
+                .drain(..)
+                .for_each(|h| _ = (self.installation.cublas.cublasDestroy_v2)(h));
+            lock(&self.idle_events)
+                .drain(..)
+                .for_each(|event| _ = (current.api.cuEventDestroy_v2)(event));
+        }
+        self.memory.destroy(&current);
+    }
+}
+
+/// One operation in progress: the context is current, and its temporaries are freed at the end.
+pub(crate) struct Call<'a> {
+    pub session: &'a Session,
+    pub stream: &'a Stream,
+    pub current: Current,
+    temporaries: Vec<(Address, usize)>,
+    written: bool,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(crate) fn run(
+        session: &'a Session,
+        stream: &'a Stream,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut call = Self {
+            session,
+            stream,
+            current: session.context.enter()?,
+            temporaries: Vec::new(),
+            written: false,
+        };
+        let outcome = work(&mut call);
+        life::guard_exit();
+        outcome.map_err(|error| match error.kind() {
+            // These two kinds promise an untouched output.
+            ErrorKind::Unsupported | ErrorKind::OutOfMemory if call.written => {
+                anyaccel_core::error!(DeviceFailure, "part-way through an operation: {error}")
+            }
+            _ => error,
+        })
+    }
+
+    /// Notes that work which changes the output has been queued.
+    pub(crate) fn note_written(&mut self) {
+        self.written = true;
+    }
+
+    pub(crate) fn temporary_bytes(&mut self, bytes: usize) -> Result<Address> {
+        let address = self.session.allocate(&self.current, self.stream.handle, bytes)?;
+        self.temporaries.push((address, bytes));
+        Ok(address)
+    }
+
+    /// `layout` has no gaps and no negative strides.
+    pub(crate) fn temporary(&mut self, dtype: DType, layout: Layout) -> Result<Operand> {
+        Ok(Operand::new(
+            self.temporary_bytes(layout.len().saturating_mul(dtype.size()))?,
+            dtype,
+            layout,
+        ))
+    }
+
+    /// Gives the temporaries back, once the work that is queued has used them.
+    pub(crate) fn free_temporaries(&mut self) {
+        for (address, bytes) in self.temporaries.drain(..) {
+            // SAFETY: only this call used them, on this stream.
+            unsafe { self.session.memory.free(&self.current, self.stream.handle, address, bytes) };
+        }
+    }
+}
+
+impl Drop for Call<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.free_temporaries();
+    }
+}

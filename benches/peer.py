@@ -1,0 +1,72 @@
+"""The peers' side of the benchmarks: one request on each line, one reply to each.
+
+versions
+product DTYPE N                    prepares a product of tensors on the GPU
+fft FUNCTION DTYPE AXES SHAPE...   prepares a transform of the last AXES axes
+time REPEATS                       runs what was prepared, and replies with the seconds
+"""
+
+import sys
+import time
+from collections.abc import Callable
+
+import cupy
+import torch
+
+Work = Callable[[], object]
+
+DTYPES = {
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "Complex32": torch.complex64,
+    "Complex64": torch.complex128,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+}
+
+
+def random(dtype: str, *shape: int) -> torch.Tensor:
+    """Each part is uniform on [-1, 1), as on the Rust side."""
+    values = torch.rand(shape, dtype=DTYPES[dtype], device="cuda")
+    return values * 2 - (1 + 1j if values.is_complex() else 1)
+
+
+def product(dtype: str, side: str) -> Work:
+    a, b = (random(dtype, int(side), int(side)) for _ in range(2))
+    return lambda: a @ b
+
+
+def fft(function: str, dtype: str, axes: str, *shape: str) -> Work:
+    data = random(dtype, *map(int, shape))
+    transform = getattr(torch.fft, function + "n")
+    last_axes = tuple(range(-int(axes), 0))
+    return lambda: transform(data, dim=last_axes)
+
+
+PREPARERS: dict[str, Callable[..., Work]] = {"product": product, "fft": fft}
+
+
+def seconds(work: Work, repeats: int) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    work: Work = list
+    for line in sys.stdin:
+        command, *arguments = line.split()
+        if command == "versions":
+            print(f"PyTorch {torch.__version__}, CuPy {cupy.__version__}")
+        elif command == "time":
+            print(seconds(work, int(arguments[0])))
+        else:
+            work = PREPARERS[command](*arguments)
+            print("ready")
+
+
+if __name__ == "__main__":
+    main()

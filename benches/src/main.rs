@@ -1,0 +1,42 @@
+//! Measures anyaccel beside its peers in the same run, on random data, and checks each result.
+//! `docs/performance.md` has the method and the figures.
+
+mod cpu;
+mod data;
+mod peer;
+mod resident;
+mod timing;
+
+use clap::{Parser, Subcommand};
+use std::path::PathBuf;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Parser)]
+#[command(about)]
+struct Arguments {
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Products on the CPU, against OpenBLAS.
+    Cpu {
+        /// libscipy_openblas.so from the scipy-openblas32 wheel.
+        openblas: PathBuf,
+        #[arg(long, value_delimiter = ',', default_value = "1,2")]
+        threads: Vec<usize>,
+        #[arg(long, value_delimiter = ',', default_value = "256,512,1024,2048")]
+        sizes: Vec<usize>,
+    },
+    /// Products and FFTs of data that is on the GPU, against PyTorch.
+    Resident,
+}
+
+fn main() -> Outcome {
+    match Arguments::parse().benchmark {
+        Benchmark::Cpu { openblas, threads, sizes } => cpu::run(&openblas, &threads, &sizes),
+        Benchmark::Resident => resident::run(),
+    }
+}

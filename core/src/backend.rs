@@ -1,0 +1,163 @@
+//! The seam between the portable API and one device.
+
+use crate::ops::{Assign, Family, Fft, Fill, Gemm, Scale};
+use crate::{Address, DType, DeviceInfo, Error, MemoryUsage, Result, error};
+use std::any::Any;
+use std::time::Duration;
+
+/// A backend's name for one of its streams: a queue of work that runs in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StreamId(pub u64);
+
+/// A backend's name for a point in one of its streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EventId(pub u64);
+
+/// Which stream goes first when several have work. It does not interrupt work that has begun.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Priority {
+    /// The priority of every thread's own stream.
+    #[default]
+    Normal,
+    /// The highest that the device has.
+    High,
+}
+
+/// One device: its memory, its streams, and the operations that it can run.
+///
+/// Operations arrive validated and non-empty, with any strides. Each may return once it is queued.
+/// Any thread may call any method, also for a stream that another thread is using.
+///
+/// An operation that returns [`Unsupported`](crate::ErrorKind::Unsupported) or
+/// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) must not have written to its output. After any
+/// other error the runtime treats the output as ruined.
+///
+/// # Safety
+///
+/// An implementation must run each stream's work in order, complete an event only after the work
+/// queued before it, write every element of an output and nothing else, and touch no host memory
+/// after it has reported a failure to wait or a lost device.
+///
+/// Callers of the unsafe methods promise that each stream, event and address came from this backend
+/// and is still live, that operands lie within their allocations, that host memory stays valid
+/// until the stream has passed the copy, and that conflicting accesses are ordered by events.
+#[allow(clippy::missing_safety_doc, unused_variables)]
+pub unsafe trait Backend: Any + Send + Sync {
+    /// The device's name and properties.
+    fn info(&self) -> &DeviceInfo;
+
+    /// How much memory is in use, and how much more can be had.
+    fn memory(&self) -> Result<MemoryUsage>;
+
+    /// Makes a stream that does not wait for any other.
+    fn create_stream(&self, priority: Priority) -> Result<StreamId>;
+
+    /// Gives a stream back. Work that is queued on it still runs, and its events stay valid.
+    unsafe fn destroy_stream(&self, stream: StreamId);
+
+    /// Allocates memory, aligned for any element, for the work that is queued after this call.
+    /// `bytes` is not zero.
+    unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address>;
+
+    /// Frees memory once the stream reaches this point.
+    unsafe fn free(&self, stream: StreamId, address: Address, bytes: usize);
+
+    /// Queues a copy from host memory.
+    unsafe fn upload(
+        &self,
+        stream: StreamId,
+        from: *const u8,
+        to: Address,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// Queues a copy to host memory.
+    unsafe fn download(
+        &self,
+        stream: StreamId,
+        from: Address,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// Marks the end of the work queued so far. Only `timed` events go to [`elapsed`](Self::elapsed).
+    unsafe fn record_event(&self, stream: StreamId, timed: bool) -> Result<EventId>;
+
+    /// Gives an event back, even one that a stream is still waiting for.
+    unsafe fn destroy_event(&self, event: EventId);
+
+    /// Makes the stream's later work wait for an event, without blocking the host.
+    unsafe fn stream_wait(&self, stream: StreamId, event: EventId) -> Result<()>;
+
+    /// Whether the event has completed.
+    unsafe fn is_done(&self, event: EventId) -> Result<bool>;
+
+    /// Blocks until the event has completed.
+    unsafe fn wait(&self, event: EventId) -> Result<()>;
+
+    /// The time from one completed, timed event to a later one.
+    unsafe fn elapsed(&self, start: EventId, end: EventId) -> Result<Duration> {
+        Err(error!(Unsupported, "{} cannot time events", self.info().name()))
+    }
+
+    /// Fails with [`DeviceLost`](crate::ErrorKind::DeviceLost) once the device is gone.
+    fn health(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reports a failure that came after the call had returned, of the finished work that wrote
+    /// the allocation at `address` or anything that it was computed from.
+    unsafe fn late_failure(&self, address: Address) -> Result<()> {
+        Ok(())
+    }
+
+    /// Locks host memory in place so that copies are fast and asynchronous. It is only advice:
+    /// the runtime uses the memory after a failure too.
+    unsafe fn pin(&self, memory: *mut u8, bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Undoes a successful [`pin`](Self::pin).
+    unsafe fn unpin(&self, memory: *mut u8) {}
+
+    /// Whether operations of this family and type can run here.
+    fn supports(&self, family: Family, dtype: DType) -> bool {
+        false
+    }
+
+    /// Sets every element to one value.
+    unsafe fn fill(&self, stream: StreamId, op: &Fill) -> Result<()> {
+        Err(unsupported(self.info(), Family::Fill))
+    }
+
+    /// Copies elements between any two layouts.
+    unsafe fn assign(&self, stream: StreamId, op: &Assign) -> Result<()> {
+        Err(unsupported(self.info(), Family::Assign))
+    }
+
+    /// Multiplies every element by one value, in place.
+    unsafe fn scale(&self, stream: StreamId, op: &Scale) -> Result<()> {
+        Err(unsupported(self.info(), Family::Scale))
+    }
+
+    /// Multiplies matrices.
+    unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<()> {
+        Err(unsupported(self.info(), Family::Product))
+    }
+
+    /// Runs a Fourier transform.
+    unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
+        Err(unsupported(self.info(), Family::Fft))
+    }
+
+    /// Does the planning for transforms like `op`, whose addresses mean nothing, and keeps the
+    /// plans for as long as the returned value lives.
+    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
+        Ok(Box::new(()))
+    }
+}
+
+fn unsupported(device: &DeviceInfo, family: Family) -> Error {
+    error!(Unsupported, "{} has no {family} operation", device.name())
+}

@@ -1,0 +1,162 @@
+//! Operation descriptors. The functions here are the only way to make one: they check shapes and
+//! aliasing and settle empty and trivial cases, so that backends cannot disagree about those.
+
+mod elementwise;
+mod fft;
+mod gemm;
+
+pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero};
+pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
+pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
+
+use crate::{Backend, DType, Operand, Result, StreamId, bail};
+use std::fmt;
+
+/// A group of operations that a device has or lacks as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Family {
+    /// Setting elements to one value.
+    Fill,
+    /// Copying elements within a device.
+    Assign,
+    /// Multiplying elements by one value.
+    Scale,
+    /// Matrix products.
+    Product,
+    /// Fourier transforms.
+    Fft,
+}
+
+impl Family {
+    /// Whether the API has these operations for a type at all.
+    pub fn is_defined_for(self, dtype: DType) -> bool {
+        match self {
+            Self::Fill | Self::Assign => true,
+            Self::Scale | Self::Product => {
+                matches!(dtype.real(), DType::F32 | DType::F64 | DType::F16 | DType::BF16)
+            }
+            Self::Fft => matches!(dtype.real(), DType::F32 | DType::F64),
+        }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fill => "fill",
+            Self::Assign => "assign",
+            Self::Scale => "scale",
+            Self::Product => "product",
+            Self::Fft => "FFT",
+        })
+    }
+}
+
+/// Any validated operation, for code that routes them without caring which.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, clippy::large_enum_variant)]
+pub enum Op {
+    /// The call was valid and changes no element.
+    Nothing,
+    Fill(Fill),
+    Assign(Assign),
+    Scale(Scale),
+    Gemm(Gemm),
+    Fft(Fft),
+}
+
+impl Op {
+    /// The operation's family, unless there is nothing to do.
+    #[inline]
+    pub fn family(&self) -> Option<Family> {
+        Some(match self {
+            Self::Nothing => return None,
+            Self::Fill(_) => Family::Fill,
+            Self::Assign(_) => Family::Assign,
+            Self::Scale(_) => Family::Scale,
+            Self::Gemm(_) => Family::Product,
+            Self::Fft(_) => Family::Fft,
+        })
+    }
+
+    /// The output, then the inputs.
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        let operands = match self {
+            Self::Nothing => [None; 3],
+            Self::Fill(Fill { output, .. }) | Self::Scale(Scale { output, .. }) => {
+                [Some(output), None, None]
+            }
+            Self::Assign(Assign { input, output }) | Self::Fft(Fft { input, output, .. }) => {
+                [Some(output), Some(input), None]
+            }
+            Self::Gemm(Gemm { a, b, c, .. }) => [Some(c), Some(a), Some(b)],
+        };
+        operands.into_iter().flatten()
+    }
+
+    /// The same operation on copies of the [`operands`](Self::operands), in their order.
+    pub fn relocated(&self, copies: &[Operand]) -> Self {
+        debug_assert!(self.operands().map(Operand::shape).eq(copies.iter().map(Operand::shape)));
+        match self {
+            Self::Nothing => Self::Nothing,
+            Self::Fill(op) => Self::Fill(Fill { output: copies[0], ..*op }),
+            Self::Scale(op) => Self::Scale(Scale { output: copies[0], ..*op }),
+            Self::Assign(_) => Self::Assign(Assign { output: copies[0], input: copies[1] }),
+            Self::Fft(op) => Self::Fft(Fft { output: copies[0], input: copies[1], ..*op }),
+            Self::Gemm(op) => Self::Gemm(Gemm { c: copies[0], a: copies[1], b: copies[2], ..*op }),
+        }
+    }
+
+    /// Whether the result depends on what the output held before.
+    pub fn reads_output(&self) -> bool {
+        match self {
+            Self::Fill(_) | Self::Assign(_) => false,
+            Self::Nothing | Self::Scale(_) => true,
+            Self::Gemm(op) => op.reads_output(),
+            Self::Fft(op) => op.is_in_place(),
+        }
+    }
+
+    /// About how many real additions and multiplications it takes; at least one for each element.
+    #[inline]
+    pub fn flops(&self) -> f64 {
+        match self {
+            Self::Gemm(op) => op.flops(),
+            Self::Fft(op) => op.flops(),
+            _ => self.operands().next().map_or(0.0, |output| output.layout().len() as f64),
+        }
+    }
+
+    /// Hands the operation to the backend's method for it.
+    ///
+    /// # Safety
+    ///
+    /// As for the methods of [`Backend`].
+    #[inline]
+    pub unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
+        // SAFETY: the caller makes the same promises.
+        unsafe {
+            match self {
+                Self::Nothing => Ok(()),
+                Self::Fill(op) => backend.fill(stream, op),
+                Self::Assign(op) => backend.assign(stream, op),
+                Self::Scale(op) => backend.scale(stream, op),
+                Self::Gemm(op) => backend.gemm(stream, op),
+                Self::Fft(op) => backend.fft(stream, op),
+            }
+        }
+    }
+}
+
+/// Checks an output's shape, and the only aliasing that Rust's borrows leave possible.
+#[inline]
+pub fn check_output(output: &Operand, shape: &[usize]) -> Result<()> {
+    if output.shape() != shape {
+        bail!(InvalidShape, "the result has shape {shape:?}, but the output {:?}", output.shape());
+    }
+    if output.layout().repeats() {
+        bail!(InvalidArgument, "an output with strides {:?} overlaps itself", output.strides());
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Packs the tests, examples, benchmarks and the anyaccel command into dist/anyaccel.tar.gz, to run
+# on a Linux GPU machine that has no Rust. Unpack it there and run anyaccel/run.sh.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+root=$stage/anyaccel
+mkdir -p "$root"/{bin,examples,tests} dist
+
+# Prints the path of each executable that a cargo command builds.
+executables() {
+    cargo "$@" --locked --message-format=json-render-diagnostics |
+        sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
+}
+
+executables build --release --workspace --bins --examples | while read -r path; do
+    case $path in
+        */examples/*) strip -o "$root/examples/${path##*/}" "$path" ;;
+        *) strip -o "$root/bin/${path##*/}" "$path" ;;
+    esac
+done
+# The same binaries that `cargo test --workspace` runs, with their debug assertions.
+executables test --workspace --no-run | while read -r path; do
+    name=${path##*/}
+    case $name in
+        suite-* | quickstart-*) strip -o "$root/tests/${name%-*}" "$path" ;;
+    esac
+done
+rustc --edition=2024 --crate-type=cdylib -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
+cp scripts/run-packed.sh "$root/run.sh"
+
+tar -czf dist/anyaccel.tar.gz -C "$stage" anyaccel
+du -h dist/anyaccel.tar.gz

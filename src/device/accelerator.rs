@@ -1,0 +1,107 @@
+//! The streams of a device that works asynchronously. Each thread gets its own on first use.
+
+use super::queue::{Mark, Queue};
+use super::staging::Staging;
+use crate::Result;
+use anyaccel_core::process::Uninherited;
+use anyaccel_core::{Backend, Priority, lock};
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+pub(super) struct Accelerator {
+    pub backend: Arc<dyn Backend>,
+    pub staging: Staging,
+    queues: Arc<Queues>,
+    spare: OnceLock<Arc<Queue>>,
+}
+
+/// One device's queues, and the last marks of closed ones whose work may still be running.
+#[derive(Default)]
+struct Queues(Mutex<(Vec<Arc<Queue>>, Vec<Mark>)>);
+
+/// Closes its queue when dropped.
+pub(super) struct OwnedQueue {
+    pub queue: Arc<Queue>,
+    device: Weak<Queues>,
+}
+
+impl Drop for OwnedQueue {
+    fn drop(&mut self) {
+        if let Some(queues) = self.device.upgrade() {
+            let (open, draining) = &mut *lock(&queues.0);
+            open.retain(|queue| !Arc::ptr_eq(queue, &self.queue));
+            draining.retain(|mark| !mark.is_done().unwrap_or(true));
+            draining.extend(self.queue.mark());
+        }
+        self.queue.close();
+    }
+}
+
+thread_local! {
+    /// This thread's queue on each device that it has used.
+    static OWN: RefCell<Vec<Uninherited<OwnedQueue>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Accelerator {
+    pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
+        Self {
+            staging: Staging::new(backend.clone()),
+            backend,
+            queues: Arc::default(),
+            spare: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn open_queue(&self, priority: Priority) -> Result<OwnedQueue> {
+        let queue = Queue::new(&self.backend, priority)?;
+        lock(&self.queues.0).0.push(queue.clone());
+        Ok(OwnedQueue { queue, device: Arc::downgrade(&self.queues) })
+    }
+
+    /// Where this thread's work goes. It stays open during the caller's use of the device.
+    pub(super) fn current_queue(&self) -> Result<Arc<Queue>> {
+        let own = OWN.try_with(|own| {
+            let is_ours = |owned: &&OwnedQueue| owned.device.as_ptr() == Arc::as_ptr(&self.queues);
+            if let Some(owned) = own.borrow().iter().filter_map(Uninherited::get).find(is_ours) {
+                return Ok(owned.queue.clone());
+            }
+            let owned = self.open_queue(Priority::Normal)?;
+            let (queue, mut own) = (owned.queue.clone(), own.borrow_mut());
+            own.retain(|owned| owned.get().is_some_and(|owned| owned.device.strong_count() > 0));
+            own.push(Uninherited::new(owned));
+            Ok(queue)
+        });
+        own.unwrap_or_else(|_| self.spare_queue().cloned())
+    }
+
+    /// For frees that must wait for several queues, and for threads that are ending.
+    pub(super) fn spare_queue(&self) -> Result<&Arc<Queue>> {
+        if let Some(queue) = self.spare.get() {
+            return Ok(queue);
+        }
+        // It stays on the list, and so is closed with the device.
+        let queue = Queue::new(&self.backend, Priority::Normal)?;
+        lock(&self.queues.0).0.push(queue.clone());
+        Ok(self.spare.get_or_init(|| queue))
+    }
+
+    pub(super) fn synchronize(&self) -> Result<()> {
+        let marks: Vec<Mark> = {
+            let (open, draining) = &*lock(&self.queues.0);
+            open.iter()
+                .filter_map(|queue| queue.mark().ok())
+                .chain(draining.iter().cloned())
+                .collect()
+        };
+        // All events first, so that work queued during the wait is not waited for.
+        marks.iter().try_for_each(|mark| mark.event().map(drop))?;
+        marks.iter().try_for_each(Mark::wait)
+    }
+}
+
+impl Drop for Accelerator {
+    fn drop(&mut self) {
+        let (open, _) = std::mem::take(&mut *lock(&self.queues.0));
+        open.iter().for_each(|queue| queue.close());
+    }
+}

@@ -1,0 +1,252 @@
+//! A place where tensors live, and everything that orders and moves work on it.
+
+mod accelerator;
+mod queue;
+mod staging;
+mod stats;
+mod storage;
+mod submit;
+mod transfer;
+
+pub use stats::DeviceStats;
+pub(crate) use storage::{Buffer, Storage, View};
+
+use crate::host::lend;
+use crate::{
+    DType, DeviceInfo, Element, Error, Family, MemoryUsage, Precision, Result, Runtime, Tensor,
+};
+use accelerator::Accelerator;
+use anyaccel_core::process::Uninherited;
+use anyaccel_core::{Backend, Layout, bail, error, ops};
+use anyaccel_cpu::CpuBackend;
+use ndarray::{ArrayRef, Dimension};
+use stats::Counters;
+use std::fmt;
+use std::sync::Arc;
+
+/// The CPU or one GPU. Clones are the same device.
+///
+/// ```
+/// use anyaccel::{Device, ndarray::array};
+///
+/// let device = Device::auto()?;
+/// let x = device.upload(&array![3.0, 4.0])?;
+/// assert_eq!(x.matmul(&x)?.item()?, 25.0);
+/// # Ok::<(), anyaccel::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    info: DeviceInfo,
+    precision: Precision,
+    counters: Counters,
+    engine: Engine,
+}
+
+#[allow(clippy::large_enum_variant)]
+enum Engine {
+    /// Synchronous and in host memory, so it needs no streams and survives a fork.
+    Cpu(CpuBackend),
+    Accelerator {
+        state: Uninherited<Accelerator>,
+        cpu: Device,
+        fallback: bool,
+    },
+}
+
+impl Device {
+    /// The best device that the [default runtime](Runtime::global) allows. This starts CUDA.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Runtime::global`] and [`Runtime::device`].
+    pub fn auto() -> Result<Self> {
+        Runtime::global()?.device()
+    }
+
+    /// The CPU, with the default runtime's settings, or the built-in ones if those are mistyped.
+    pub fn cpu() -> Self {
+        match Runtime::global() {
+            Ok(runtime) => runtime.cpu().clone(),
+            Err(error) => {
+                tracing::warn!("the CPU uses its default settings: {error}");
+                Self::new_cpu(crate::runtime::cores(), Precision::Default)
+            }
+        }
+    }
+
+    pub(crate) fn new_cpu(threads: usize, precision: Precision) -> Self {
+        let backend = CpuBackend::new(threads);
+        Self::new(backend.info().clone(), precision, Engine::Cpu(backend))
+    }
+
+    pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, fallback: bool) -> Self {
+        let info = backend.info().clone();
+        let state = Uninherited::new(Accelerator::new(backend));
+        Self::new(info, cpu.precision(), Engine::Accelerator { state, cpu: cpu.clone(), fallback })
+    }
+
+    fn new(info: DeviceInfo, precision: Precision, engine: Engine) -> Self {
+        Self(Arc::new(Shared { info, precision, counters: Counters::default(), engine }))
+    }
+
+    /// The name in reports, counts and errors, such as `cpu` or `cuda:0`.
+    pub fn name(&self) -> &str {
+        self.0.info.name()
+    }
+
+    /// The device's properties.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.info
+    }
+
+    /// Whether this is the CPU.
+    #[inline]
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.0.engine, Engine::Cpu(_))
+    }
+
+    /// Whether the device itself can run such operations, which loads the library that they need.
+    /// If not, they go through the CPU where fallback is allowed, and fail elsewhere.
+    pub fn supports(&self, family: Family, dtype: DType) -> bool {
+        self.backend().is_ok_and(|backend| backend.supports(family, dtype))
+    }
+
+    /// How much memory is in use, and how much more can be had.
+    pub fn memory(&self) -> Result<MemoryUsage> {
+        self.backend()?.memory()
+    }
+
+    /// What the device has done so far.
+    pub fn stats(&self) -> DeviceStats {
+        self.0.counters.read(self.name())
+    }
+
+    /// Copies an array with any strides into a new row-major tensor.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) for more than 8 axes.
+    pub fn upload<T: Element, D: Dimension>(&self, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
+        let host = lend(array)?;
+        let buffer = self.allocate(T::DTYPE, host.shape())?;
+        // SAFETY: `array` is borrowed for the call, and the buffer is new.
+        unsafe { buffer.view().upload(&host)? };
+        Ok(Tensor::new(buffer))
+    }
+
+    /// A new row-major tensor of zeros.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) for more than 8 axes.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.allocate_zeros(T::DTYPE, shape.as_ref()).map(Tensor::new)
+    }
+
+    /// Waits for all the work that any thread has queued on this device.
+    pub fn synchronize(&self) -> Result<()> {
+        self.accelerator()?.map_or(Ok(()), Accelerator::synchronize)
+    }
+
+    #[inline]
+    pub(crate) fn precision(&self) -> Precision {
+        self.0.precision
+    }
+
+    pub(crate) fn health(&self) -> Result<()> {
+        self.accelerator().map(drop)
+    }
+
+    /// Counts work that went elsewhere, and logs each reason once.
+    pub(crate) fn note_fallback(&self, reason: &Error) {
+        if self.0.counters.count_fallback(reason) {
+            tracing::warn!("falling back from {}: {reason}", self.name());
+        }
+    }
+
+    /// Memory for a row-major array that must be written before it is read.
+    pub(crate) fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
+        Buffer::new(self, dtype, Layout::contiguous(shape)?)
+    }
+
+    pub(crate) fn allocate_zeros(&self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
+        let buffer = self.allocate(dtype, shape)?;
+        // SAFETY: the buffer is new.
+        unsafe { buffer.view().submit(&ops::fill_zero(&buffer.view().operand), &[])? };
+        Ok(buffer)
+    }
+
+    pub(crate) fn check_same(&self, other: &Self) -> Result<()> {
+        if self != other {
+            let (name, other) = (self.name(), other.name());
+            let note = if name == other { " of another runtime" } else { "" };
+            bail!(
+                DeviceMismatch,
+                "one operand is on {name} and another on {other}{note}: copy them to one device"
+            );
+        }
+        Ok(())
+    }
+
+    /// The state of any device but the CPU, unless it is lost.
+    #[inline]
+    fn accelerator(&self) -> Result<Option<&Accelerator>> {
+        let Engine::Accelerator { state, .. } = &self.0.engine else { return Ok(None) };
+        let inherited =
+            || error!(DeviceLost, "{} belongs to the process that forked this one", self.name());
+        let state = state.get().ok_or_else(inherited)?;
+        state
+            .backend
+            .health()
+            .map_err(|error| error.context(format_args!("{} is lost", self.name())))?;
+        Ok(Some(state))
+    }
+
+    pub(crate) fn backend(&self) -> Result<&dyn Backend> {
+        Ok(self.accelerator()?.map_or(self.host(), |accelerator| &*accelerator.backend))
+    }
+
+    /// The CPU of the same runtime.
+    #[inline]
+    pub(crate) fn host(&self) -> &CpuBackend {
+        match &self.0.engine {
+            Engine::Cpu(backend) => backend,
+            Engine::Accelerator { cpu, .. } => cpu.host(),
+        }
+    }
+
+    /// The CPU, if `error` is this device's lack of an operation and work may go there.
+    pub(crate) fn stand_in(&self, error: &Error) -> Option<&Self> {
+        match &self.0.engine {
+            Engine::Accelerator { cpu, fallback: true, .. }
+                if error.kind() == crate::ErrorKind::Unsupported =>
+            {
+                Some(cpu)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Devices are equal if their tensors can be used together, as those of every runtime's CPU can.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.is_cpu() && other.is_cpu())
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({})", self.name())
+    }
+}

@@ -1,0 +1,221 @@
+//! An allocation, which knows its last write and its readers.
+
+use super::accelerator::Accelerator;
+use super::queue::{Mark, Queue};
+use super::{Device, Engine};
+use crate::{DType, Error, Result};
+use anyaccel_core::process::Uninherited;
+use anyaccel_core::{Address, Backend, Layout, Operand, error, format_bytes, lock};
+use anyaccel_cpu::CpuBackend;
+use std::sync::{Arc, Mutex};
+
+/// Finished readers are forgotten once there are this many.
+const MANY_READERS: usize = 16;
+
+pub(crate) struct Storage {
+    pub device: Device,
+    pub(super) address: Address,
+    pub(super) bytes: usize,
+    /// Never touched on the CPU, whose work is done when its call returns.
+    history: Uninherited<Mutex<History>>,
+}
+
+#[derive(Default)]
+struct History {
+    write: Option<Mark>,
+    /// The last read by each queue since that write.
+    reads: Vec<Mark>,
+    /// Why the contents are unusable, until they are all overwritten.
+    poison: Option<Error>,
+}
+
+impl Storage {
+    fn new(device: &Device, bytes: usize) -> Result<Self> {
+        let mut history = History::default();
+        let address = match device.accelerator()? {
+            _ if bytes == 0 => Address::new(std::ptr::dangling::<u128>()),
+            // SAFETY: that is the CPU's stream, and the size is not zero.
+            None => unsafe { device.host().allocate(CpuBackend::STREAM, bytes)? },
+            Some(accelerator) => {
+                let queue = accelerator.current_queue()?;
+                // SAFETY: the current queue is open, and the size is not zero.
+                let address = unsafe { accelerator.backend.allocate(queue.stream(), bytes)? };
+                // The memory may be in use by earlier work of this queue until here.
+                history.write = Some(queue.mark()?);
+                address
+            }
+        };
+        Ok(Self {
+            device: device.clone(),
+            address,
+            bytes,
+            history: Uninherited::new(history.into()),
+        })
+    }
+
+    fn with_history<R>(&self, work: impl FnOnce(&mut History) -> Result<R>) -> Result<R> {
+        let inherited =
+            || error!(DeviceLost, "the tensor belongs to the process that forked this one");
+        work(&mut lock(self.history.get().ok_or_else(inherited)?))
+    }
+
+    /// Orders a read on `queue` after the last write.
+    pub(super) fn before_read(&self, queue: &Arc<Queue>) -> Result<()> {
+        self.with_history(|history| {
+            history.check_poison()?;
+            let has_waited = history.reads.iter().any(|read| read.is_on(queue));
+            history.write.iter().filter(|_| !has_waited).try_for_each(|write| queue.follow(write))
+        })
+    }
+
+    /// Orders a write on `queue` after every earlier use. `keeps` says that old contents remain
+    /// or are read.
+    pub(super) fn before_write(&self, queue: &Arc<Queue>, keeps: bool) -> Result<()> {
+        self.with_history(|history| {
+            if keeps {
+                history.check_poison()?;
+            }
+            history.uses().try_for_each(|mark| queue.follow(mark))
+        })
+    }
+
+    pub(super) fn after_read(&self, mark: &Mark) -> Result<()> {
+        self.with_history(|history| {
+            let crowded = history.reads.len() >= MANY_READERS;
+            history.reads.retain(|read| {
+                !(read.is_on(&mark.queue) || crowded && read.is_done().unwrap_or(false))
+            });
+            history.reads.push(mark.clone());
+            Ok(())
+        })
+    }
+
+    /// `failure` poisons the contents, and success cures them.
+    pub(super) fn after_write(&self, mark: Mark, failure: Option<&Error>) -> Result<()> {
+        self.with_history(|history| {
+            history.reads.clear();
+            history.write = Some(mark);
+            history.poison =
+                failure.map(|error| error.context("the tensor was ruined by an earlier failure"));
+            Ok(())
+        })
+    }
+
+    /// The last write, which has not failed so far. `None` if there is nothing to wait for.
+    pub(super) fn last_write(&self) -> Result<Option<Mark>> {
+        match self.device.accelerator()? {
+            Some(_) => {
+                self.with_history(|history| history.check_poison().map(|()| history.write.clone()))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Waits for the last write, and reports its failure.
+    pub(crate) fn wait(&self) -> Result<()> {
+        let Some(write) = self.last_write()? else { return Ok(()) };
+        write.wait()?;
+        // SAFETY: the allocation is live.
+        unsafe { self.device.backend()?.late_failure(self.address) }
+    }
+
+    /// Frees the memory after every use. If that order cannot be had, the memory stays allocated.
+    fn free(&self, accelerator: &Accelerator, history: &History) -> Result<()> {
+        // SAFETY: the stream is live, each call below comes after every use, and only one runs.
+        let free = |backend: &dyn Backend, stream| unsafe {
+            backend.free(stream, self.address, self.bytes)
+        };
+        let last = history.reads.first().or(history.write.as_ref());
+        // A lone reader has waited for the write already.
+        if history.reads.len() <= 1
+            && last.is_some_and(|last| last.queue.while_open(free).is_some())
+        {
+            return Ok(());
+        }
+        // Waiting in one of the users' queues would hold up its other work.
+        let spare = accelerator.spare_queue()?;
+        history.uses().try_for_each(|mark| spare.follow(mark))?;
+        free(&*accelerator.backend, spare.stream());
+        Ok(())
+    }
+}
+
+impl History {
+    fn uses(&self) -> impl Iterator<Item = &Mark> {
+        self.write.iter().chain(&self.reads)
+    }
+
+    fn check_poison(&self) -> Result<()> {
+        self.poison.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        match &self.device.0.engine {
+            _ if self.bytes == 0 => {}
+            // SAFETY: `new` allocated this, and the CPU has finished with it.
+            Engine::Cpu(cpu) => unsafe { cpu.free(CpuBackend::STREAM, self.address, self.bytes) },
+            Engine::Accelerator { state, .. } => {
+                if let Some(accelerator) = state.get() {
+                    let _ = self.with_history(|history| self.free(accelerator, history));
+                }
+            }
+        }
+    }
+}
+
+/// An array that owns its allocation and fills it exactly. Its element type is a run-time value.
+pub(crate) struct Buffer {
+    pub storage: Arc<Storage>,
+    pub operand: Operand,
+}
+
+impl Buffer {
+    /// `layout` has no gaps and no negative strides. The contents must be written before they are read.
+    pub(crate) fn new(device: &Device, dtype: DType, layout: Layout) -> Result<Self> {
+        let bytes = layout.len() as u128 * dtype.size() as u128;
+        let storage = match isize::try_from(bytes) {
+            Ok(bytes) => Storage::new(device, bytes as usize),
+            Err(_) => Err(error!(OutOfMemory, "that is too large to address")),
+        };
+        let storage = storage.map_err(|error| {
+            error.context(format_args!(
+                "allocating {:?} {dtype} ({}) on {device}",
+                layout.shape,
+                format_bytes(bytes)
+            ))
+        })?;
+        Ok(Self {
+            operand: Operand::new(storage.address, dtype, layout),
+            storage: Arc::new(storage),
+        })
+    }
+
+    pub(crate) fn view(&self) -> View<'_> {
+        View { storage: &self.storage, operand: self.operand }
+    }
+}
+
+/// Some of an allocation's elements.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub storage: &'a Storage,
+    pub operand: Operand,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn device(&self) -> &'a Device {
+        &self.storage.device
+    }
+
+    /// `operand` lies within the same allocation.
+    pub(crate) fn with(&self, operand: Operand) -> Self {
+        Self { operand, ..*self }
+    }
+
+    /// Whether writing these elements, which do not overlap, leaves others as they were.
+    pub(super) fn is_partial(&self) -> bool {
+        self.operand.bytes() < self.storage.bytes
+    }
+}

@@ -1,0 +1,211 @@
+//! Copies between host arrays and a device. Threads take the array a chunk at a time, so their
+//! copying overlaps the device's, and an array with any strides is never copied whole.
+
+use super::View;
+use super::accelerator::Accelerator;
+use super::queue::Queue;
+use super::staging::SLOT_BYTES;
+use super::stats::Direction;
+use crate::{Error, Result};
+use anyaccel_core::ops::{self, Op};
+use anyaccel_core::{Address, Layout, Operand};
+use anyaccel_cpu::CpuBackend;
+use std::sync::{Arc, OnceLock};
+
+/// The least that is worth a thread and a copy command of its own.
+const LEAST_CHUNK: usize = 256 << 10;
+
+impl View<'_> {
+    /// Copies a host array of the same shape here, and has finished with it on return.
+    ///
+    /// # Safety
+    ///
+    /// `host` is valid, and the caller has the right to write this view.
+    pub(crate) unsafe fn upload(&self, host: &Operand) -> Result<()> {
+        let device = self.device();
+        // SAFETY: the caller vouches for both sides, and the temporary is new.
+        unsafe {
+            match (device.accelerator()?, Chunks::new(&self.operand, host)) {
+                _ if host.layout().is_empty() => {}
+                (None, _) => {
+                    ops::assign(host, &self.operand)?.run(device.host(), CpuBackend::STREAM)?
+                }
+                (Some(accelerator), Some(chunks)) => {
+                    let queue = accelerator.current_queue()?;
+                    self.storage.before_write(&queue, self.is_partial())?;
+                    let outcome = self.stream(accelerator, &queue, chunks, Direction::Upload);
+                    self.storage.after_write(queue.mark()?, outcome.as_ref().err())?;
+                    outcome?;
+                }
+                (Some(_), None) => {
+                    let packed = device.allocate(host.dtype(), host.shape())?;
+                    return packed.view().upload(host).and_then(|()| self.assign(&packed.view()));
+                }
+            }
+        }
+        device.0.counters.count_transfer(Direction::Upload, host.bytes());
+        Ok(())
+    }
+
+    /// Waits for these elements and copies them to a host array of the same shape.
+    ///
+    /// # Safety
+    ///
+    /// `host` is valid, and nothing else uses it.
+    pub(crate) unsafe fn download(&self, host: &Operand) -> Result<()> {
+        let device = self.device();
+        // SAFETY: the caller vouches for `host`, and holding a view keeps writers away.
+        unsafe {
+            match (device.accelerator()?, Chunks::new(&self.operand, host)) {
+                _ if host.layout().is_empty() => {}
+                (None, _) => {
+                    ops::assign(&self.operand, host)?.run(device.host(), CpuBackend::STREAM)?
+                }
+                (Some(accelerator), Some(chunks)) => {
+                    // Waiting here keeps the helper threads free, and a failure out of `host`.
+                    self.storage.wait()?;
+                    let queue = accelerator.current_queue()?;
+                    let outcome = self.stream(accelerator, &queue, chunks, Direction::Download);
+                    if outcome.is_err() {
+                        // A copy that could not be waited for may still be reading.
+                        self.storage.before_read(&queue)?;
+                        self.storage.after_read(&queue.mark()?)?;
+                    }
+                    outcome?;
+                }
+                (Some(_), None) => return self.to_buffer()?.view().download(host),
+            }
+        }
+        device.0.counters.count_transfer(Direction::Download, host.bytes());
+        Ok(())
+    }
+
+    unsafe fn stream(
+        &self,
+        accelerator: &Accelerator,
+        queue: &Arc<Queue>,
+        chunks: Chunks,
+        direction: Direction,
+    ) -> Result<()> {
+        let (backend, workers) = (&*accelerator.backend, self.device().host().workers());
+        let bytes = chunks.host.bytes();
+        let width = workers.width(bytes as f64, LEAST_CHUNK as f64);
+        let chunks = chunks.cut((bytes / width).clamp(LEAST_CHUNK, SLOT_BYTES));
+        let transfer = |index: usize| {
+            let (address, host) = chunks.get(index);
+            let bytes = host.bytes();
+            accelerator.staging.with_slot(bytes, queue, |slot| {
+                let staged = Operand::new(
+                    slot.memory().address(),
+                    host.dtype(),
+                    Layout::contiguous(host.shape())?,
+                );
+                // SAFETY: the slot is free and large enough, and stays in use until its mark. Each
+                // chunk is its own part of both arrays.
+                unsafe {
+                    let queued = match direction {
+                        Direction::Upload => copy(&host, &staged).and_then(|()| {
+                            backend.upload(
+                                queue.stream(),
+                                staged.address().as_ptr(),
+                                address,
+                                bytes,
+                            )
+                        }),
+                        Direction::Download => backend.download(
+                            queue.stream(),
+                            address,
+                            staged.address().as_ptr(),
+                            bytes,
+                        ),
+                    };
+                    slot.in_use.insert(queue.mark()?).event()?;
+                    queued?;
+                    match direction {
+                        Direction::Upload => Ok(()),
+                        Direction::Download => slot.wait().and_then(|()| copy(&staged, &host)),
+                    }
+                }
+            })
+        };
+        let failure = OnceLock::<Error>::new();
+        workers.for_each(width, chunks.count(), &|_, index| {
+            if failure.get().is_none()
+                && let Err(error) = transfer(index)
+            {
+                let _ = failure.set(error.context(self.device()));
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+unsafe fn copy(from: &Operand, to: &Operand) -> Result<()> {
+    if let Op::Assign(op) = ops::assign(from, to)? {
+        // SAFETY: the caller vouches for both.
+        unsafe { CpuBackend::assign_serially(&op) };
+    }
+    Ok(())
+}
+
+/// Two arrays of one shape, cut into boxes that are each one run of the device's memory.
+struct Chunks {
+    /// Both have their axes in the device's memory order, after a leading one if there were none.
+    device: Operand,
+    host: Operand,
+    /// A chunk is `step` positions of this axis, and everything inside them.
+    axis: usize,
+    step: usize,
+}
+
+impl Chunks {
+    /// `None` if the device's elements have gaps, repeats or reversed axes.
+    fn new(device: &Operand, host: &Operand) -> Option<Self> {
+        let order = device.layout().memory_order();
+        let [device, host] = [device, host].map(|operand| {
+            let layout = operand.layout().select(order.iter().copied());
+            operand.with_layout(if order.is_empty() { layout.stretched(&[1]) } else { layout })
+        });
+        device.layout().is_contiguous().then_some(Self {
+            device,
+            host,
+            axis: 0,
+            step: device.shape()[0],
+        })
+    }
+
+    fn cut(mut self, most_bytes: usize) -> Self {
+        let mut inner = self.device.bytes();
+        for (axis, &len) in self.device.shape().iter().enumerate() {
+            inner /= len;
+            if inner <= most_bytes {
+                (self.axis, self.step) = (axis, most_bytes / inner);
+                break;
+            }
+        }
+        self
+    }
+
+    fn per_row(&self) -> usize {
+        self.device.shape()[self.axis].div_ceil(self.step)
+    }
+
+    fn count(&self) -> usize {
+        self.device.shape()[..self.axis].iter().product::<usize>() * self.per_row()
+    }
+
+    fn get(&self, index: usize) -> (Address, Operand) {
+        let shape = self.device.shape();
+        let [device, host] = [&self.device, &self.host].map(|operand| {
+            let (mut outer, start) = (index / self.per_row(), index % self.per_row() * self.step);
+            let mut part =
+                operand.narrow(self.axis, start..shape[self.axis].min(start + self.step));
+            for axis in (0..self.axis).rev() {
+                part = part.narrow(axis, outer % shape[axis]..outer % shape[axis] + 1);
+                outer /= shape[axis];
+            }
+            part
+        });
+        (device.address(), host)
+    }
+}

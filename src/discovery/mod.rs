@@ -1,0 +1,126 @@
+//! Enumerate, qualify, rank, fall back.
+
+mod criteria;
+#[cfg_attr(not(all(feature = "cuda", any(target_os = "linux", windows))), path = "no_cuda.rs")]
+mod cuda;
+
+pub(crate) use criteria::Criteria;
+
+use crate::runtime::Request;
+use crate::{Device, DeviceInfo, Library, Precision, Rejection, Result};
+use anyaccel_core::{Backend, error};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// A runtime's settings, checked and combined.
+#[cfg_attr(not(all(feature = "cuda", any(target_os = "linux", windows))), allow(dead_code))]
+pub(crate) struct Config {
+    pub request: Request,
+    pub fallback: bool,
+    pub backends: Vec<Arc<dyn Backend>>,
+    pub cuda_path: Vec<PathBuf>,
+    pub only_cuda_path: bool,
+    pub memory_limit: Option<u64>,
+    pub threads: usize,
+    pub precision: Precision,
+    pub criteria: Criteria,
+}
+
+type DescribeLibraries = Box<dyn Fn() -> Vec<Library> + Send + Sync>;
+
+/// The outcome of discovery.
+pub(crate) struct Selection {
+    /// Best first, and never empty.
+    pub devices: Result<Vec<Device>>,
+    pub reason: String,
+    pub found: Vec<DeviceInfo>,
+    pub rejections: Vec<Rejection>,
+    /// Deferred, because it loads libraries that nothing may need.
+    pub libraries: Option<DescribeLibraries>,
+}
+
+/// What one kind of device has to offer.
+#[derive(Default)]
+struct Survey {
+    /// Best first.
+    qualified: Vec<Arc<dyn Backend>>,
+    found: Vec<DeviceInfo>,
+    rejections: Vec<Rejection>,
+    libraries: Option<DescribeLibraries>,
+}
+
+/// `inherited` says that a parent process began discovery for this runtime.
+pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selection {
+    let only_cpu = |reason: &str| Selection {
+        devices: Ok(vec![cpu.clone()]),
+        reason: reason.into(),
+        found: Vec::new(),
+        rejections: Vec::new(),
+        libraries: None,
+    };
+    if config.request == Request::Cpu {
+        return only_cpu("the CPU was asked for");
+    }
+    if inherited || cuda::started_before_fork() {
+        let reason = "devices do not survive a fork, so this child process uses the CPU";
+        tracing::warn!("{reason}");
+        return only_cpu(reason);
+    }
+    let Survey { qualified, found, rejections, libraries } = match config.request {
+        Request::Custom => survey_backends(config, &config.backends),
+        _ => cuda::survey(config),
+    };
+
+    let required =
+        if let Request::Cuda(Some(ordinals)) = &config.request { ordinals.len() } else { 1 };
+    let (devices, reason) =
+        if qualified.len() >= required || (config.fallback && !qualified.is_empty()) {
+            let reason = match (qualified.len(), found.len()) {
+                (1, 1) => format!("{} qualifies", found[0]),
+                (count, seen) => format!(
+                    "{count} of {seen} devices were wanted and qualify; the best is {}",
+                    qualified[0].info()
+                ),
+            };
+            let devices = qualified
+                .into_iter()
+                .map(|backend| Device::new_accelerator(backend, cpu, config.fallback));
+            (Ok(devices.collect()), reason)
+        } else {
+            let first = rejections
+                .first()
+                .map(|rejection| format!(": {}: {}", rejection.subject(), rejection.reason()));
+            let cause = first.unwrap_or_default();
+            if config.fallback {
+                tracing::info!("using the CPU, since no GPU qualifies{cause}");
+                (Ok(vec![cpu.clone()]), format!("no GPU qualifies{cause}"))
+            } else {
+                let all: String =
+                    rejections.iter().map(|rejection| format!("\n  {rejection}")).collect();
+                let error = error!(
+                    NoDevice,
+                    "the selection \"{}\" cannot be met; ACCEL=auto would use the CPU{all}",
+                    config.request
+                );
+                (Err(error), format!("the selection cannot be met{cause}"))
+            }
+        };
+    Selection { devices, reason, found, rejections, libraries }
+}
+
+fn survey_backends(config: &Config, backends: &[Arc<dyn Backend>]) -> Survey {
+    let (mut survey, mut qualified) = (Survey::default(), Vec::new());
+    for backend in backends {
+        let mut info = backend.info().clone();
+        if let Some(Ok(memory)) = config.criteria.may_read_free_memory().then(|| backend.memory()) {
+            info = info.with_free_memory(memory.available());
+        }
+        match config.criteria.check(&info) {
+            Ok(()) => qualified.push((info.clone(), backend.clone())),
+            Err(rejection) => survey.rejections.push(rejection),
+        }
+        survey.found.push(info);
+    }
+    config.criteria.rank(&mut qualified, |(info, _)| info);
+    Survey { qualified: qualified.into_iter().map(|(_, backend)| backend).collect(), ..survey }
+}

@@ -1,0 +1,70 @@
+//! Matrix products and FFTs that run on NVIDIA GPUs where one qualifies, and on the CPU everywhere
+//! else. One binary serves both, and building it needs no CUDA toolkit.
+//!
+//! *Host functions* such as [`matmul`] and [`rfft`] take and return [`ndarray`] arrays, and the
+//! runtime places the work:
+//!
+//! ```
+//! use anyaccel::ndarray::array;
+//!
+//! let a = array![[1.0f32, 2.0], [3.0, 4.0]];
+//! let b = array![[5.0, 6.0], [7.0, 8.0]];
+//! assert_eq!(anyaccel::matmul(&a, &b)?, array![[19.0, 22.0], [43.0, 50.0]]);
+//! # Ok::<(), anyaccel::Error>(())
+//! ```
+//!
+//! A [`Tensor`] stays on one [`Device`] between operations, which run asynchronously:
+//!
+//! ```
+//! use anyaccel::Device;
+//! use anyaccel::ndarray::{array, s};
+//!
+//! let device = Device::auto()?;
+//! let x = device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]])?;
+//! let gram = x.t().matmul(&x)?;
+//! let bins = x.slice(s![1.., ..;-1])?.rfft()?;
+//! assert_eq!(gram.download()?, array![[10.0, 14.0], [14.0, 20.0]].into_dyn());
+//! assert_eq!(bins.shape(), [1, 2]);
+//! # Ok::<(), anyaccel::Error>(())
+//! ```
+//!
+//! Both use a default [`Runtime`], made from the environment on first use. `ACCEL=cpu` keeps a
+//! program off the GPU, and [`RuntimeBuilder`] lists the other settings.
+//!
+//! # Errors
+//!
+//! No input makes a call panic. Besides the errors that each function lists, any call can fail
+//! with [`ErrorKind::OutOfMemory`] or a failure of its device, and any that finds a device for
+//! itself with [`ErrorKind::InvalidSetting`] or [`ErrorKind::NoDevice`].
+
+mod device;
+mod discovery;
+mod fft_plan;
+mod host;
+mod runtime;
+mod tensor;
+
+pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision};
+pub use anyaccel_core::{
+    DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library, MemoryUsage, Real,
+    Rejection, Result, Version,
+};
+pub use device::{Device, DeviceStats};
+pub use fft_plan::FftPlan;
+pub use host::MatmulDim;
+pub use host::functions::*;
+pub use runtime::{Report, Runtime, RuntimeBuilder, Stats};
+pub use tensor::{Tensor, TensorRef, TensorView, TensorViewMut};
+pub use {half, ndarray, num_complex};
+
+/// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
+/// [`RuntimeBuilder::backends`].
+pub mod backend {
+    pub use anyaccel_core::ops::{Assign, Fft, FftKind, Fill, Gemm, Scale};
+    pub use anyaccel_core::{Address, Backend, EventId, Operand, Priority, StreamId};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct Manual;

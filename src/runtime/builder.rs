@@ -1,0 +1,195 @@
+//! Settings in code, and how they combine with the environment.
+
+use super::Runtime;
+use super::settings::{self, Request, Setting};
+use crate::discovery::{Config, Criteria};
+use crate::{DeviceInfo, Precision, Result, Version};
+use anyaccel_core::Backend;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Makes a [`Runtime`]. What is set here beats the environment, except that `ACCEL=cpu` always wins.
+///
+/// ```
+/// let runtime = anyaccel::Runtime::builder()
+///     .min_compute_capability(7, 0)
+///     .min_free_memory(2 << 30)
+///     .rank_by(|gpu| gpu.free_memory().unwrap_or(0) as f64)
+///     .build()?;
+/// println!("{}", runtime.report());
+/// # Ok::<(), anyaccel::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct RuntimeBuilder {
+    devices: Option<Choice>,
+    fallback: Option<bool>,
+    cuda_path: Option<Vec<PathBuf>>,
+    only_cuda_path: bool,
+    memory_limit: Option<u64>,
+    threads: Option<usize>,
+    precision: Option<Precision>,
+    criteria: Criteria,
+    ignore_environment: bool,
+}
+
+#[derive(Clone)]
+enum Choice {
+    Text(String),
+    Backends(Vec<Arc<dyn Backend>>),
+}
+
+impl RuntimeBuilder {
+    /// Chooses the devices, as `ACCEL` does.
+    ///
+    /// | Value | Meaning |
+    /// |---|---|
+    /// | `auto` | The GPUs that qualify, else the CPU. Host functions go where they finish first. |
+    /// | `cpu` | The CPU. No CUDA library is opened. |
+    /// | `cuda`, `cuda:0,2` | These GPUs, for every operation. A missing one is an error. |
+    pub fn select(self, devices: impl Into<String>) -> Self {
+        Self { devices: Some(Choice::Text(devices.into())), ..self }
+    }
+
+    /// Uses these devices for every operation, in place of a [`select`](Self::select)ion.
+    pub fn backends(self, backends: impl IntoIterator<Item = Arc<dyn Backend>>) -> Self {
+        Self { devices: Some(Choice::Backends(backends.into_iter().collect())), ..self }
+    }
+
+    /// Whether work goes to the CPU when a device is missing, fails, or lacks an operation. By
+    /// default it does under `auto` and not otherwise.
+    pub fn fallback(self, allowed: bool) -> Self {
+        Self { fallback: Some(allowed), ..self }
+    }
+
+    /// Absolute folders to search first for NVIDIA's libraries, as `ACCEL_CUDA_PATH` lists. A
+    /// process loads one driver and one installation, so the first runtime to load them decides.
+    pub fn cuda_path(self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { cuda_path: Some(folders.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Searches the [`cuda_path`](Self::cuda_path) and nowhere else, for the driver too.
+    pub fn only_cuda_path(self) -> Self {
+        Self { only_cuda_path: true, ..self }
+    }
+
+    /// Bounds the tensors, caches and workspaces on each GPU, as `ACCEL_MEMORY_LIMIT` does. Contexts
+    /// and library code are not counted, and the CPU has no limit.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// How many threads one call may use, its own included, as `ACCEL_THREADS` says. The default
+    /// is one for each core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Which arithmetic products may use, as `ACCEL_PRECISION` says.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision: Some(precision), ..self }
+    }
+
+    /// Rejects GPUs of a lower compute capability.
+    pub fn min_compute_capability(mut self, major: u32, minor: u32) -> Self {
+        self.criteria.capability = Some(Version::new(major, minor));
+        self
+    }
+
+    /// Rejects GPUs with less memory free at discovery.
+    pub fn min_free_memory(mut self, bytes: u64) -> Self {
+        self.criteria.free_memory = Some(bytes);
+        self
+    }
+
+    /// Rejects GPUs that do not share an address space with the host.
+    pub fn require_unified_addressing(mut self) -> Self {
+        self.criteria.unified_addressing = true;
+        self
+    }
+
+    /// Rejects GPUs that fail a test of your own. The report quotes the `description`.
+    pub fn require(
+        mut self,
+        description: impl Into<String>,
+        test: impl Fn(&DeviceInfo) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.criteria.tests.push((description.into(), Arc::new(test)));
+        self
+    }
+
+    /// Puts the GPUs with the highest score first, in place of those with the most arithmetic.
+    pub fn rank_by(mut self, score: impl Fn(&DeviceInfo) -> f64 + Send + Sync + 'static) -> Self {
+        self.criteria.score = Some(Arc::new(score));
+        self
+    }
+
+    /// Reads no `ACCEL` variable, not even `ACCEL=cpu`.
+    pub fn ignore_environment(self) -> Self {
+        Self { ignore_environment: true, ..self }
+    }
+
+    /// Checks the settings. It opens no library and starts no thread, so a missing GPU shows only
+    /// in [`Runtime::device`] or the first operation.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidSetting`](crate::ErrorKind::InvalidSetting), with the values that are allowed.
+    pub fn build(self) -> Result<Runtime> {
+        let (chosen, backends) = match &self.devices {
+            Some(Choice::Text(text)) => {
+                (settings::DEVICES.parse("the selection", text)?, Vec::new())
+            }
+            Some(Choice::Backends(backends)) => (Some(Request::Custom), backends.clone()),
+            None => (None, Vec::new()),
+        };
+        // Read even when the program has chosen, since a mistyped value may have meant `cpu`.
+        let request = match self.or_environment(None, &settings::DEVICES)? {
+            Some(Request::Cpu) => Request::Cpu,
+            variable => chosen.or(variable).unwrap_or(Request::Auto),
+        };
+        let threads = self.or_environment(
+            checked(self.threads, "threads", &settings::THREADS)?,
+            &settings::THREADS,
+        )?;
+        let memory_limit = checked(self.memory_limit, "memory_limit", &settings::MEMORY_LIMIT)?;
+        let (source, cuda_path) = match self.cuda_path.clone() {
+            None if !self.ignore_environment => (settings::CUDA_PATH, settings::read_cuda_path()),
+            folders => ("cuda_path", folders.unwrap_or_default()),
+        };
+        settings::check_cuda_path(source, &cuda_path)?;
+        Ok(Runtime::new(Config {
+            fallback: self.fallback.unwrap_or(request == Request::Auto),
+            request,
+            backends,
+            cuda_path,
+            only_cuda_path: self.only_cuda_path,
+            memory_limit: self.or_environment(memory_limit, &settings::MEMORY_LIMIT)?,
+            threads: threads.unwrap_or_else(cores),
+            precision: self
+                .or_environment(self.precision, &settings::PRECISION)?
+                .unwrap_or_default(),
+            criteria: self.criteria,
+        }))
+    }
+
+    fn or_environment<T>(&self, given: Option<T>, setting: &Setting<T>) -> Result<Option<T>> {
+        if given.is_some() || self.ignore_environment { Ok(given) } else { setting.read() }
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Holds a number from the builder to the same range as its variable.
+fn checked<T: ToString>(given: Option<T>, method: &str, setting: &Setting<T>) -> Result<Option<T>> {
+    given.map(|value| setting.parse(method, &value.to_string()).map(|_| value)).transpose()
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder").finish_non_exhaustive()
+    }
+}

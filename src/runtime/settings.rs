@@ -1,0 +1,174 @@
+//! The text of settings. Values ignore case and surrounding space, and empty means unset.
+
+use anyaccel_core::ops::Precision;
+use anyaccel_core::{Result, bail, error};
+use std::fmt;
+use std::path::PathBuf;
+
+const MOST_THREADS: usize = 4096;
+
+/// Which devices a runtime is to use.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Request {
+    Auto,
+    Cpu,
+    /// These ordinals, or every GPU that qualifies.
+    Cuda(Option<Vec<u32>>),
+    /// The program's own backends.
+    Custom,
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(None) => f.write_str("cuda"),
+            Self::Cuda(Some(ordinals)) => {
+                write!(
+                    f,
+                    "cuda:{}",
+                    ordinals.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+                )
+            }
+            Self::Custom => f.write_str("custom"),
+        }
+    }
+}
+
+/// How to read one setting, and what to tell someone who got it wrong.
+pub(super) struct Setting<T> {
+    pub variable: &'static str,
+    valid: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+impl<T> Setting<T> {
+    /// `source` says where the text came from.
+    pub(super) fn parse(&self, source: &str, text: &str) -> Result<Option<T>> {
+        let value = text.trim().to_lowercase();
+        if value.is_empty() {
+            return Ok(None);
+        }
+        let invalid = || error!(InvalidSetting, "{source} is {text:?}, but must be {}", self.valid);
+        (self.parse)(&value).map(Some).ok_or_else(invalid)
+    }
+
+    pub(super) fn read(&self) -> Result<Option<T>> {
+        self.parse(
+            self.variable,
+            &std::env::var_os(self.variable).unwrap_or_default().to_string_lossy(),
+        )
+    }
+}
+
+pub(super) const DEVICES: Setting<Request> = Setting {
+    variable: "ACCEL",
+    valid: "one of auto, cpu, cuda, or cuda:LIST with distinct GPU numbers (cuda:0,2)",
+    parse: |text| match text
+        .split_once(':')
+        .map_or((text, None), |(name, rest)| (name.trim(), Some(rest)))
+    {
+        ("auto", None) => Some(Request::Auto),
+        ("cpu", None) => Some(Request::Cpu),
+        ("cuda", None) => Some(Request::Cuda(None)),
+        ("cuda", Some(list)) => {
+            let ordinals: Vec<u32> =
+                list.split(',').map(|n| n.trim().parse().ok()).collect::<Option<_>>()?;
+            let distinct =
+                ordinals.iter().collect::<std::collections::HashSet<_>>().len() == ordinals.len();
+            distinct.then_some(Request::Cuda(Some(ordinals)))
+        }
+        _ => None,
+    },
+};
+
+pub(super) const THREADS: Setting<usize> = Setting {
+    variable: "ACCEL_THREADS",
+    valid: "a whole number from 1 to 4096",
+    parse: |text| text.parse().ok().filter(|threads| (1..=MOST_THREADS).contains(threads)),
+};
+
+pub(super) const PRECISION: Setting<Precision> = Setting {
+    variable: "ACCEL_PRECISION",
+    valid: "one of strict, default, fast",
+    parse: |text| match text {
+        "strict" => Some(Precision::Strict),
+        "default" => Some(Precision::Default),
+        "fast" => Some(Precision::Fast),
+        _ => None,
+    },
+};
+
+pub(super) const MEMORY_LIMIT: Setting<u64> = Setting {
+    variable: "ACCEL_MEMORY_LIMIT",
+    valid: "a number of bytes above zero, with K, M, G or T for powers of 1024 (512M, 4G)",
+    parse: |text| {
+        let (number, unit) = text
+            .split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let power = match unit.trim() {
+            "" | "b" => 0,
+            "k" | "kb" | "kib" => 1,
+            "m" | "mb" | "mib" => 2,
+            "g" | "gb" | "gib" => 3,
+            "t" | "tb" | "tib" => 4,
+            _ => return None,
+        };
+        let bytes = number.parse::<f64>().ok()? * 1024f64.powi(power);
+        (1.0..=u64::MAX as f64).contains(&bytes).then_some(bytes as u64)
+    },
+};
+
+pub(super) const CUDA_PATH: &str = "ACCEL_CUDA_PATH";
+
+pub(super) fn read_cuda_path() -> Vec<PathBuf> {
+    let trim = |folder: PathBuf| folder.to_str().map_or(folder.clone(), |text| text.trim().into());
+    let folders = std::env::var_os(CUDA_PATH).unwrap_or_default();
+    std::env::split_paths(&folders)
+        .map(trim)
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .collect()
+}
+
+pub(super) fn check_cuda_path(source: &str, folders: &[PathBuf]) -> Result<()> {
+    if let Some(folder) = folders.iter().find(|folder| !folder.is_absolute()) {
+        bail!(
+            InvalidSetting,
+            "{source} holds {folder:?}, but must list absolute folders: libraries are never loaded from the working directory"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_ignore_case_and_space() {
+        assert_eq!(
+            DEVICES.parse("", " CUDA: 2, 0\n").unwrap(),
+            Some(Request::Cuda(Some(vec![2, 0])))
+        );
+        assert_eq!(DEVICES.parse("", "  ").unwrap(), None);
+        assert_eq!(PRECISION.parse("", "Fast ").unwrap(), Some(Precision::Fast));
+        for (text, bytes) in
+            [("512M", 512 << 20), ("1.5 GiB", 3 << 29), ("4g", 4 << 30), ("1000", 1000)]
+        {
+            assert_eq!(MEMORY_LIMIT.parse("", text).unwrap(), Some(bytes), "{text}");
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for text in ["gpu", "cuda:", "cuda:-1", "cuda:0,0", "cuda:0,", "cpu:1", "cuda 0"] {
+            assert!(DEVICES.parse("", text).is_err(), "{text}");
+        }
+        for text in ["0", "-1G", "G", "1e9", "4X", "1.2.3M", "99999999999T"] {
+            assert!(MEMORY_LIMIT.parse("", text).is_err(), "{text}");
+        }
+        for text in ["0", "1.5", "many", "4097"] {
+            assert!(THREADS.parse("", text).is_err(), "{text}");
+        }
+    }
+}

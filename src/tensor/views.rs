@@ -1,0 +1,210 @@
+//! Views, which rearrange strides and copy nothing.
+
+use super::{RawView, Tensor, TensorRef, TensorView, TensorViewMut};
+use crate::{Element, Real, Result};
+use anyaccel_core::{Dims, Layout, Operand, bail};
+use ndarray::{IxDyn, SliceArg, SliceInfoElem};
+use num_complex::Complex;
+use std::marker::PhantomData;
+
+fn slice(operand: &Operand, ranges: &[SliceInfoElem]) -> Result<Operand> {
+    let shape = operand.shape();
+    let named = ranges.iter().filter(|range| !range.is_new_axis()).count();
+    if named != shape.len() {
+        bail!(
+            InvalidShape,
+            "the slice names {named} axes, but shape {shape:?} has {}",
+            shape.len()
+        );
+    }
+    let (mut part, mut axis, mut lens, mut strides) = (*operand, 0, Vec::new(), Vec::new());
+    for range in ranges {
+        match *range {
+            SliceInfoElem::Slice { start, end, step } => {
+                part = part.slice_axis(axis, start, end, step)?;
+                lens.push(part.shape()[axis]);
+                strides.push(part.strides()[axis]);
+            }
+            SliceInfoElem::Index(index) => part = part.index_axis(axis, index)?,
+            SliceInfoElem::NewAxis => {
+                lens.push(1);
+                strides.push(1);
+                continue;
+            }
+        }
+        axis += 1;
+    }
+    Ok(part.with_layout(Layout { shape: Dims::checked(&lens)?, strides: Dims::checked(&strides)? }))
+}
+
+// These keep the view's own lifetime, so that they chain.
+impl<T: Element> TensorView<'_, T> {
+    fn with_layout(self, layout: Layout) -> Self {
+        Self { raw: RawView { operand: self.raw.operand.with_layout(layout), ..self.raw }, ..self }
+    }
+
+    /// See [`TensorRef::t`].
+    #[must_use]
+    pub fn t(self) -> Self {
+        let reversed = self.raw.operand.layout().select((0..self.ndim()).rev());
+        self.with_layout(reversed)
+    }
+
+    /// See [`TensorRef::mt`].
+    #[must_use]
+    pub fn mt(self) -> Self {
+        let swapped = self.raw.operand.layout().matrix_transposed();
+        self.with_layout(swapped)
+    }
+
+    /// See [`TensorRef::permute`].
+    pub fn permute(self, axes: impl AsRef<[usize]>) -> Result<Self> {
+        self.raw.operand.layout().permute(axes.as_ref()).map(|layout| self.with_layout(layout))
+    }
+
+    /// See [`TensorRef::reshape`].
+    pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        self.raw.operand.layout().reshape(shape.as_ref()).map(|layout| self.with_layout(layout))
+    }
+
+    /// See [`TensorRef::slice`].
+    pub fn slice(self, ranges: impl SliceArg<IxDyn>) -> Result<Self> {
+        Ok(Self {
+            raw: RawView { operand: slice(&self.raw.operand, ranges.as_ref())?, ..self.raw },
+            ..self
+        })
+    }
+
+    /// See [`TensorRef::broadcast`].
+    pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        self.raw.operand.layout().broadcast(shape.as_ref()).map(|layout| self.with_layout(layout))
+    }
+}
+
+impl<'a, T: Element> TensorViewMut<'a, T> {
+    /// Any rearrangement but a broadcast keeps the elements distinct.
+    fn rearranged(
+        self,
+        change: impl FnOnce(TensorView<'a, T>) -> Result<TensorView<'a, T>>,
+    ) -> Result<Self> {
+        Ok(Self { raw: change(TensorView { raw: self.raw, borrow: PhantomData })?.raw, ..self })
+    }
+
+    /// [`TensorRef::t`], keeping the right to write.
+    #[must_use]
+    pub fn into_t(self) -> Self {
+        Self { raw: self.t().raw, ..self }
+    }
+
+    /// [`TensorRef::mt`], keeping the right to write.
+    #[must_use]
+    pub fn into_mt(self) -> Self {
+        Self { raw: self.mt().raw, ..self }
+    }
+
+    /// [`TensorRef::permute`], keeping the right to write.
+    pub fn into_permuted(self, axes: impl AsRef<[usize]>) -> Result<Self> {
+        self.rearranged(|view| view.permute(axes))
+    }
+
+    /// [`TensorRef::reshape`], keeping the right to write.
+    pub fn into_shape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        self.rearranged(|view| view.reshape(shape))
+    }
+
+    /// [`TensorRef::slice`], keeping the right to write.
+    pub fn into_slice(self, ranges: impl SliceArg<IxDyn>) -> Result<Self> {
+        self.rearranged(|view| view.slice(ranges))
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// [`TensorRef::reshape`], keeping ownership. It never needs a copy.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the sizes differ. The tensor is then unchanged.
+    pub fn set_shape(&mut self, shape: impl AsRef<[usize]>) -> Result<()> {
+        self.raw = self.reshape(shape)?.raw;
+        Ok(())
+    }
+}
+
+impl<T: Element> TensorRef<T> {
+    /// All the elements, to read.
+    pub fn view(&self) -> TensorView<'_, T> {
+        TensorView { raw: self.raw, borrow: PhantomData }
+    }
+
+    /// All the elements, to write. The view's `into_` methods rearrange it.
+    pub fn view_mut(&mut self) -> TensorViewMut<'_, T> {
+        TensorViewMut { raw: self.raw, borrow: PhantomData }
+    }
+
+    /// Reverses the order of all axes.
+    pub fn t(&self) -> TensorView<'_, T> {
+        self.view().t()
+    }
+
+    /// Swaps the last two axes, which transposes each matrix of a batch. With fewer, does nothing.
+    pub fn mt(&self) -> TensorView<'_, T> {
+        self.view().mt()
+    }
+
+    /// The view whose axis `i` is this tensor's `axes[i]`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless each axis is named once.
+    pub fn permute(&self, axes: impl AsRef<[usize]>) -> Result<TensorView<'_, T>> {
+        self.view().permute(axes)
+    }
+
+    /// The same elements in row-major order, under another shape.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the sizes differ, or if strides cannot
+    /// express the result; [`try_clone`](Self::try_clone) first in that case.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<TensorView<'_, T>> {
+        self.view().reshape(shape)
+    }
+
+    /// Repeats the elements to fill a shape, by NumPy's rules.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if they do not allow it.
+    pub fn broadcast(&self, shape: impl AsRef<[usize]>) -> Result<TensorView<'_, T>> {
+        self.view().broadcast(shape)
+    }
+
+    /// Selects elements with [`ndarray::s!`], by ndarray's rules: a negative step reverses the
+    /// range that is given.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) where ndarray would panic.
+    pub fn slice(&self, ranges: impl SliceArg<IxDyn>) -> Result<TensorView<'_, T>> {
+        self.view().slice(ranges)
+    }
+
+    /// [`slice`](Self::slice), to write.
+    pub fn slice_mut(&mut self, ranges: impl SliceArg<IxDyn>) -> Result<TensorViewMut<'_, T>> {
+        self.view_mut().into_slice(ranges)
+    }
+}
+
+impl<T: Real> TensorRef<Complex<T>> {
+    /// The real signal of [`rfft_in_place`](Self::rfft_in_place) and
+    /// [`irfft_in_place`](Self::irfft_in_place): the first `len` real numbers in each row of
+    /// `len / 2 + 1` bins.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the last axis has another length, or gaps.
+    pub fn samples_mut(&mut self, len: usize) -> Result<TensorViewMut<'_, T>> {
+        let operand = self.raw.operand.real_samples(self.ndim().saturating_sub(1), len)?;
+        Ok(TensorViewMut { raw: RawView { operand, ..self.raw }, borrow: PhantomData })
+    }
+}

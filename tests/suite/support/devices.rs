@@ -1,0 +1,85 @@
+//! The devices that each case runs on.
+
+use super::announce;
+use anyaccel::{Device, Family, Runtime, RuntimeBuilder};
+use std::sync::OnceLock;
+
+/// The CPU, and what `ACCEL` names; under `auto`, everything that this machine has.
+fn selections() -> &'static [String] {
+    static SELECTIONS: OnceLock<Vec<String>> = OnceLock::new();
+    SELECTIONS.get_or_init(|| {
+        let report = Runtime::builder().build().unwrap().report();
+        if let Some(error) = report.error() {
+            panic!("{error}");
+        }
+        let has_gpu = report.selected()[0].compute_capability().is_some();
+        let mut selections = vec!["cpu".to_owned()];
+        match report.requested() {
+            "cpu" => {}
+            "auto" => selections.extend(has_gpu.then(|| "cuda".to_owned())),
+            requested => selections.push(requested.to_owned()),
+        }
+        let devices = selections
+            .iter()
+            .flat_map(|selection| builder(selection).build().unwrap().devices().to_vec());
+        let names: Vec<String> = devices.map(|device| device.info().to_string()).collect();
+        announce(&format!("covered: {}", names.join(", ")));
+        if !has_gpu {
+            announce(&format!("NO REAL GPU WAS TESTED: {}", report.reason()));
+        }
+        selections
+    })
+}
+
+/// Three threads cut work unevenly on any machine, and nothing may fall back unnoticed.
+pub fn builder(selection: &str) -> RuntimeBuilder {
+    Runtime::builder()
+        .ignore_environment()
+        .select(selection)
+        .threads(3)
+        .fallback(false)
+        .cuda_path(cuda_path())
+}
+
+fn cuda_path() -> Vec<std::path::PathBuf> {
+    std::env::var_os("ACCEL_CUDA_PATH")
+        .map_or(Vec::new(), |folders| std::env::split_paths(&folders).collect())
+}
+
+/// Runs a case with each selection's settings.
+pub fn on_every_selection(case: impl Fn(RuntimeBuilder)) {
+    for selection in selections() {
+        println!("selection {selection}");
+        case(builder(selection));
+    }
+}
+
+/// Runs a case on each device, in a runtime of its own. The counts must show that the selected
+/// devices did all of its work in `family`.
+pub fn on_every_device(family: Option<Family>, case: impl Fn(&Runtime, &Device)) {
+    on_every_selection(|builder| {
+        let runtime = builder.build().unwrap();
+        for device in runtime.devices() {
+            println!("device {device}");
+            case(&runtime, device);
+            assert!(
+                family.is_none_or(|family| device.stats().operations_of(family) > 0),
+                "{}",
+                runtime.stats()
+            );
+            assert_eq!(device.stats().fallbacks(), 0);
+            if let (Some(family), false) = (family, device.is_cpu()) {
+                assert_eq!(runtime.cpu().stats().operations_of(family), 0, "{}", runtime.stats());
+            }
+        }
+    });
+}
+
+/// Whether a real GPU is among the devices. If not, says that the test is skipped.
+pub fn has_gpu(test: &str) -> bool {
+    let found = selections().iter().any(|selection| selection.starts_with("cuda"));
+    if !found {
+        announce(&format!("SKIPPED, for it needs a real GPU: {test}"));
+    }
+    found
+}

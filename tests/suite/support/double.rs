@@ -1,0 +1,133 @@
+//! Lays out pretend CUDA installations, made of copies of the driver double.
+
+use super::child::{Child, given};
+use anyaccel::{Runtime, RuntimeBuilder};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use tempfile::TempDir;
+
+pub const DRIVER: &str = "libcuda.so.1";
+
+/// Built here, unless a machine without Rust was given it beside the test binary.
+fn image() -> &'static [u8] {
+    static IMAGE: OnceLock<Vec<u8>> = OnceLock::new();
+    IMAGE.get_or_init(|| {
+        std::fs::read(std::env::current_exe().unwrap().with_file_name("cuda-double.so"))
+            .unwrap_or_else(|_| {
+                let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+                let (source, library) = (
+                    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/double/cuda.rs"),
+                    folder.path().join("double.so"),
+                );
+                let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+                rustc
+                    .args([
+                        "--edition=2024",
+                        "--crate-type=cdylib",
+                        "-Cstrip=symbols",
+                        "-Dwarnings",
+                        source,
+                        "-o",
+                    ])
+                    .arg(&library);
+                assert!(rustc.status().unwrap().success());
+                std::fs::read(library).unwrap()
+            })
+    })
+}
+
+pub struct Machine(TempDir);
+
+impl Machine {
+    /// One recent GPU and its driver, in the folder `driver`. The child searches nowhere else
+    /// than the `folders`, in their order.
+    pub fn new(child: &mut Child, folders: &[&str]) -> Self {
+        // The system's temporary folder may forbid running code.
+        let beside_tests = std::env::current_exe().unwrap().parent().unwrap().to_owned();
+        let machine = Self(tempfile::tempdir_in(beside_tests).unwrap());
+        machine.add("driver", DRIVER);
+        let folders =
+            std::env::join_paths(folders.iter().map(|folder| machine.path(folder))).unwrap();
+        child
+            .env("ACCEL_CUDA_PATH", folders)
+            .env("DOUBLE_DRIVER", machine.path("driver").join(DRIVER));
+        child
+            .env("DOUBLE_VERSION", "13000")
+            .env("DOUBLE_GPUS", "9.0/100/4096/1")
+            .env("DOUBLE_ROOT", machine.path(""));
+        machine
+    }
+
+    /// A driver, and CUDA 13 in the folder `cuda`.
+    pub fn working(child: &mut Child) -> Self {
+        let machine = Self::new(child, &["driver", "cuda"]);
+        machine.install("cuda", 13);
+        machine
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.0.path().join(relative)
+    }
+
+    pub fn add(&self, folder: &str, file: &str) {
+        std::fs::create_dir_all(self.path(folder)).unwrap();
+        std::fs::write(self.path(folder).join(file), image()).unwrap();
+    }
+
+    pub fn install(&self, folder: &str, major: u32) {
+        let (cudart, nvrtc) = if major == 11 {
+            ("11.0".into(), "11.2".into())
+        } else {
+            (major.to_string(), major.to_string())
+        };
+        let files = [
+            format!("libcudart.so.{cudart}"),
+            format!("libcublas.so.{major}"),
+            format!("libcublasLt.so.{major}"),
+            format!("libcufft.so.{}", major - 1),
+            format!("libnvrtc.so.{nvrtc}"),
+            format!("libnvrtc-builtins.so.{major}.8"),
+        ];
+        files.iter().for_each(|file| self.add(folder, file));
+    }
+
+    pub fn remove(&self, file: &str) {
+        std::fs::remove_file(self.path(file)).unwrap();
+    }
+
+    /// Misspells a symbol's name, so that the loader no longer finds it.
+    pub fn remove_symbol(&self, file: &str, symbol: &str) {
+        let (mut bytes, name) = (std::fs::read(self.path(file)).unwrap(), format!("\0{symbol}\0"));
+        let position =
+            bytes.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
+        bytes[position + 1] = b'#';
+        std::fs::write(self.path(file), bytes).unwrap();
+    }
+}
+
+/// In the child: settings that cannot reach a real installation.
+pub fn confined() -> RuntimeBuilder {
+    Runtime::builder().only_cuda_path()
+}
+
+/// In the child: the pretend machine's files that are loaded, relative to its root.
+pub fn loaded_files() -> Vec<String> {
+    let (maps, root) = (std::fs::read_to_string("/proc/self/maps").unwrap(), given("DOUBLE_ROOT"));
+    let root = format!("{}/", Path::new(&root).canonicalize().unwrap().display());
+    let mut files: Vec<String> =
+        maps.lines().filter_map(|line| Some(line.split_once(&root)?.1.to_owned())).collect();
+    files.sort();
+    files.dedup();
+    files
+}
+
+/// In the child: calls one of the double's functions that take nothing and return a number.
+pub fn ask(function: &std::ffi::CStr) -> i64 {
+    let path = std::ffi::CString::new(given("DOUBLE_DRIVER")).unwrap();
+    // SAFETY: the file is our own double, whose query functions have this signature.
+    unsafe {
+        let symbol = libc::dlsym(libc::dlopen(path.as_ptr(), libc::RTLD_NOW), function.as_ptr());
+        std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> i64>>(symbol).unwrap()()
+    }
+}
