@@ -103,7 +103,8 @@ fn compare<T: Float>(
         }
         taken
     };
-    let [our_time, their_time] = race(7, 0.05, [&mut run_ours, &mut run_theirs])?;
+    let rounds = if product_flops(T::DTYPE, n) > 2e10 { 5 } else { 9 };
+    let [our_time, their_time] = race(rounds, 0.03, [&mut run_ours, &mut run_theirs])?;
     check_product(&a, &b, &ours)?;
     check_product(&a, &b, &theirs)?;
     let rate = |time: f64| product_flops(T::DTYPE, n) / time / 1e9;

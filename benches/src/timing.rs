@@ -20,7 +20,7 @@ pub fn race<const N: usize>(
 ) -> Outcome<[f64; N]> {
     let mut repeats = [1; N];
     for (rival, repeats) in rivals.iter_mut().zip(&mut repeats) {
-        rival(2)?;
+        rival(1)?;
         *repeats = (turn / rival(1)?).ceil() as usize;
     }
     let mut samples = [const { Vec::new() }; N];

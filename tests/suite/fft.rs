@@ -128,6 +128,7 @@ fn check_all<T: Real + Number>(
     let (random, options) = (&mut Random(seed), &case.options());
     let input_strides = if strides == Strides::Any { Strides::AnyOrRepeated } else { strides };
     let nan = Complex::<T>::of(f64::NAN);
+    println!("{} {case:?}, seed {seed}", T::DTYPE);
     for inverse in [false, true] {
         let input = Placed::<Complex<T>>::new(device, &case.shape, input_strides, random);
         let [mut output, mut in_place] =
@@ -327,5 +328,31 @@ fn shifts_and_frequencies_are_numpys() {
         tensor.fftshift_into(&mut shifted, &rows).unwrap();
         assert_eq!(shifted.download().unwrap(), rows_shifted);
         assert_eq!(shifted.ifftshift_with(&rows).unwrap().download().unwrap(), plain);
+    });
+}
+
+#[test]
+fn real_rows_with_just_the_room_for_their_bins_keep_that_room() {
+    on_every_device(FFTS, |_, device| {
+        for case in
+            [Case::new(&[4, 6], &[0, 1]), Case::new(&[4, 6], &[1]), Case::new(&[5, 63], &[0, 1])]
+        {
+            let (rows, len) = (case.shape[0], case.shape[1]);
+            let room = 2 * (len / 2 + 1) - len;
+            let bins = Random(2).array::<Complex64>(&case.half_shape());
+            let mut padded = device.upload(&Array2::from_elem((rows, room + len), 7.0)).unwrap();
+            let mut signal = padded.slice_mut(s![.., room..]).unwrap();
+            device.upload(&bins).unwrap().irfft_into(&mut signal, &case.options()).unwrap();
+            let samples = signal.download().unwrap();
+            case.check(
+                &samples,
+                false,
+                &[signal.rfft_with(&case.options()).unwrap().download().unwrap()],
+            );
+            case.check(&bins, true, &[samples]);
+            assert!(
+                padded.slice(s![.., ..room]).unwrap().download().unwrap().iter().all(|&x| x == 7.0)
+            );
+        }
     });
 }

@@ -334,3 +334,17 @@ fn layouts_that_the_library_takes_are_not_copied() {
         assert_eq!(device.memory().unwrap().peak(), before);
     });
 }
+
+#[test]
+fn large_tiles_with_ragged_edges_in_every_form() {
+    on_every_selection(|builder| {
+        let runtime = builder.threads(1).build().unwrap();
+        let device = &runtime.device().unwrap();
+        let shapes: [&[usize]; 3] = [&[199, 263], &[263, 203], &[199, 203]];
+        for seed in 0..8 {
+            check_gemm::<f32>(&runtime, device, shapes, seed);
+            check_gemm::<Complex64>(&runtime, device, shapes, seed);
+        }
+        for_each_float!(check_gemm(&runtime, device, [&[193, 195], &[195, 4100], &[193, 4100]], 3));
+    });
+}

@@ -18,6 +18,7 @@ const SMALL: usize = 1024;
 pub(super) trait Half: Copy + Into<f32> {
     fn round(value: f32) -> Self;
     fn widen_all(from: &[Self], to: &mut [f32]);
+    fn round_all(from: &[f32], to: &mut [Self]);
 }
 
 macro_rules! halves {
@@ -28,6 +29,9 @@ macro_rules! halves {
             }
             fn widen_all(from: &[Self], to: &mut [f32]) {
                 from.convert_to_f32_slice(to);
+            }
+            fn round_all(from: &[f32], to: &mut [Self]) {
+                to.convert_from_f32_slice(from);
             }
         }
     )*};
@@ -85,6 +89,16 @@ unsafe fn multiply<T: Half>(
                 native::multiply(&[sums, a, b], [false; 2], alpha, terms.start > 0);
             }
             for row in 0..output.rows {
+                if beta == 0.0 && output.column_stride == 1 {
+                    let (start, len) = (output.at::<T>(row, 0), output.columns);
+                    // A slice must be initialised, and a new tensor's memory is not.
+                    start.write_bytes(0, len);
+                    T::round_all(
+                        slice::from_raw_parts(sums.at(row, 0), len),
+                        slice::from_raw_parts_mut(start, len),
+                    );
+                    continue;
+                }
                 for column in 0..output.columns {
                     let (sum, element) =
                         (*sums.at::<f32>(row, column), output.at::<T>(row, column));

@@ -2,6 +2,8 @@
 
 mod halves;
 mod native;
+#[cfg(target_arch = "x86_64")]
+mod packed;
 
 use crate::{Workers, elementwise};
 use anyaccel_core::ops::Gemm;

@@ -6,12 +6,33 @@ use faer::linalg::matmul::matmul_with_conj;
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 use num_complex::{Complex32, Complex64};
 
-pub(super) trait Native: Float + faer::traits::ComplexField {}
+pub(super) trait Native: Float + faer::traits::ComplexField {
+    /// Does the product and returns true, if our own kernel is the faster one for it.
+    unsafe fn multiply_packed(
+        tile: &Tile,
+        conjugate: [bool; 2],
+        alpha: Complex64,
+        accumulate: bool,
+    ) -> bool;
+}
 
-impl Native for f32 {}
-impl Native for f64 {}
-impl Native for Complex32 {}
-impl Native for Complex64 {}
+macro_rules! natives {
+    ($($type:ty = [$real:ty; $parts:literal]),*) => {$(
+        impl Native for $type {
+            #[inline]
+            #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+            unsafe fn multiply_packed(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool) -> bool {
+                #[cfg(target_arch = "x86_64")]
+                if alpha.im == 0.0 {
+                    // SAFETY: the caller vouches for the tile, whose elements have these parts.
+                    return unsafe { super::packed::multiply::<$real, $parts>(tile, conjugate, alpha.re as $real, accumulate) };
+                }
+                false
+            }
+        }
+    )*};
+}
+natives!(f32 = [f32; 1], f64 = [f64; 1], Complex32 = [f32; 2], Complex64 = [f64; 2]);
 
 /// `c = alpha · a · b`, added to `c` if `accumulate`.
 ///
@@ -20,11 +41,16 @@ impl Native for Complex64 {}
 /// The matrices are valid host memory of type `T`, and nothing else uses `c`.
 #[inline]
 pub(super) unsafe fn multiply<T: Native>(
-    [c, a, b]: &Tile,
+    tile: &Tile,
     conjugate: [bool; 2],
     alpha: T,
     accumulate: bool,
 ) {
+    // SAFETY: the caller makes the same promise.
+    if unsafe { T::multiply_packed(tile, conjugate, alpha.widen(), accumulate) } {
+        return;
+    }
+    let [c, a, b] = tile;
     let [conjugate_a, conjugate_b] = conjugate.map(|yes| if yes { Conj::Yes } else { Conj::No });
     let accumulate = if accumulate { Accum::Add } else { Accum::Replace };
     // SAFETY: the caller vouches for the matrices, and faer reads `c` only to accumulate.

@@ -51,7 +51,10 @@ pub(super) fn fit(
         let aligned =
             operand.address().as_ptr::<u8>().addr().is_multiple_of(2 * operand.dtype().size())
                 && calls.strides[side].iter().all(|stride| stride % 2 == 0);
-        if !operand.dtype().is_complex() && !aligned {
+        // It takes rows with just the room for their bins to be an in-place layout, and then
+        // reads and overwrites the room. No gap is trusted to it.
+        let gapless = operand.layout().span().1 == operand.layout().len();
+        if !(operand.dtype().is_complex() || (aligned && gapless)) {
             return None;
         }
     }

@@ -4,7 +4,7 @@ use super::announce;
 use anyaccel::{Device, Family, Runtime, RuntimeBuilder};
 use std::sync::OnceLock;
 
-/// The CPU, and what `ACCEL` names; under `auto`, everything that this machine has.
+/// What `ACCEL` names; under `auto`, everything that this machine has.
 fn selections() -> &'static [String] {
     static SELECTIONS: OnceLock<Vec<String>> = OnceLock::new();
     SELECTIONS.get_or_init(|| {
@@ -13,12 +13,12 @@ fn selections() -> &'static [String] {
             panic!("{error}");
         }
         let has_gpu = report.selected()[0].compute_capability().is_some();
-        let mut selections = vec!["cpu".to_owned()];
-        match report.requested() {
-            "cpu" => {}
-            "auto" => selections.extend(has_gpu.then(|| "cuda".to_owned())),
-            requested => selections.push(requested.to_owned()),
-        }
+        let selections = match report.requested() {
+            "auto" => {
+                ["cpu"].into_iter().chain(has_gpu.then_some("cuda")).map(str::to_owned).collect()
+            }
+            requested => vec![requested.to_owned()],
+        };
         let devices = selections
             .iter()
             .flat_map(|selection| builder(selection).build().unwrap().devices().to_vec());
@@ -59,6 +59,7 @@ pub fn on_every_selection(case: impl Fn(RuntimeBuilder)) {
 pub fn on_every_device(family: Option<Family>, case: impl Fn(&Runtime, &Device)) {
     on_every_selection(|builder| {
         let runtime = builder.build().unwrap();
+        runtime.device().expect("without a device, the case would pass untested");
         for device in runtime.devices() {
             println!("device {device}");
             case(&runtime, device);

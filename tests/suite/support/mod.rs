@@ -22,7 +22,7 @@ pub fn check_property<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S
     let seed: u64 = std::env::var("ANYACCEL_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let config =
-        Config { cases, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
+        Config { cases, failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
     let outcome = TestRunner::new_with_rng(config, rng).run(strategy, |case| {
         property(case);
         Ok(())
