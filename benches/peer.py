@@ -3,6 +3,9 @@
 versions
 product DTYPE N                    prepares a product of tensors on the GPU
 fft FUNCTION DTYPE AXES SHAPE...   prepares a transform of the last AXES axes
+host_product DTYPE N               prepares a CuPy product, host arrays in and out
+upload BYTES                       prepares a PyTorch copy from pageable memory
+download BYTES new|existing        prepares one to pageable memory
 time REPEATS                       runs what was prepared, and replies with the seconds
 """
 
@@ -43,7 +46,29 @@ def fft(function: str, dtype: str, axes: str, *shape: str) -> Work:
     return lambda: transform(data, dim=last_axes)
 
 
-PREPARERS: dict[str, Callable[..., Work]] = {"product": product, "fft": fft}
+def host_product(dtype: str, side: str) -> Work:
+    a, b = (random(dtype, int(side), int(side)).cpu().numpy().copy() for _ in range(2))
+    return lambda: (cupy.asarray(a) @ cupy.asarray(b)).get()
+
+
+def upload(size: str) -> Work:
+    data = random("f32", int(size) // 4).cpu()
+    return lambda: data.cuda()
+
+
+def download(size: str, target: str) -> Work:
+    """The target is a new array each time, or an existing one."""
+    data = random("f32", int(size) // 4)
+    if target == "new":
+        return lambda: data.cpu()
+    existing = data.cpu()
+    return lambda: existing.copy_(data)
+
+
+PREPARERS: dict[str, Callable[..., Work]] = {
+    preparer.__name__: preparer
+    for preparer in (product, fft, host_product, upload, download)
+}
 
 
 def seconds(work: Work, repeats: int) -> float:

@@ -23,9 +23,11 @@ for part; do
         sanitizer)
             # Failed API calls are left out, since the tests run out of memory on purpose.
             step compute-sanitizer --error-exitcode 1 --report-api-errors no \
-                tests/suite --quiet products:: fft:: views:: errors::
+                tests/suite --quiet products:: fft:: views:: errors:: copies:: pipeline:: streams::
             ;;
-        benchmarks) step bin/anyaccel-benches resident ;;
+        benchmarks)
+            for name in resident host placement latency; do step bin/anyaccel-benches "$name"; done
+            ;;
         *) failures+=("there is no part named $part") ;;
     esac
 done

@@ -37,22 +37,27 @@
 //! with [`ErrorKind::OutOfMemory`] or a failure of its device, and any that finds a device for
 //! itself with [`ErrorKind::InvalidSetting`] or [`ErrorKind::NoDevice`].
 
+mod backends;
+pub mod collective;
 mod device;
 mod discovery;
 mod fft_plan;
 mod host;
+mod panels;
 mod runtime;
+pub mod sim;
 mod tensor;
 
-pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision};
+pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision, Reduction};
 pub use anyaccel_core::{
-    DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library, MemoryUsage, Real,
-    Rejection, Result, Version,
+    DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library, MemoryUsage,
+    Priority, Real, Rejection, Result, Version,
 };
-pub use device::{Device, DeviceStats};
+pub use device::{CopyStrategy, Device, DeviceStats, Event, PinnedArray, Stream};
 pub use fft_plan::FftPlan;
-pub use host::MatmulDim;
 pub use host::functions::*;
+pub use host::{MatmulDim, Placement};
+pub use panels::Panels;
 pub use runtime::{Report, Runtime, RuntimeBuilder, Stats};
 pub use tensor::{Tensor, TensorRef, TensorView, TensorViewMut};
 pub use {half, ndarray, num_complex};
@@ -60,11 +65,12 @@ pub use {half, ndarray, num_complex};
 /// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
 /// [`RuntimeBuilder::backends`].
 pub mod backend {
-    pub use anyaccel_core::ops::{Assign, Fft, FftKind, Fill, Gemm, Scale};
-    pub use anyaccel_core::{Address, Backend, EventId, Operand, Priority, StreamId};
+    pub use anyaccel_core::ops::{Assign, Fft, FftKind, Fill, Fold, Gemm, Scale};
+    pub use anyaccel_core::{Address, Backend, EventId, Operand, StreamId};
 }
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/threads-and-devices.md")]
 struct Manual;

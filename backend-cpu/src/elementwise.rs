@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use num_complex::{Complex, Complex64};
 
 /// The bytes that make another thread worth waking.
-const GRAIN: f64 = (256 << 10) as f64;
+pub(crate) const GRAIN: f64 = (256 << 10) as f64;
 /// The longest run that one thread takes at a time.
 const RUN: usize = 1 << 14;
 /// The side of the blocks in which a transposing copy stays in the first-level cache.

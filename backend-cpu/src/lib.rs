@@ -4,13 +4,14 @@
 
 mod elementwise;
 mod fft;
+mod fold;
 mod gemm;
 mod workers;
 
 pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
-use anyaccel_core::ops::{Assign, Family, Fft, Fill, Gemm, Scale};
+use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Scale};
 use anyaccel_core::process::PerProcess;
 use anyaccel_core::{
     Address, Backend, Budget, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
@@ -40,6 +41,11 @@ impl CpuBackend {
             .with_unified_addressing(true);
         let workers = Workers::new(threads);
         Self { info, workers, budget: Budget::new(None), plans: PerProcess::new() }
+    }
+
+    /// How many threads one call may use.
+    pub fn threads(&self) -> usize {
+        self.info.processors() as usize
     }
 
     /// The threads, for other host work.
@@ -134,6 +140,14 @@ unsafe impl Backend for CpuBackend {
         Ok(())
     }
 
+    unsafe fn is_idle(&self, _: StreamId) -> Result<bool> {
+        Ok(true)
+    }
+
+    unsafe fn synchronize(&self, _: StreamId) -> Result<()> {
+        Ok(())
+    }
+
     fn supports(&self, family: Family, dtype: DType) -> bool {
         family.is_defined_for(dtype)
     }
@@ -164,6 +178,11 @@ unsafe impl Backend for CpuBackend {
     unsafe fn fft(&self, _: StreamId, op: &Fft) -> Result<()> {
         // SAFETY: the caller vouches for the operands.
         unsafe { fft::run(&self.workers, self.plans(), op) }
+    }
+
+    unsafe fn fold(&self, _: StreamId, op: &Fold) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { fold::run(&self.workers, op) }
     }
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {

@@ -7,14 +7,15 @@ use crate::gpu::Gpu;
 use crate::kernels::Launch;
 use crate::life::{self, Permit};
 use crate::loader::Installation;
+use crate::logical::Lease;
 use crate::memory::pointer;
 use crate::session::{Call, Session};
 use crate::stream::Stream;
 use crate::{fft, gemm};
-use anyaccel_core::ops::{Assign, Family, Fft, Fill, Gemm, Scale};
+use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Scale};
 use anyaccel_core::{
-    Address, Backend, DType, DeviceInfo, EventId, MemoryUsage, Priority, Result, StreamId, Version,
-    lock,
+    Address, Backend, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority, Result,
+    StreamId, Version, lock,
 };
 use std::any::Any;
 use std::sync::OnceLock;
@@ -30,12 +31,62 @@ pub struct CudaBackend {
     installation: &'static Installation,
     memory_limit: Option<u64>,
     session: OnceLock<Result<Session>>,
+    /// A logical device's own context. It comes last, so that it outlives the session.
+    lease: Option<Lease>,
 }
 
 impl CudaBackend {
     /// Uses the GPU's primary context, which is then kept for the life of the process.
     pub fn new(gpu: Gpu, installation: &'static Installation, memory_limit: Option<u64>) -> Self {
-        Self { gpu, installation, memory_limit, session: OnceLock::new() }
+        Self { gpu, installation, memory_limit, session: OnceLock::new(), lease: None }
+    }
+
+    /// One of `count` logical devices, with its own context and an equal share of the memory.
+    pub fn logical(
+        mut gpu: Gpu,
+        installation: &'static Installation,
+        memory_limit: Option<u64>,
+        index: usize,
+        count: usize,
+    ) -> Result<Self> {
+        let _permit = Permit::new()?;
+        let lease = Some(Lease::take(&gpu)?);
+        let share = gpu.info.total_memory() / count as u64;
+        gpu.info = gpu
+            .info
+            .renamed(DeviceKind::Logical, format!("logical:{index}"))
+            .with_total_memory(share);
+        let backend = Self {
+            lease,
+            ..Self::new(gpu, installation, Some(share.min(memory_limit.unwrap_or(share))))
+        };
+        backend.open().map(|()| backend)
+    }
+
+    fn of(backend: &dyn Backend) -> Option<&Self> {
+        (backend as &dyn Any).downcast_ref()
+    }
+
+    fn link(&self, peer: &Self) -> Result<bool> {
+        let ((_, current), theirs) = (self.enter()?, peer.session()?);
+        let (api, device, mut reachable) = (current.api, self.gpu.device, 0);
+        // Contexts on one GPU cannot be made peers, yet copy to each other at the memory's speed.
+        if device == peer.gpu.device {
+            return Ok(api.cuMemcpyPeerAsync.is_some());
+        }
+        // SAFETY: our context is current, the peer's is live, and the pointer is to a local.
+        unsafe {
+            call!(api, optional cuDeviceCanAccessPeer(&mut reachable, device, peer.gpu.device))?;
+            if reachable == 0 {
+                return Ok(false);
+            }
+            match call!(api, optional cuCtxEnablePeerAccess(theirs.context.handle, 0)) {
+                Err(error) if error.code() != Some(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) => {
+                    Err(error)
+                }
+                _ => theirs.memory.share_with(&current, device).map(|()| true),
+            }
+        }
     }
 
     /// Makes the context now, to find out whether the GPU can be had.
@@ -47,8 +98,9 @@ impl CudaBackend {
     fn session(&self) -> Result<&Session> {
         let open = || {
             let _permit = Permit::new()?;
+            let own = self.lease.as_ref().map(|lease| Ok(lease.context));
             Session::new(
-                self.gpu.retain_primary_context()?,
+                own.unwrap_or_else(|| self.gpu.retain_primary_context())?,
                 &self.gpu,
                 self.installation,
                 self.memory_limit,
@@ -202,16 +254,62 @@ unsafe impl Backend for CudaBackend {
     }
 
     unsafe fn is_done(&self, event: EventId) -> Result<bool> {
-        // SAFETY: the caller passes a live event.
-        self.driver(|api| match unsafe { (api.cuEventQuery)(event_handle(event)) } {
-            CUDA_ERROR_NOT_READY => Ok(false),
-            status => api.check("cuEventQuery", status).map(|()| true),
+        self.driver(|api| {
+            // SAFETY: the caller passes a live event.
+            api.has_finished("cuEventQuery", unsafe { (api.cuEventQuery)(event_handle(event)) })
         })
     }
 
     unsafe fn wait(&self, event: EventId) -> Result<()> {
         // SAFETY: the caller passes a live event.
         self.driver(|api| unsafe { call!(api, cuEventSynchronize(event_handle(event))) })
+    }
+
+    unsafe fn is_idle(&self, stream: StreamId) -> Result<bool> {
+        self.driver(|api| {
+            // SAFETY: the caller passes a live stream.
+            api.has_finished("cuStreamQuery", unsafe { (api.cuStreamQuery)(stream_handle(stream)) })
+        })
+    }
+
+    unsafe fn synchronize(&self, stream: StreamId) -> Result<()> {
+        // SAFETY: the caller passes a live stream.
+        self.driver(|api| unsafe { call!(api, cuStreamSynchronize(stream_handle(stream))) })
+    }
+
+    fn connect(&self, peer: &dyn Backend) -> bool {
+        Self::of(peer).is_some_and(|peer| self.link(peer).unwrap_or(false))
+    }
+
+    unsafe fn copy_from_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        from: Address,
+        to: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        let not_cuda =
+            || anyaccel_core::error!(Unsupported, "{} is not a CUDA device", peer.info().name());
+        let (ours, theirs) = (
+            self.session()?.context.handle,
+            Self::of(peer).ok_or_else(not_cuda)?.session()?.context.handle,
+        );
+        // SAFETY: the caller vouches for the stream and both ranges.
+        self.driver(|api| unsafe {
+            call!(api, optional cuMemcpyPeerAsync(pointer(to), ours, pointer(from), theirs, bytes, stream_handle(stream)))
+        })
+    }
+
+    unsafe fn stream_wait_for_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        event: EventId,
+    ) -> Result<bool> {
+        // SAFETY: the caller passes a live stream and event, and any context may wait on any other's.
+        Self::of(peer)
+            .map_or(Ok(false), |_| unsafe { self.stream_wait(stream, event) }.map(|()| true))
     }
 
     unsafe fn elapsed(&self, start: EventId, end: EventId) -> Result<Duration> {
@@ -286,6 +384,11 @@ unsafe impl Backend for CudaBackend {
     unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe { self.operate(stream, |call| fft::run(call, op)) }
+    }
+
+    unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| Launch::fold(call, op)?.run(call)) }
     }
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {

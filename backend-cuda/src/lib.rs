@@ -12,6 +12,7 @@ mod gpu;
 mod kernels;
 mod life;
 mod loader;
+mod logical;
 mod memory;
 mod session;
 mod stream;

@@ -25,8 +25,9 @@ pub(crate) struct Memory {
 impl Memory {
     pub(crate) fn new(current: &Current, gpu: &Gpu, limit: Option<u64>) -> Self {
         let capacity = gpu.info.total_memory();
-        let pool =
-            gpu.has_pools.then(|| create_pool(current, gpu, limit.filter(|&l| l < capacity)).ok());
+        let pool = gpu
+            .has_pools
+            .then(|| create_pool(current, gpu, limit.map(|limit| limit.min(capacity))).ok());
         Self { pool: pool.flatten(), budget: Arc::new(Budget::new(limit)), capacity }
     }
 
@@ -98,6 +99,19 @@ impl Memory {
             }?;
         }
         Ok(self.budget.usage(current.free_memory()? + reserved.saturating_sub(self.budget.used())))
+    }
+
+    /// Lets another GPU reach the pool, which enabling peer access alone does not.
+    pub(crate) fn share_with(&self, current: &Current, device: c_int) -> Result<()> {
+        let access = Access {
+            location_type: CU_MEM_LOCATION_TYPE_DEVICE,
+            location_id: device,
+            flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        };
+        // SAFETY: the pool is live, and the list has one entry.
+        self.pool.map_or(Ok(()), |pool| unsafe {
+            call!(current.api, optional cuMemPoolSetAccess(pool, &access, 1))
+        })
     }
 
     pub(crate) fn destroy(&mut self, current: &Current) {

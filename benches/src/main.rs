@@ -3,6 +3,8 @@
 
 mod cpu;
 mod data;
+mod host;
+mod latency;
 mod peer;
 mod resident;
 mod timing;
@@ -32,11 +34,23 @@ enum Benchmark {
     },
     /// Products and FFTs of data that is on the GPU, against PyTorch.
     Resident,
+    /// Products of host arrays against CuPy, and transfers against PyTorch.
+    Host,
+    /// ACCEL=auto against the forced CPU and the forced GPU.
+    Placement,
+    /// The round trips of a 100 Hz thread, alone and beside large products.
+    Latency {
+        #[arg(long, default_value_t = 2000)]
+        samples: usize,
+    },
 }
 
 fn main() -> Outcome {
     match Arguments::parse().benchmark {
         Benchmark::Cpu { openblas, threads, sizes } => cpu::run(&openblas, &threads, &sizes),
         Benchmark::Resident => resident::run(),
+        Benchmark::Host => host::against_peers(),
+        Benchmark::Placement => host::placement(),
+        Benchmark::Latency { samples } => latency::run(samples),
     }
 }

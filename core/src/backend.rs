@@ -1,6 +1,6 @@
 //! The seam between the portable API and one device.
 
-use crate::ops::{Assign, Family, Fft, Fill, Gemm, Scale};
+use crate::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Scale};
 use crate::{Address, DType, DeviceInfo, Error, MemoryUsage, Result, error};
 use std::any::Any;
 use std::time::Duration;
@@ -96,6 +96,12 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Blocks until the event has completed.
     unsafe fn wait(&self, event: EventId) -> Result<()>;
 
+    /// Whether the work that is queued on the stream has finished.
+    unsafe fn is_idle(&self, stream: StreamId) -> Result<bool>;
+
+    /// Blocks until the work that is queued on the stream has finished.
+    unsafe fn synchronize(&self, stream: StreamId) -> Result<()>;
+
     /// The time from one completed, timed event to a later one.
     unsafe fn elapsed(&self, start: EventId, end: EventId) -> Result<Duration> {
         Err(error!(Unsupported, "{} cannot time events", self.info().name()))
@@ -120,6 +126,34 @@ pub unsafe trait Backend: Any + Send + Sync {
 
     /// Undoes a successful [`pin`](Self::pin).
     unsafe fn unpin(&self, memory: *mut u8) {}
+
+    /// Prepares for [`copy_from_peer`](Self::copy_from_peer), and says whether there is a link.
+    fn connect(&self, peer: &dyn Backend) -> bool {
+        false
+    }
+
+    /// Queues a copy from the memory of a peer for which [`connect`](Self::connect) said yes.
+    unsafe fn copy_from_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        from: Address,
+        to: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        Err(error!(Unsupported, "{} has no link to {}", self.info().name(), peer.info().name()))
+    }
+
+    /// [`stream_wait`](Self::stream_wait) for another backend's event. If it returns false, the
+    /// host waits instead.
+    unsafe fn stream_wait_for_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        event: EventId,
+    ) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Whether operations of this family and type can run here.
     fn supports(&self, family: Family, dtype: DType) -> bool {
@@ -149,6 +183,11 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Runs a Fourier transform.
     unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
         Err(unsupported(self.info(), Family::Fft))
+    }
+
+    /// Combines the arrays along the input's first axis.
+    unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
+        Err(unsupported(self.info(), Family::Fold))
     }
 
     /// Does the planning for transforms like `op`, whose addresses mean nothing, and keeps the

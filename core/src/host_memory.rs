@@ -5,7 +5,8 @@ use std::alloc::{self, Layout};
 
 /// From this size on, an allocation is worth a few system calls.
 const LARGE: usize = 4 << 20;
-const PAGE: usize = 4096;
+/// Memory is pinned in pieces of this size, so pinned buffers are multiples of it.
+pub const PAGE: usize = 4096;
 
 /// The bytes of memory installed, where the system says.
 pub fn physical_memory() -> Option<u64> {

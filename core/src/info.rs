@@ -41,6 +41,10 @@ pub enum DeviceKind {
     Cpu,
     /// An NVIDIA GPU.
     Cuda,
+    /// One of several contexts on an NVIDIA GPU.
+    Logical,
+    /// A pretend GPU that the CPU computes for.
+    Simulated,
     /// A backend from another crate.
     Custom,
 }
@@ -119,6 +123,13 @@ impl DeviceInfo {
     /// Whether the device says that it shares one address space with the host.
     pub fn unified_addressing(&self) -> bool {
         self.unified_addressing
+    }
+
+    /// The same hardware under another name.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn renamed(self, kind: DeviceKind, name: String) -> Self {
+        Self { kind, name, ..self }
     }
 
     /// Sets the [`compute_capability`](Self::compute_capability).

@@ -101,6 +101,12 @@ impl Operand {
         self.address.offset(offset.wrapping_mul(self.dtype.size() as isize))
     }
 
+    /// The addresses from the lowest element to the end of the highest.
+    pub fn span(&self) -> Range<Address> {
+        let (lowest, count) = self.layout.span();
+        self.address_at(lowest)..self.address_at(lowest + count as isize)
+    }
+
     /// A range of one axis, which the caller knows to be in bounds.
     #[inline]
     pub fn narrow(&self, axis: usize, range: Range<usize>) -> Self {

@@ -1,16 +1,21 @@
 //! The streams of a device that works asynchronously. Each thread gets its own on first use.
 
+use super::peer::{ChooseStrategy, Links};
 use super::queue::{Mark, Queue};
 use super::staging::Staging;
 use crate::Result;
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{Backend, Priority, lock};
+use anyaccel_core::{Address, Backend, Priority, lock};
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 pub(super) struct Accelerator {
     pub backend: Arc<dyn Backend>,
     pub staging: Staging,
+    pub links: Links,
+    /// The addresses of the [`PinnedArray`](super::PinnedArray)s that this device has pinned.
+    pub pinned: Mutex<Vec<Range<Address>>>,
     queues: Arc<Queues>,
     spare: OnceLock<Arc<Queue>>,
 }
@@ -37,15 +42,39 @@ impl Drop for OwnedQueue {
     }
 }
 
+type Entered = RefCell<Vec<(*const Queues, Arc<Queue>)>>;
+
 thread_local! {
     /// This thread's queue on each device that it has used.
     static OWN: RefCell<Vec<Uninherited<OwnedQueue>>> = const { RefCell::new(Vec::new()) };
+    /// The explicit streams that this thread is inside, innermost last.
+    static ENTERED: Entered = const { RefCell::new(Vec::new()) };
+}
+
+impl OwnedQueue {
+    /// Sends this thread's work for the queue's device to it during `work`.
+    pub(super) fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Leave;
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                let _ = ENTERED.try_with(|entered| entered.borrow_mut().pop());
+            }
+        }
+        // A thread that is ending uses the spare queue whatever it asks for.
+        let _ = ENTERED.try_with(|entered| {
+            entered.borrow_mut().push((self.device.as_ptr(), self.queue.clone()))
+        });
+        let _leave = Leave;
+        work()
+    }
 }
 
 impl Accelerator {
-    pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
+    pub(super) fn new(backend: Arc<dyn Backend>, choose: Option<ChooseStrategy>) -> Self {
         Self {
             staging: Staging::new(backend.clone()),
+            links: Links::new(choose),
+            pinned: Mutex::default(),
             backend,
             queues: Arc::default(),
             spare: OnceLock::new(),
@@ -60,6 +89,16 @@ impl Accelerator {
 
     /// Where this thread's work goes. It stays open during the caller's use of the device.
     pub(super) fn current_queue(&self) -> Result<Arc<Queue>> {
+        let innermost = |entered: &Entered| {
+            entered
+                .borrow()
+                .iter()
+                .rfind(|entry| entry.0 == Arc::as_ptr(&self.queues))
+                .map(|entry| entry.1.clone())
+        };
+        if let Ok(Some(queue)) = ENTERED.try_with(innermost) {
+            return Ok(queue);
+        }
         let own = OWN.try_with(|own| {
             let is_ours = |owned: &&OwnedQueue| owned.device.as_ptr() == Arc::as_ptr(&self.queues);
             if let Some(owned) = own.borrow().iter().filter_map(Uninherited::get).find(is_ours) {

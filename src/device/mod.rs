@@ -1,16 +1,26 @@
 //! A place where tensors live, and everything that orders and moves work on it.
 
 mod accelerator;
+mod peer;
+mod pinned;
 mod queue;
 mod staging;
 mod stats;
 mod storage;
+mod streams;
 mod submit;
 mod transfer;
+mod warm_up;
 
+pub(crate) use peer::ChooseStrategy;
+pub use peer::CopyStrategy;
+pub use pinned::PinnedArray;
 pub use stats::DeviceStats;
 pub(crate) use storage::{Buffer, Storage, View};
+pub(crate) use streams::poll;
+pub use streams::{Event, Stream};
 
+use crate::discovery::Config;
 use crate::host::lend;
 use crate::{
     DType, DeviceInfo, Element, Error, Family, MemoryUsage, Precision, Result, Runtime, Tensor,
@@ -81,9 +91,10 @@ impl Device {
         Self::new(backend.info().clone(), precision, Engine::Cpu(backend))
     }
 
-    pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, fallback: bool) -> Self {
+    pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
         let info = backend.info().clone();
-        let state = Uninherited::new(Accelerator::new(backend));
+        let state = Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone()));
+        let fallback = config.fallback;
         Self::new(info, cpu.precision(), Engine::Accelerator { state, cpu: cpu.clone(), fallback })
     }
 
@@ -184,7 +195,7 @@ impl Device {
             let note = if name == other { " of another runtime" } else { "" };
             bail!(
                 DeviceMismatch,
-                "one operand is on {name} and another on {other}{note}: copy them to one device"
+                "one operand is on {name} and another on {other}{note}: copy one over with Tensor::to"
             );
         }
         Ok(())

@@ -3,13 +3,25 @@
 //! Recording an event costs as much as a small operation, so a mark gets its event only when
 //! something waits for it. All marks made since the last event share the next.
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 use anyaccel_core::{Backend, EventId, Priority, StreamId, error, lock};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub(super) struct Event {
     pub backend: Arc<dyn Backend>,
     pub id: EventId,
+}
+
+impl Event {
+    pub(super) fn is_done(&self) -> Result<bool> {
+        // SAFETY: this owns the event.
+        unsafe { self.backend.is_done(self.id) }
+    }
+
+    pub(super) fn wait(&self) -> Result<()> {
+        // SAFETY: this owns the event.
+        unsafe { self.backend.wait(self.id) }
+    }
 }
 
 impl Drop for Event {
@@ -73,7 +85,6 @@ impl Queue {
     /// The end of the work that has been queued so far.
     pub(super) fn mark(self: &Arc<Self>) -> Result<Mark> {
         let fence = lock(&self.open).as_ref().map(|open| open.next_fence.clone());
-        let closed = || error!(DeviceFailure, "the stream has been closed");
         Ok(Mark { queue: self.clone(), fence: fence.ok_or_else(closed)? })
     }
 
@@ -94,14 +105,46 @@ impl Queue {
         }
     }
 
-    /// Makes this queue's later work wait for a mark. The caller keeps the queue open.
+    /// The caller keeps the queue open.
+    pub(super) fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        unsafe { self.backend()?.is_idle(self.stream) }
+    }
+
+    /// An event at the end of the work so far, whose time can be read.
+    pub(super) fn timed_event(&self) -> Result<Event> {
+        lock(&self.open).as_ref().ok_or_else(closed)?.record(self.stream, true)
+    }
+
+    /// Makes this queue's later work wait for a mark, which may be another device's. The caller
+    /// keeps the queue open.
     pub(super) fn follow(self: &Arc<Self>, mark: &Mark) -> Result<()> {
         if mark.is_on(self) {
             return Ok(());
         }
-        let event = mark.event()?;
-        // SAFETY: the stream is open, and `mark` keeps the event, which is the same device's.
-        unsafe { event.backend.stream_wait(self.stream, event.id) }
+        match mark.event().and_then(|event| self.follow_event(event)) {
+            // A lost device uses no memory any more, so it need not hold a healthy one up.
+            Err(error) if error.kind() == ErrorKind::DeviceLost => self.backend()?.health(),
+            outcome => outcome,
+        }
+    }
+
+    pub(super) fn follow_event(&self, event: &Event) -> Result<()> {
+        let backend = self.backend()?;
+        // SAFETY: the caller keeps the stream open, and each call gets the event's own backend.
+        unsafe {
+            if Arc::ptr_eq(&backend, &event.backend) {
+                backend.stream_wait(self.stream, event.id)
+            } else if backend.stream_wait_for_peer(self.stream, &*event.backend, event.id)? {
+                Ok(())
+            } else {
+                event.wait()
+            }
+        }
+    }
+
+    fn backend(&self) -> Result<Arc<dyn Backend>> {
+        lock(&self.open).as_ref().map(|open| open.backend.clone()).ok_or_else(closed)
     }
 }
 
@@ -126,12 +169,22 @@ impl Mark {
     }
 
     pub(super) fn is_done(&self) -> Result<bool> {
-        // SAFETY: `self` keeps the event.
-        self.event().and_then(|event| unsafe { event.backend.is_done(event.id) })
+        // A new event would not be complete at once even if the work before it is.
+        if self.fence.get().is_none() {
+            // SAFETY: the stream is live while it is open.
+            let idle = self.queue.while_open(|backend, stream| unsafe { backend.is_idle(stream) });
+            if idle.transpose()? == Some(true) {
+                return Ok(true);
+            }
+        }
+        self.event()?.is_done()
     }
 
     pub(super) fn wait(&self) -> Result<()> {
-        // SAFETY: `self` keeps the event.
-        self.event().and_then(|event| unsafe { event.backend.wait(event.id) })
+        self.event()?.wait()
     }
+}
+
+fn closed() -> Error {
+    error!(DeviceFailure, "the stream has been closed")
 }

@@ -33,7 +33,7 @@ pub(super) struct Slot {
     /// `None` for a buffer that stands in while the ring is exhausted.
     ring: Option<usize>,
     /// The end of the last copy, until it is known to be done.
-    pub in_use: Option<Mark>,
+    in_use: Option<Mark>,
 }
 
 impl Slot {
@@ -46,12 +46,32 @@ impl Slot {
         self.in_use = None;
         Ok(())
     }
+
+    /// Waits until no device uses the memory, as a lost one does not.
+    fn reclaim(&mut self) -> Result<()> {
+        match self.wait() {
+            Err(error) if error.kind() != crate::ErrorKind::DeviceLost => return Err(error),
+            _ => self.in_use = None,
+        }
+        Ok(())
+    }
+
+    /// Queues a copy to or from the slot, which is then in use even if that fails.
+    pub(super) fn copy(
+        &mut self,
+        queue: &Arc<Queue>,
+        start: impl FnOnce(*mut u8) -> Result<()>,
+    ) -> Result<()> {
+        let queued = start(self.memory.address().as_ptr());
+        self.in_use.insert(queue.mark()?).event()?;
+        queued
+    }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
         // A live device that cannot be waited for may still be copying, so the memory is leaked.
-        if self.wait().is_err_and(|error| error.kind() != crate::ErrorKind::DeviceLost) {
+        if self.reclaim().is_err() {
             return;
         }
         // SAFETY: no copy is running, and this is the memory's last use.
@@ -77,11 +97,21 @@ impl Staging {
         work: impl FnOnce(&mut Slot) -> Result<()>,
     ) -> Result<()> {
         let mut slot = self.take(bytes, queue)?;
-        let outcome = slot.wait().and_then(|()| work(&mut slot));
+        let outcome = slot.reclaim().and_then(|()| work(&mut slot));
         if let Some(ring) = slot.ring {
             lock(&self.rings[ring]).idle.push_back(slot);
         }
         outcome
+    }
+
+    /// Pins the slots that `threads` threads keep busy, ahead of the first transfer.
+    pub(super) fn prepare(&self, threads: usize, queue: &Arc<Queue>) -> Result<()> {
+        for (ring, bytes) in self.rings.iter().zip(SIZES) {
+            let slots: Vec<_> =
+                (0..MOST_SLOTS.min(2 * threads + 2)).map(|_| self.take(bytes, queue)).collect();
+            lock(ring).idle.extend(slots.into_iter().flatten().filter(|slot| slot.ring.is_some()));
+        }
+        self.backend.health()
     }
 
     fn take(&self, bytes: usize, queue: &Arc<Queue>) -> Result<Slot> {

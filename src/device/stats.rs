@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const FAMILIES: usize = Family::Fft as usize + 1;
+const FAMILIES: usize = Family::Fold as usize + 1;
 /// Reasons that name sizes can differ without end, so the record of them starts afresh at this.
 const MOST_REASONS: usize = 256;
 
@@ -16,13 +16,14 @@ const MOST_REASONS: usize = 256;
 pub(super) enum Direction {
     Upload,
     Download,
+    FromPeer,
 }
 
 #[derive(Default)]
 pub(super) struct Counters {
     operations: [AtomicU64; FAMILIES],
-    transfers: [AtomicU64; 2],
-    bytes: [AtomicU64; 2],
+    transfers: [AtomicU64; 3],
+    bytes: [AtomicU64; 3],
     fallbacks: AtomicU64,
     reasons: PerProcess<Mutex<HashSet<String>>>,
 }
@@ -65,8 +66,8 @@ impl Counters {
 pub struct DeviceStats {
     name: String,
     operations: [u64; FAMILIES],
-    transfers: [u64; 2],
-    bytes: [u64; 2],
+    transfers: [u64; 3],
+    bytes: [u64; 3],
     fallbacks: u64,
 }
 
@@ -96,6 +97,11 @@ impl DeviceStats {
         self.transfers[Direction::Download as usize]
     }
 
+    /// The copies that came straight from another GPU. A staged copy is a download and an upload.
+    pub fn peer_copies(&self) -> u64 {
+        self.transfers[Direction::FromPeer as usize]
+    }
+
     /// The size of all [`uploads`](Self::uploads).
     pub fn bytes_uploaded(&self) -> u64 {
         self.bytes[Direction::Upload as usize]
@@ -122,7 +128,7 @@ impl fmt::Display for DeviceStats {
             self.name,
             self.operations()
         )?;
-        for (index, name) in ["uploads", "downloads"].into_iter().enumerate() {
+        for (index, name) in ["uploads", "downloads", "peer copies"].into_iter().enumerate() {
             write!(
                 f,
                 ", {} {name} ({})",

@@ -113,29 +113,36 @@ impl Storage {
 
     /// Waits for the last write, and reports its failure.
     pub(crate) fn wait(&self) -> Result<()> {
-        let Some(write) = self.last_write()? else { return Ok(()) };
-        write.wait()?;
+        let Some(write) = self.last_write()?.filter(|_| self.bytes > 0) else { return Ok(()) };
+        write.wait().map_err(|error| error.context(&self.device))?;
         // SAFETY: the allocation is live.
         unsafe { self.device.backend()?.late_failure(self.address) }
     }
 
+    /// [`wait`](Self::wait), unless that would block.
+    pub(crate) fn is_ready(&self) -> Result<bool> {
+        let done = self.last_write()?.map_or(Ok(true), |write| write.is_done())?;
+        if done { self.wait().map(|()| true) } else { Ok(false) }
+    }
+
     /// Frees the memory after every use. If that order cannot be had, the memory stays allocated.
     fn free(&self, accelerator: &Accelerator, history: &History) -> Result<()> {
-        // SAFETY: the stream is live, each call below comes after every use, and only one runs.
-        let free = |backend: &dyn Backend, stream| unsafe {
-            backend.free(stream, self.address, self.bytes)
-        };
+        let backend = &*accelerator.backend;
+        // SAFETY: the stream is live and ours, each call below comes after every use, and only one runs.
+        let free = |stream| unsafe { backend.free(stream, self.address, self.bytes) };
+        let free_if_ours =
+            |owner: &dyn Backend, stream| std::ptr::addr_eq(owner, backend).then(|| free(stream));
         let last = history.reads.first().or(history.write.as_ref());
         // A lone reader has waited for the write already.
         if history.reads.len() <= 1
-            && last.is_some_and(|last| last.queue.while_open(free).is_some())
+            && last.and_then(|last| last.queue.while_open(free_if_ours)).flatten().is_some()
         {
             return Ok(());
         }
         // Waiting in one of the users' queues would hold up its other work.
         let spare = accelerator.spare_queue()?;
         history.uses().try_for_each(|mark| spare.follow(mark))?;
-        free(&*accelerator.backend, spare.stream());
+        free(spare.stream());
         Ok(())
     }
 }

@@ -133,11 +133,11 @@ impl View<'_> {
         unsafe { self.submit(&ops::assign(&input.operand, &self.operand)?, &[input.storage]) }
     }
 
-    /// A row-major copy of initialised elements.
-    pub(crate) fn to_buffer(self) -> Result<Buffer> {
-        let copy = self.device().allocate(self.operand.dtype(), self.operand.shape())?;
+    /// A row-major copy of initialised elements, on any device.
+    pub(crate) fn to(self, device: &Device) -> Result<Buffer> {
+        let copy = device.allocate(self.operand.dtype(), self.operand.shape())?;
         // SAFETY: the copy is new, and holding a view keeps writers away.
-        unsafe { copy.view().assign(&self)? };
+        unsafe { copy.view().receive(&self)? };
         Ok(copy)
     }
 }
@@ -148,10 +148,7 @@ fn position(address: Address) -> usize {
 
 /// The bytes from the lowest element of some operands to the highest.
 fn byte_span<'a>(operands: impl Iterator<Item = &'a Operand>) -> Result<Operand> {
-    let ends = operands.map(|operand| {
-        let (lowest, count) = operand.layout().span();
-        (operand.address_at(lowest), operand.address_at(lowest + count as isize))
-    });
+    let ends = operands.map(Operand::span).map(|span| (span.start, span.end));
     let nothing = Address::new(std::ptr::null::<u8>());
     let (start, end) =
         ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((nothing, nothing));

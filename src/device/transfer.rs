@@ -1,12 +1,12 @@
 //! Copies between host arrays and a device. Threads take the array a chunk at a time, so their
 //! copying overlaps the device's, and an array with any strides is never copied whole.
 
-use super::View;
 use super::accelerator::Accelerator;
 use super::queue::Queue;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
-use crate::{Error, Result};
+use super::{Device, View};
+use crate::{DType, Error, Result};
 use anyaccel_core::ops::{self, Op};
 use anyaccel_core::{Address, Layout, Operand};
 use anyaccel_cpu::CpuBackend;
@@ -67,17 +67,23 @@ impl View<'_> {
                     let queue = accelerator.current_queue()?;
                     let outcome = self.stream(accelerator, &queue, chunks, Direction::Download);
                     if outcome.is_err() {
-                        // A copy that could not be waited for may still be reading.
-                        self.storage.before_read(&queue)?;
-                        self.storage.after_read(&queue.mark()?)?;
+                        self.note_unfinished_read()?;
                     }
                     outcome?;
                 }
-                (Some(_), None) => return self.to_buffer()?.view().download(host),
+                (Some(_), None) => return self.to(device)?.view().download(host),
             }
         }
         device.0.counters.count_transfer(Direction::Download, host.bytes());
         Ok(())
+    }
+
+    /// After a failed download, a copy that could not be waited for may still be reading.
+    pub(super) fn note_unfinished_read(&self) -> Result<()> {
+        let Ok(Some(accelerator)) = self.device().accelerator() else { return Ok(()) };
+        let queue = accelerator.current_queue()?;
+        self.storage.before_read(&queue)?;
+        self.storage.after_read(&queue.mark()?)
     }
 
     unsafe fn stream(
@@ -88,10 +94,27 @@ impl View<'_> {
         direction: Direction,
     ) -> Result<()> {
         let (backend, workers) = (&*accelerator.backend, self.device().host().workers());
-        let bytes = chunks.host.bytes();
+        let (bytes, is_upload) = (chunks.host.bytes(), matches!(direction, Direction::Upload));
+        let start = |device: Address, host: *mut u8, bytes: usize| {
+            // SAFETY: the caller vouches for the device's side, and both uses below keep the
+            // host's valid until the copy has ended.
+            unsafe {
+                match is_upload {
+                    true => backend.upload(queue.stream(), host, device, bytes),
+                    false => backend.download(queue.stream(), device, host, bytes),
+                }
+            }
+        };
+        // A faulty device may hold any byte where a `bool` belongs, so those are looked at first.
+        let holds_bools = chunks.host.dtype() == DType::Bool;
+        if !holds_bools && accelerator.has_pinned(&chunks.host) {
+            let queued = start(chunks.device.address(), chunks.host.address().as_ptr(), bytes);
+            // SAFETY: the queue is open.
+            return unsafe { backend.synchronize(queue.stream()) }.and(queued);
+        }
         let width = workers.width(bytes as f64, LEAST_CHUNK as f64);
         let chunks = chunks.cut((bytes / width).clamp(LEAST_CHUNK, SLOT_BYTES));
-        let transfer = |index: usize| {
+        try_each(self.device(), width, chunks.count(), &|index| {
             let (address, host) = chunks.get(index);
             let bytes = host.bytes();
             accelerator.staging.with_slot(bytes, queue, |slot| {
@@ -100,44 +123,43 @@ impl View<'_> {
                     host.dtype(),
                     Layout::contiguous(host.shape())?,
                 );
-                // SAFETY: the slot is free and large enough, and stays in use until its mark. Each
-                // chunk is its own part of both arrays.
+                // SAFETY: the slot is large enough, and the host touches it only while no device
+                // does. Each chunk is its own part of both arrays.
                 unsafe {
-                    let queued = match direction {
-                        Direction::Upload => copy(&host, &staged).and_then(|()| {
-                            backend.upload(
-                                queue.stream(),
-                                staged.address().as_ptr(),
-                                address,
-                                bytes,
-                            )
-                        }),
-                        Direction::Download => backend.download(
-                            queue.stream(),
-                            address,
-                            staged.address().as_ptr(),
-                            bytes,
-                        ),
-                    };
-                    slot.in_use.insert(queue.mark()?).event()?;
-                    queued?;
-                    match direction {
-                        Direction::Upload => Ok(()),
-                        Direction::Download => slot.wait().and_then(|()| copy(&staged, &host)),
+                    if is_upload {
+                        copy(&host, &staged)?;
+                        return slot.copy(queue, |memory| start(address, memory, bytes));
                     }
+                    slot.copy(queue, |memory| start(address, memory, bytes))?;
+                    slot.wait()?;
+                    if holds_bools {
+                        let memory =
+                            std::slice::from_raw_parts_mut(staged.address().as_ptr::<u8>(), bytes);
+                        memory.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+                    }
+                    copy(&staged, &host)
                 }
             })
-        };
-        let failure = OnceLock::<Error>::new();
-        workers.for_each(width, chunks.count(), &|_, index| {
-            if failure.get().is_none()
-                && let Err(error) = transfer(index)
-            {
-                let _ = failure.set(error.context(self.device()));
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        })
     }
+}
+
+/// Runs tasks on the host's threads until one fails.
+pub(super) fn try_each(
+    device: &Device,
+    width: usize,
+    tasks: usize,
+    task: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
+    let failure = OnceLock::<Error>::new();
+    device.host().workers().for_each(width, tasks, &|_, index| {
+        if failure.get().is_none()
+            && let Err(error) = task(index)
+        {
+            let _ = failure.set(error.context(device));
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 unsafe fn copy(from: &Operand, to: &Operand) -> Result<()> {

@@ -72,6 +72,25 @@ fn qualify(
     };
     for gpu in gpus {
         let name = gpu.info.name().to_owned();
+        if let Request::Logical(count) = config.request {
+            let open = |index| {
+                CudaBackend::logical(gpu.clone(), installation, config.memory_limit, index, count)
+            };
+            let all = || {
+                (0..count)
+                    .map(open)
+                    .collect::<Result<Vec<_>, _>>()
+                    .map_err(|error| unavailable(&name, &error))
+            };
+            if let Some(backends) =
+                keep(installation.check(&name, gpu.capability).and_then(|()| all()), survey)
+            {
+                return survey
+                    .qualified
+                    .extend(backends.into_iter().map(|backend| Arc::new(backend) as _));
+            }
+            continue;
+        }
         let backend = installation.check(&name, gpu.capability).and_then(|()| {
             let backend = CudaBackend::new(gpu, installation, config.memory_limit);
             // A context costs time and memory, so GPUs that may never be used get theirs later.

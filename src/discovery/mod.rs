@@ -4,8 +4,10 @@ mod criteria;
 #[cfg_attr(not(all(feature = "cuda", any(target_os = "linux", windows))), path = "no_cuda.rs")]
 mod cuda;
 
-pub(crate) use criteria::Criteria;
+pub(crate) use criteria::{Criteria, peak_flops};
 
+use crate::backends::sim;
+use crate::device::ChooseStrategy;
 use crate::runtime::Request;
 use crate::{Device, DeviceInfo, Library, Precision, Rejection, Result};
 use anyaccel_core::{Backend, error};
@@ -24,6 +26,7 @@ pub(crate) struct Config {
     pub threads: usize,
     pub precision: Precision,
     pub criteria: Criteria,
+    pub copy_strategy: Option<ChooseStrategy>,
 }
 
 type DescribeLibraries = Box<dyn Fn() -> Vec<Library> + Send + Sync>;
@@ -66,25 +69,33 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
         tracing::warn!("{reason}");
         return only_cpu(reason);
     }
-    let Survey { qualified, found, rejections, libraries } = match config.request {
+    let Survey { qualified, found, rejections, libraries } = match &config.request {
+        Request::Simulated(simulation) => {
+            survey_backends(config, &sim::devices(simulation, config.threads, config.memory_limit))
+        }
         Request::Custom => survey_backends(config, &config.backends),
         _ => cuda::survey(config),
     };
 
-    let required =
-        if let Request::Cuda(Some(ordinals)) = &config.request { ordinals.len() } else { 1 };
+    let required = match &config.request {
+        Request::Cuda(Some(ordinals)) => ordinals.len(),
+        Request::Logical(count) => *count,
+        _ => 1,
+    };
     let (devices, reason) =
         if qualified.len() >= required || (config.fallback && !qualified.is_empty()) {
             let reason = match (qualified.len(), found.len()) {
+                (count, _) if matches!(config.request, Request::Logical(_)) => {
+                    format!("{count} contexts share the best GPU, {}", qualified[0].info().model())
+                }
                 (1, 1) => format!("{} qualifies", found[0]),
                 (count, seen) => format!(
                     "{count} of {seen} devices were wanted and qualify; the best is {}",
                     qualified[0].info()
                 ),
             };
-            let devices = qualified
-                .into_iter()
-                .map(|backend| Device::new_accelerator(backend, cpu, config.fallback));
+            let devices =
+                qualified.into_iter().map(|backend| Device::new_accelerator(backend, cpu, config));
             (Ok(devices.collect()), reason)
         } else {
             let first = rejections

@@ -1,11 +1,17 @@
 //! Host functions: ndarray in, ndarray out, and the runtime places the work.
 
+mod cost;
+mod explain;
 mod fft;
 pub(crate) mod functions;
-mod offload;
+mod mirror;
+mod pipeline;
 mod placement;
 mod product;
+mod tiling;
 
+pub use explain::Placement;
+pub(crate) use placement::Placer;
 pub use product::MatmulDim;
 
 use crate::{Element, Result};

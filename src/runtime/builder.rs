@@ -2,8 +2,10 @@
 
 use super::Runtime;
 use super::settings::{self, Request, Setting};
+use crate::device::ChooseStrategy;
 use crate::discovery::{Config, Criteria};
-use crate::{DeviceInfo, Precision, Result, Version};
+use crate::sim::Simulation;
+use crate::{CopyStrategy, DeviceInfo, Precision, Result, Version};
 use anyaccel_core::Backend;
 use std::fmt;
 use std::path::PathBuf;
@@ -31,12 +33,14 @@ pub struct RuntimeBuilder {
     threads: Option<usize>,
     precision: Option<Precision>,
     criteria: Criteria,
+    copy_strategy: Option<ChooseStrategy>,
     ignore_environment: bool,
 }
 
 #[derive(Clone)]
 enum Choice {
     Text(String),
+    Simulated(Simulation),
     Backends(Vec<Arc<dyn Backend>>),
 }
 
@@ -48,8 +52,26 @@ impl RuntimeBuilder {
     /// | `auto` | The GPUs that qualify, else the CPU. Host functions go where they finish first. |
     /// | `cpu` | The CPU. No CUDA library is opened. |
     /// | `cuda`, `cuda:0,2` | These GPUs, for every operation. A missing one is an error. |
+    /// | `logical:N` | As `cuda`, on N contexts of the best GPU. |
+    /// | `sim:N` | As `cuda`, on N [simulated](crate::sim) GPUs. |
     pub fn select(self, devices: impl Into<String>) -> Self {
         Self { devices: Some(Choice::Text(devices.into())), ..self }
+    }
+
+    /// Uses simulated GPUs with chosen memory, links, delays and faults, in place of a
+    /// [`select`](Self::select)ion.
+    pub fn simulate(self, simulation: Simulation) -> Self {
+        Self { devices: Some(Choice::Simulated(simulation)), ..self }
+    }
+
+    /// Chooses how tensors travel from one GPU (the first argument) to another. It is asked once
+    /// for each pair, and `None` leaves the choice to the runtime. A [`CopyStrategy::Peer`] that is
+    /// missing or fails its probe makes the copy an error.
+    pub fn copy_strategy(
+        self,
+        choose: impl Fn(&DeviceInfo, &DeviceInfo) -> Option<CopyStrategy> + Send + Sync + 'static,
+    ) -> Self {
+        Self { copy_strategy: Some(Arc::new(choose)), ..self }
     }
 
     /// Uses these devices for every operation, in place of a [`select`](Self::select)ion.
@@ -142,6 +164,9 @@ impl RuntimeBuilder {
                 (settings::DEVICES.parse("the selection", text)?, Vec::new())
             }
             Some(Choice::Backends(backends)) => (Some(Request::Custom), backends.clone()),
+            Some(Choice::Simulated(simulation)) => {
+                (Some(Request::Simulated(simulation.checked()?)), Vec::new())
+            }
             None => (None, Vec::new()),
         };
         // Read even when the program has chosen, since a mistyped value may have meant `cpu`.
@@ -171,6 +196,7 @@ impl RuntimeBuilder {
                 .or_environment(self.precision, &settings::PRECISION)?
                 .unwrap_or_default(),
             criteria: self.criteria,
+            copy_strategy: self.copy_strategy,
         }))
     }
 

@@ -10,6 +10,7 @@ pub use report::{Report, Stats};
 pub(crate) use settings::Request;
 
 use crate::discovery::{self, Config, Selection};
+use crate::host::Placer;
 use crate::{Device, Result};
 use anyaccel_core::error;
 use anyaccel_core::process::{PerProcess, generation};
@@ -39,6 +40,7 @@ struct Shared {
     config: Config,
     cpu: Device,
     selection: PerProcess<Selection>,
+    placer: PerProcess<Placer>,
     /// The process in which discovery first began.
     started_in: AtomicU32,
 }
@@ -55,6 +57,7 @@ impl Runtime {
             config,
             cpu,
             selection: PerProcess::new(),
+            placer: PerProcess::new(),
             started_in: NEVER.into(),
         }))
     }
@@ -129,6 +132,12 @@ impl Runtime {
         computation(self.cpu())
     }
 
+    /// Starts CUDA and [warms up](Device::warm_up) each device, so that host functions under `auto`
+    /// can use the GPUs from the first call.
+    pub fn warm_up(&self) -> Result<()> {
+        self.usable_devices()?.into_iter().chain([self.cpu()]).try_for_each(Device::warm_up)
+    }
+
     /// What was found, chosen and rejected, and why. This starts CUDA and loads every library.
     pub fn report(&self) -> Report {
         Report::new(self.config(), self.selection(), self.cpu())
@@ -145,6 +154,14 @@ impl Runtime {
     #[inline]
     pub(crate) fn config(&self) -> &Config {
         &self.0.config
+    }
+
+    pub(crate) fn placer(&self) -> &Placer {
+        self.0.placer.get_or_init(Placer::default)
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.0.selection.get().is_some()
     }
 
     fn selection(&self) -> &Selection {

@@ -1,11 +1,14 @@
 //! The text of settings. Values ignore case and surrounding space, and empty means unset.
 
+use crate::sim::Simulation;
 use anyaccel_core::ops::Precision;
 use anyaccel_core::{Result, bail, error};
 use std::fmt;
 use std::path::PathBuf;
 
 const MOST_THREADS: usize = 4096;
+/// Each context takes about half a gigabyte of the GPU.
+const MOST_LOGICAL: usize = 16;
 
 /// Which devices a runtime is to use.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +17,9 @@ pub(crate) enum Request {
     Cpu,
     /// These ordinals, or every GPU that qualifies.
     Cuda(Option<Vec<u32>>),
+    /// So many contexts on the best GPU.
+    Logical(usize),
+    Simulated(Simulation),
     /// The program's own backends.
     Custom,
 }
@@ -31,6 +37,8 @@ impl fmt::Display for Request {
                     ordinals.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
                 )
             }
+            Self::Logical(count) => write!(f, "logical:{count}"),
+            Self::Simulated(simulation) => write!(f, "sim:{}", simulation.devices),
             Self::Custom => f.write_str("custom"),
         }
     }
@@ -62,9 +70,14 @@ impl<T> Setting<T> {
     }
 }
 
+fn count_up_to(text: &str, most: usize) -> Option<usize> {
+    text.trim().parse().ok().filter(|count| (1..=most).contains(count))
+}
+
 pub(super) const DEVICES: Setting<Request> = Setting {
     variable: "ACCEL",
-    valid: "one of auto, cpu, cuda, or cuda:LIST with distinct GPU numbers (cuda:0,2)",
+    valid: "one of auto, cpu, cuda, cuda:LIST with distinct GPU numbers (cuda:0,2), \
+            logical:N with N from 1 to 16, or sim:N with N from 1 to 64",
     parse: |text| match text
         .split_once(':')
         .map_or((text, None), |(name, rest)| (name.trim(), Some(rest)))
@@ -72,6 +85,10 @@ pub(super) const DEVICES: Setting<Request> = Setting {
         ("auto", None) => Some(Request::Auto),
         ("cpu", None) => Some(Request::Cpu),
         ("cuda", None) => Some(Request::Cuda(None)),
+        ("logical", Some(count)) => count_up_to(count, MOST_LOGICAL).map(Request::Logical),
+        ("sim", Some(count)) => count_up_to(count, crate::sim::MOST_DEVICES)
+            .map(Simulation::new)
+            .map(Request::Simulated),
         ("cuda", Some(list)) => {
             let ordinals: Vec<u32> =
                 list.split(',').map(|n| n.trim().parse().ok()).collect::<Option<_>>()?;
@@ -86,7 +103,7 @@ pub(super) const DEVICES: Setting<Request> = Setting {
 pub(super) const THREADS: Setting<usize> = Setting {
     variable: "ACCEL_THREADS",
     valid: "a whole number from 1 to 4096",
-    parse: |text| text.parse().ok().filter(|threads| (1..=MOST_THREADS).contains(threads)),
+    parse: |text| count_up_to(text, MOST_THREADS),
 };
 
 pub(super) const PRECISION: Setting<Precision> = Setting {
@@ -161,7 +178,19 @@ mod tests {
 
     #[test]
     fn anything_else_is_refused() {
-        for text in ["gpu", "cuda:", "cuda:-1", "cuda:0,0", "cuda:0,", "cpu:1", "cuda 0"] {
+        for text in [
+            "gpu",
+            "cuda:",
+            "cuda:-1",
+            "cuda:0,0",
+            "cuda:0,",
+            "cpu:1",
+            "cuda 0",
+            "sim",
+            "sim:0",
+            "sim:65",
+            "logical:17",
+        ] {
             assert!(DEVICES.parse("", text).is_err(), "{text}");
         }
         for text in ["0", "-1G", "G", "1e9", "4X", "1.2.3M", "99999999999T"] {

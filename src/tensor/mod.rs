@@ -16,6 +16,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// A [`View`] whose lifetime the wrapping type tracks.
 #[derive(Clone, Copy)]
@@ -34,7 +35,7 @@ unsafe impl Sync for RawView where Storage: Sync {}
 /// Dropping it does not wait: the memory is freed after the work that uses it.
 pub struct Tensor<T> {
     raw: RawView,
-    _storage: Arc<Storage>,
+    storage: Arc<Storage>,
     element: PhantomData<T>,
 }
 
@@ -70,9 +71,13 @@ impl<T> Tensor<T> {
     pub(crate) fn new(Buffer { storage, operand }: Buffer) -> Self {
         Self {
             raw: RawView { storage: NonNull::from(&*storage), operand },
-            _storage: storage,
+            storage,
             element: PhantomData,
         }
+    }
+
+    pub(crate) fn into_buffer(self) -> Buffer {
+        Buffer { storage: self.storage, operand: self.raw.operand }
     }
 }
 
@@ -141,7 +146,42 @@ impl<T: Element> TensorRef<T> {
 
     /// Copies the elements to a new row-major tensor on the same device.
     pub fn try_clone(&self) -> Result<Tensor<T>> {
-        self.untyped().to_buffer().map(Tensor::new)
+        self.to(self.device())
+    }
+
+    /// Copies the elements to a new row-major tensor on any device, by the pair's
+    /// [strategy](Device::copy_strategy).
+    pub fn to(&self, device: &Device) -> Result<Tensor<T>> {
+        self.untyped().to(device).map(Tensor::new)
+    }
+
+    /// [`to`](Self::to) into an output on any device.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the shapes differ.
+    pub fn copy_to(&self, output: &mut Self) -> Result<()> {
+        // SAFETY: the borrows give the right to write one and keep writers from the other.
+        unsafe { output.untyped().receive(&self.untyped()) }
+    }
+
+    /// Blocks until the last write to this tensor has finished.
+    ///
+    /// # Errors
+    ///
+    /// The failure of any operation that the tensor was computed by.
+    pub fn wait(&self) -> Result<()> {
+        self.untyped().storage.wait()
+    }
+
+    /// [`wait`](Self::wait) for at most `timeout`. Returns whether the tensor is ready.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
+        crate::device::poll(timeout, &|| self.is_ready())
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once. It fails as that would.
+    pub fn is_ready(&self) -> Result<bool> {
+        self.untyped().storage.is_ready()
     }
 
     /// Copies another tensor's elements here.

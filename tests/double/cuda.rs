@@ -11,6 +11,7 @@
 //! | `DOUBLE_FAIL` | `function=status`, comma-separated |
 //! | `DOUBLE_LOSE_AT` | The launch from which every call fails with 700 |
 //! | `DOUBLE_NO_POOLS` | If set, the GPUs have no memory pools |
+//! | `DOUBLE_DEAD_LINKS` | If set, peer copies report success and move nothing |
 #![allow(non_snake_case)]
 
 use std::cell::Cell;
@@ -157,6 +158,15 @@ exports! {
         }
     }
     [ANY_TIME, 0] [cuDevicePrimaryCtxRetain](out: *mut usize, device: i32) { *out = device as usize + 1 }
+    [ANY_TIME, 0] [cuDeviceCanAccessPeer](out: *mut i32) { *out = 1 }
+    [CONTEXT, 0] [cuCtxEnablePeerAccess cuMemPoolSetAccess]() {}
+    [CONTEXT, 0] [cuMemcpyPeerAsync](to: *mut u8, _: usize, from: *const u8, _: usize, bytes: usize) {
+        if var("DOUBLE_DEAD_LINKS").is_err() { to.copy_from(from, bytes) }
+    }
+    [ANY_TIME, 0] [cuCtxCreate_v2](out: *mut usize, _: u32, device: i32) {
+        *out = device as usize + 0x11;
+        CONTEXTS.set(CONTEXTS.get() << 8 | *out)
+    }
     [ANY_TIME, 0] [cuDevicePrimaryCtxRelease_v2]() {}
     [ANY_TIME, 0] [cuCtxPushCurrent_v2](context: usize) { CONTEXTS.set(CONTEXTS.get() << 8 | context) }
     [ANY_TIME, 0] [cuCtxPopCurrent_v2](out: *mut usize) { *out = CONTEXTS.replace(CONTEXTS.get() >> 8) & 0xff }

@@ -116,7 +116,7 @@ impl Case {
 }
 
 /// All four transforms, in and out of place, through tensors and through the host functions.
-fn check_all<T: Real + Number>(
+pub fn check_all<T: Real + Number>(
     runtime: &Runtime,
     device: &Device,
     case: &Case,

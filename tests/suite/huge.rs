@@ -1,9 +1,9 @@
-//! Arrays of more than 2³¹ elements. They take 5 GB and some seconds, so they run on request.
+//! Arrays of gigabytes. They take some seconds, so they run on request.
 
-use crate::support::devices::on_every_device;
-use anyaccel::Family;
+use crate::support::devices::{on_every_device, on_every_selection};
 use anyaccel::half::f16;
 use anyaccel::ndarray::{Array1, Array2, s};
+use anyaccel::{DeviceKind, Family};
 
 #[test]
 #[ignore = "needs 5 GB of memory"]
@@ -29,5 +29,33 @@ fn products_of_more_than_two_billion_elements() {
         square.fill(f16::ZERO).unwrap();
         square.slice_mut(s![5..;1 << 29]).unwrap().fill(f16::from_f32(3.0)).unwrap();
         assert_eq!(square.matmul(&square).unwrap().item().unwrap().to_f32(), 5.0 * 9.0);
+    });
+}
+
+#[test]
+#[ignore = "needs 4 GB of memory"]
+fn gigabyte_operands_pass_through_a_quarter_of_a_gigabyte() {
+    const LIMIT: u64 = 256 << 20;
+    on_every_selection(|builder| {
+        let runtime = builder.memory_limit(LIMIT).threads(16).build().unwrap();
+        let device = runtime.device().unwrap();
+        // Only a real GPU does the square product in reasonable time.
+        let is_real = matches!(device.info().kind(), DeviceKind::Cuda | DeviceKind::Logical);
+        let (side, k) = if is_real { (16_384, 16_384) } else { (64, 1 << 22) };
+        let entry = |i: usize, j: usize| ((i * 31 + j * 17 + i * j) % 5) as f32 - 2.0;
+        let a = Array2::from_shape_fn((side, k), |(i, j)| entry(i, j));
+        let b = Array2::from_shape_fn((k, side), |(i, j)| entry(j + 3, i));
+        let c = runtime.matmul(&a, &b).unwrap();
+        // The entries repeat every five rows and columns, and all their sums are exact.
+        let expected = Array2::from_shape_fn((5, 5), |(i, j)| {
+            (0..k).map(|t| entry(i, t) * entry(j + 3, t)).sum::<f32>()
+        });
+        assert!(c.indexed_iter().all(|((i, j), &value)| value == expected[[i % 5, j % 5]]));
+        for device in runtime.devices() {
+            assert!(
+                device.memory().unwrap().peak() <= LIMIT
+                    && device.stats().operations_of(Family::Product) > 0
+            );
+        }
     });
 }

@@ -7,7 +7,7 @@ use crate::support::{assert_fails, assert_mentions};
 use anyaccel::ErrorKind::{DeviceFailure, NoDevice, Unsupported};
 use anyaccel::ndarray::{Array2, arr1, array, s};
 use anyaccel::num_complex::Complex32;
-use anyaccel::{DType, Family, FftOptions, FftPlan, Runtime, RuntimeBuilder};
+use anyaccel::{CopyStrategy, DType, Family, FftOptions, FftPlan, Runtime, RuntimeBuilder};
 
 pub fn assert_multiplies(runtime: &Runtime) {
     let product = runtime.matmul(&array![[1.0, 2.0], [3.0, 4.0]], &array![[5.0, 6.0], [7.0, 8.0]]);
@@ -514,6 +514,58 @@ fn the_usual_places_are_searched_but_never_the_working_directory() {
                 is_system_wide(cublas) || cublas.parent().unwrap().ends_with(given("FOLDER")),
                 "{report}"
             );
+        },
+    );
+}
+
+#[test]
+fn auto_starts_cuda_once_it_would_have_paid_for_itself() {
+    in_child(
+        |child| {
+            let _machine = Machine::working(child);
+            child.run();
+        },
+        || {
+            let runtime = confined().threads(1).build().unwrap();
+            let place = |n: usize| {
+                let square = Array2::<f32>::zeros((n, n));
+                Runtime::explain(|| runtime.matmul(&square, &square).unwrap()).1.remove(0)
+            };
+            for _ in 0..500 {
+                assert_mentions(place(16), &["cpu", "too small"]);
+                assert_mentions(place(100), &["cpu", "saved 0.0ns so far"]);
+            }
+            assert_eq!(loaded_files(), Vec::<String>::new());
+            let on_cpu = (0..100).take_while(|_| place(1024).devices()[0].is_cpu()).count();
+            assert!((5..50).contains(&on_cpu), "{on_cpu}");
+            assert_mentions(place(4096), &["cuda:0", "finish first", "on the CPU", "on one GPU"]);
+            assert_mentions(place(16), &["cpu"]);
+        },
+    );
+}
+
+#[test]
+fn two_physical_gpus_copy_directly_unless_the_data_does_not_arrive() {
+    in_child(
+        |child| {
+            let _machine = Machine::working(child);
+            child.env("DOUBLE_GPUS", "9.0/1/4096/1,9.0/1/4096/1").run();
+            child.env("DOUBLE_DEAD_LINKS", "1").run();
+        },
+        || {
+            let expected = if std::env::var("DOUBLE_DEAD_LINKS").is_ok() {
+                CopyStrategy::Staged
+            } else {
+                CopyStrategy::Peer
+            };
+            for selection in ["cuda", "logical:2"] {
+                let runtime = confined().select(selection).build().unwrap();
+                let [first, second] = runtime.devices() else { panic!("{}", runtime.report()) };
+                let moved = first.upload(&arr1(&[1, 2])).unwrap().to(second).unwrap();
+                assert_eq!(moved.download().unwrap(), arr1(&[1, 2]).into_dyn());
+                assert_eq!(first.copy_strategy(second).unwrap(), expected);
+                assert_eq!(crate::support::double::ask(c"double_context_stack"), 0);
+            }
         },
     );
 }

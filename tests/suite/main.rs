@@ -1,15 +1,19 @@
 //! The equivalence suite and the tests of loading and process life, in one binary to keep builds
 //! quick. `docs/testing.md` says how to run it on other devices.
 
+mod copies;
 mod errors;
+mod faults;
 mod fft;
 mod huge;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod loading;
+mod pipeline;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod process_life;
 mod products;
 mod settings;
 mod small_calls;
+mod streams;
 mod support;
 mod views;

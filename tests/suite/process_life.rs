@@ -66,6 +66,7 @@ fn a_forked_child_uses_the_cpu() {
     in_child(
         |child| {
             child.env("ACCEL", "cpu").run();
+            child.env("ACCEL", "sim:2").run();
             if has_gpu("a_forked_child_uses_the_cpu, in part") {
                 child.env("ACCEL", "cuda").run();
             }
@@ -200,6 +201,30 @@ fn a_dropped_runtime_leaves_nothing_behind() {
             assert!(ask(c"double_live_objects") > 0);
             drop((x, runtime));
             assert_eq!(ask(c"double_live_objects"), 0);
+        },
+    );
+}
+
+#[test]
+fn a_thread_that_ends_gives_its_resources_back() {
+    in_child(
+        |child| {
+            let _machine = Machine::working(child);
+            child.run();
+        },
+        || {
+            let device = confined().select("cuda").build().unwrap().device().unwrap();
+            let x = device.zeros::<f32>([8, 8]).unwrap();
+            let in_use_after = |threads: usize| {
+                for _ in 0..threads {
+                    std::thread::scope(|scope| {
+                        scope.spawn(|| x.matmul(&x).unwrap().download().unwrap()).join().unwrap()
+                    });
+                }
+                (ask(c"double_live_objects"), device.memory().unwrap().used())
+            };
+            let settled = in_use_after(50);
+            assert_eq!((in_use_after(200), settled.1), (settled, 8 * 8 * 4));
         },
     );
 }

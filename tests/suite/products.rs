@@ -91,7 +91,12 @@ fn in_form(values: ArrayD<Complex64>, form: Form) -> ArrayD<Complex64> {
 }
 
 /// Random forms, weights and strides, through tensors and through the host functions.
-fn check_gemm<T: Number>(runtime: &Runtime, device: &Device, [a, b, c]: [&[usize]; 3], seed: u64) {
+pub fn check_gemm<T: Number>(
+    runtime: &Runtime,
+    device: &Device,
+    [a, b, c]: [&[usize]; 3],
+    seed: u64,
+) {
     let random = &mut Random(seed);
     let forms = [0; 2].map(|_| random.pick(&FORMS));
     let [a, b] = [(a, forms[0]), (b, forms[1])].map(|(shape, form)| {
@@ -227,7 +232,8 @@ fn fast_precision_uses_tf32() {
 
 #[test]
 fn results_have_numpys_shapes() {
-    on_every_device(PRODUCTS, |runtime, _| {
+    on_every_selection(|builder| {
+        let runtime = builder.build().unwrap();
         let (vector, matrix, batch) =
             (arr1(&[1.0, 2.0]), array![[1.0, 2.0], [3.0, 4.0]], Array3::<f64>::ones((3, 2, 2)));
         let dot: Array0<f64> = runtime.matmul(&vector, &vector).unwrap();

@@ -13,10 +13,11 @@ use std::ops::{Add, Neg};
 /// The kernel keeps `ROWS` rows of two vectors in registers.
 const ROWS: usize = 6;
 const PANEL_BYTES: usize = 2 * size_of::<__m256>();
-/// A panel of `b` fills half of the first-level cache, and a block of `a` half of the second.
-const DEPTH: usize = 256;
-const A_BYTES: usize = 192 << 10;
-const B_BYTES: usize = 4 << 20;
+/// A panel of `b` stays in the first-level cache, and a block of `a` in the second. Each buffer
+/// holds a whole number of panels.
+const DEPTH: usize = 384;
+const A_BYTES: usize = 216 << 10;
+const B_BYTES: usize = 6 << 20;
 /// Packing does not pay for a side shorter than this.
 const SHORTEST: usize = 192;
 

@@ -10,6 +10,7 @@ pub(crate) const CUDA_ERROR_OUT_OF_MEMORY: Status = 2;
 pub(crate) const CUDA_ERROR_STUB_LIBRARY: Status = 34;
 pub(crate) const CUDA_ERROR_NO_DEVICE: Status = 100;
 pub(crate) const CUDA_ERROR_NOT_READY: Status = 600;
+pub(crate) const CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED: Status = 704;
 pub(crate) const CUDA_ERROR_SYSTEM_DRIVER_MISMATCH: Status = 803;
 
 pub(crate) const CU_DEVICE_ATTRIBUTE_CLOCK_RATE: c_int = 13;
@@ -24,6 +25,7 @@ pub(crate) const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub(crate) const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
 pub(crate) const CU_MEM_ALLOCATION_TYPE_PINNED: c_int = 1;
 pub(crate) const CU_MEM_LOCATION_TYPE_DEVICE: c_int = 1;
+pub(crate) const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: c_int = 3;
 pub(crate) const CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: c_int = 3;
 pub(crate) const CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: c_int = 4;
 pub(crate) const CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: c_int = 5;
@@ -39,6 +41,14 @@ pub(crate) struct PoolProperties {
     /// Reserved, and so zero, before CUDA 12.2.
     pub max_size: usize,
     pub reserved: [u8; 56],
+}
+
+/// `CUmemAccessDesc`.
+#[repr(C)]
+pub(crate) struct Access {
+    pub location_type: c_int,
+    pub location_id: c_int,
+    pub flags: c_int,
 }
 
 table!(Api {
@@ -83,6 +93,11 @@ table!(Api {
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle,
         *mut *mut c_void, *mut *mut c_void
     );
+    optional fn cuCtxCreate_v2(*mut Handle, c_uint, c_int);
+    optional fn cuDeviceCanAccessPeer(*mut c_int, c_int, c_int);
+    optional fn cuCtxEnablePeerAccess(Handle, c_uint);
+    optional fn cuMemcpyPeerAsync(DevicePointer, Handle, DevicePointer, Handle, usize, Handle);
+    optional fn cuMemPoolSetAccess(Handle, *const Access, usize);
     optional fn cuMemPoolCreate(*mut Handle, *const PoolProperties);
     optional fn cuMemPoolDestroy(Handle);
     optional fn cuMemPoolSetAttribute(Handle, c_int, *mut c_void);
@@ -102,6 +117,19 @@ impl Api {
     #[inline]
     pub(crate) fn check(&self, function: &str, status: Status) -> anyaccel_core::Result<()> {
         if status == 0 { Ok(()) } else { Err(self.error(function, status)) }
+    }
+
+    /// [`check`](Self::check) for a query.
+    pub(crate) fn has_finished(
+        &self,
+        function: &str,
+        status: Status,
+    ) -> anyaccel_core::Result<bool> {
+        if status == CUDA_ERROR_NOT_READY {
+            Ok(false)
+        } else {
+            self.check(function, status).map(|()| true)
+        }
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use crate::api::Handle;
 use crate::api::driver::{DevicePointer, call};
 use crate::memory::pointer;
 use crate::session::Call;
-use anyaccel_core::ops::Fill;
+use anyaccel_core::ops::{Fill, Fold, Reduction};
 use anyaccel_core::{DType, Loops, MAX_RANK, Operand, Result, bail};
 use num_complex::Complex64;
 
@@ -201,6 +201,33 @@ impl Launch {
             THREADS,
             Arguments::new(&Walk::new(input, output)),
         )
+    }
+
+    pub(crate) fn fold(call: &Call<'_>, op: &Fold) -> Result<Self> {
+        let element = match op.output().dtype() {
+            DType::F32 => "float",
+            DType::F64 => "double",
+            DType::F16 => "Half",
+            DType::BF16 => "Brain",
+            DType::I32 => "int",
+            DType::I64 => "i64",
+            DType::U32 => "unsigned",
+            DType::U8 => "unsigned char",
+            DType::Complex32 | DType::Complex64 => pair(op.output()),
+            other => bail!(Unsupported, "the GPU cannot reduce {other}"),
+        };
+        let reduction = match op.reduction() {
+            Reduction::Sum => 0,
+            Reduction::Min => 1,
+            Reduction::Max => 2,
+            other => bail!(Unsupported, "the GPU has no {other:?} reduction"),
+        };
+        let mut arguments = Arguments {
+            value: [reduction, 0],
+            ..Arguments::new(&Walk::new(&op.first(), op.output()))
+        };
+        arguments.set_loop(ROWS, (op.input().shape()[0], [0, op.input().strides()[0]]));
+        Self::kernel(call, Kernel("fold", element), THREADS, arguments)
     }
 
     /// Makes `planes` Hermitian over up to two axes, for each index of the others.

@@ -1,4 +1,4 @@
-// The kernels that move and scale elements around library calls. NVRTC compiles one at a time,
+// The kernels that move, scale and combine elements around library calls. NVRTC compiles one at a time,
 // with no headers, and an appended `entry` that calls it.
 
 typedef long long i64;
@@ -124,19 +124,25 @@ __device__ Pair times(Pair z, double re, double im) {
     return {z.x * r - z.y * i, z.x * i + z.y * r};
 }
 
-__device__ Half times(Half x, double re, double) {
+__device__ float widen(Half x) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(x.bits) : "f"(wide * (float)re));
-    return x;
+    return wide;
 }
 
+__device__ void store(Half* to, float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to->bits) : "f"(x)); }
+
+__device__ float widen(Brain x) { return __uint_as_float((unsigned)x.bits << 16); }
+
 // GPUs before capability 8.0 cannot convert to bf16, so this rounds to even with integers.
-__device__ Brain times(Brain x, double re, double) {
-    const float wide = __uint_as_float((unsigned)x.bits << 16) * (float)re;
-    const unsigned bits = __float_as_uint(wide);
-    return {(unsigned short)(wide != wide ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+__device__ void store(Brain* to, float x) {
+    const unsigned bits = __float_as_uint(x);
+    to->bits = x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
+
+__device__ Half times(Half x, double re, double) { return store(&x, widen(x) * (float)re), x; }
+
+__device__ Brain times(Brain x, double re, double) { return store(&x, widen(x) * (float)re), x; }
 
 template <typename T>
 __device__ void scale(const Arguments& a) {
@@ -180,5 +186,46 @@ __device__ void hermitian(const Arguments& a) {
             *own = mean;
             *mirror = {mean.x, -mean.y};
         }
+    }
+}
+
+enum { SUM, MIN, MAX };
+
+template <typename T>
+__device__ T widen(T x) { return x; }
+
+template <typename T>
+__device__ void store(T* to, T x) { *to = x; }
+
+template <typename T>
+__device__ T combine(u64 reduction, T best, T x) {
+    if (reduction == SUM) return best + x;
+    return (reduction == MIN ? x < best : x > best) || x != x ? x : best;
+}
+
+// Signed overflow is undefined, so these add without a sign.
+__device__ int combine(u64 reduction, int best, int x) {
+    return reduction == SUM ? (unsigned)best + (unsigned)x : combine<int>(reduction, best, x);
+}
+
+__device__ i64 combine(u64 reduction, i64 best, i64 x) {
+    return reduction == SUM ? (u64)best + (u64)x : combine<i64>(reduction, best, x);
+}
+
+__device__ float2 combine(u64, float2 sum, float2 z) { return {sum.x + z.x, sum.y + z.y}; }
+
+__device__ double2 combine(u64, double2 sum, double2 z) { return {sum.x + z.x, sum.y + z.y}; }
+
+// Reduces ROWS of the input, by the reduction in `bits[0]`.
+template <typename T>
+__device__ void fold(const Arguments& a) {
+    FOR_EACH(index, a.total) {
+        Offsets at = locate(a, index);
+        const T* parts = (const T*)a.input + at.input;
+        auto result = widen(parts[0]);
+        for (i64 part = 1; part < (i64)a.counts[ROWS]; part++) {
+            result = combine(a.bits[0], result, widen(parts[part * a.input_strides[ROWS]]));
+        }
+        store((T*)a.output + at.output, result);
     }
 }

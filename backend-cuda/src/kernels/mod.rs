@@ -113,7 +113,9 @@ mod tests {
         };
         let units = ["unsigned char", "unsigned short", "unsigned", "u64", "uint4"];
         let numbers = ["Half", "Brain", "float", "float2", "float4", "double", "double2"];
-        let families: [(&[&str], &[&str]); 3] = [
+        let families: [(&[&str], &[&str]); 5] = [
+            (&["fold"], &["float", "double", "Half", "Brain", "float2", "double2"]),
+            (&["fold"], &["int", "i64", "unsigned", "unsigned char"]),
             (&["copy", "fill", "transpose"], &units),
             (&["scale", "scale_packed"], &numbers),
             (&["conjugate", "hermitian"], &["float2", "double2"]),

@@ -2,7 +2,6 @@
 
 use super::{Op, assign, check_output};
 use crate::{Dims, Operand, Result, bail};
-use std::ops::Range;
 
 /// Which direction of a transform over `n` points is scaled, under NumPy's names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -181,11 +180,20 @@ impl Fft {
         per_point * shape.iter().product::<usize>() as f64
     }
 
-    /// The work for a non-empty range of an axis that is not transformed.
-    pub fn part(&self, axis: usize, range: Range<usize>) -> Self {
-        debug_assert!(!self.axes.contains(&axis));
-        let [input, output] = [&self.input, &self.output].map(|x| x.narrow(axis, range.clone()));
-        Self { input, output, ..*self }
+    /// A transform over several axes as two over fewer, which meet in `spectrum`. That is the
+    /// output, except that a real inverse needs room of its input's shape.
+    pub fn stages(&self, spectrum: &Operand) -> [Self; 2] {
+        let (others, last) = self.axes.split_at(self.axes.len() - 1);
+        let complex = if self.kind.is_inverse() { FftKind::Inverse } else { FftKind::Forward };
+        let mut stages =
+            [(self.kind, last, self.scale), (complex, others, 1.0)].map(|(kind, axes, scale)| {
+                Self { kind, axes: axes.iter().copied().collect(), scale, ..*self }
+            });
+        if self.kind == FftKind::RealInverse {
+            stages.reverse();
+        }
+        (stages[0].output, stages[1].input) = (*spectrum, *spectrum);
+        stages
     }
 }
 

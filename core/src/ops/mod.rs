@@ -3,14 +3,17 @@
 
 mod elementwise;
 mod fft;
+mod fold;
 mod gemm;
 
 pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero};
 pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
+pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
 
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
 use std::fmt;
+use std::ops::Range;
 
 /// A group of operations that a device has or lacks as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +29,8 @@ pub enum Family {
     Product,
     /// Fourier transforms.
     Fft,
+    /// Combining several arrays into one, as an all-reduce does.
+    Fold,
 }
 
 impl Family {
@@ -36,6 +41,7 @@ impl Family {
             Self::Scale | Self::Product => {
                 matches!(dtype.real(), DType::F32 | DType::F64 | DType::F16 | DType::BF16)
             }
+            Self::Fold => dtype != DType::Bool,
             Self::Fft => matches!(dtype.real(), DType::F32 | DType::F64),
         }
     }
@@ -49,6 +55,7 @@ impl fmt::Display for Family {
             Self::Scale => "scale",
             Self::Product => "product",
             Self::Fft => "FFT",
+            Self::Fold => "fold",
         })
     }
 }
@@ -64,6 +71,7 @@ pub enum Op {
     Scale(Scale),
     Gemm(Gemm),
     Fft(Fft),
+    Fold(Fold),
 }
 
 impl Op {
@@ -77,6 +85,7 @@ impl Op {
             Self::Scale(_) => Family::Scale,
             Self::Gemm(_) => Family::Product,
             Self::Fft(_) => Family::Fft,
+            Self::Fold(_) => Family::Fold,
         })
     }
 
@@ -87,9 +96,9 @@ impl Op {
             Self::Fill(Fill { output, .. }) | Self::Scale(Scale { output, .. }) => {
                 [Some(output), None, None]
             }
-            Self::Assign(Assign { input, output }) | Self::Fft(Fft { input, output, .. }) => {
-                [Some(output), Some(input), None]
-            }
+            Self::Assign(Assign { input, output })
+            | Self::Fft(Fft { input, output, .. })
+            | Self::Fold(Fold { input, output, .. }) => [Some(output), Some(input), None],
             Self::Gemm(Gemm { a, b, c, .. }) => [Some(c), Some(a), Some(b)],
         };
         operands.into_iter().flatten()
@@ -98,20 +107,44 @@ impl Op {
     /// The same operation on copies of the [`operands`](Self::operands), in their order.
     pub fn relocated(&self, copies: &[Operand]) -> Self {
         debug_assert!(self.operands().map(Operand::shape).eq(copies.iter().map(Operand::shape)));
+        self.rebuilt(copies)
+    }
+
+    fn rebuilt(&self, copies: &[Operand]) -> Self {
         match self {
             Self::Nothing => Self::Nothing,
             Self::Fill(op) => Self::Fill(Fill { output: copies[0], ..*op }),
             Self::Scale(op) => Self::Scale(Scale { output: copies[0], ..*op }),
             Self::Assign(_) => Self::Assign(Assign { output: copies[0], input: copies[1] }),
             Self::Fft(op) => Self::Fft(Fft { output: copies[0], input: copies[1], ..*op }),
+            Self::Fold(op) => Self::Fold(Fold { output: copies[0], input: copies[1], ..*op }),
             Self::Gemm(op) => Self::Gemm(Gemm { c: copies[0], a: copies[1], b: copies[2], ..*op }),
+        }
+    }
+
+    /// Whether each position along this axis of the output can be computed alone.
+    pub fn splits_along(&self, axis: usize) -> bool {
+        match self {
+            Self::Nothing | Self::Fold(_) => false,
+            Self::Fft(op) => !op.axes().contains(&axis),
+            Self::Fill(_) | Self::Assign(_) | Self::Scale(_) | Self::Gemm(_) => true,
+        }
+    }
+
+    /// The work for a non-empty range of an axis that it [splits along](Self::splits_along).
+    pub fn part(&self, axis: usize, range: Range<usize>) -> Self {
+        debug_assert!(self.splits_along(axis));
+        let narrow = |operand: &Operand| operand.narrow(axis, range.clone());
+        match self {
+            Self::Gemm(op) => Self::Gemm(op.part(axis, range)),
+            _ => self.rebuilt(&self.operands().map(narrow).collect::<Vec<_>>()),
         }
     }
 
     /// Whether the result depends on what the output held before.
     pub fn reads_output(&self) -> bool {
         match self {
-            Self::Fill(_) | Self::Assign(_) => false,
+            Self::Fill(_) | Self::Assign(_) | Self::Fold(_) => false,
             Self::Nothing | Self::Scale(_) => true,
             Self::Gemm(op) => op.reads_output(),
             Self::Fft(op) => op.is_in_place(),
@@ -144,6 +177,7 @@ impl Op {
                 Self::Scale(op) => backend.scale(stream, op),
                 Self::Gemm(op) => backend.gemm(stream, op),
                 Self::Fft(op) => backend.fft(stream, op),
+                Self::Fold(op) => backend.fold(stream, op),
             }
         }
     }

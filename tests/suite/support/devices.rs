@@ -1,7 +1,8 @@
 //! The devices that each case runs on.
 
 use super::announce;
-use anyaccel::{Device, Family, Runtime, RuntimeBuilder};
+use anyaccel::sim::Simulation;
+use anyaccel::{Device, DeviceKind, Family, Runtime, RuntimeBuilder};
 use std::sync::OnceLock;
 
 /// What `ACCEL` names; under `auto`, everything that this machine has.
@@ -12,10 +13,11 @@ fn selections() -> &'static [String] {
         if let Some(error) = report.error() {
             panic!("{error}");
         }
-        let has_gpu = report.selected()[0].compute_capability().is_some();
+        let has_gpu = matches!(report.selected()[0].kind(), DeviceKind::Cuda | DeviceKind::Logical);
         let selections = match report.requested() {
             "auto" => {
-                ["cpu"].into_iter().chain(has_gpu.then_some("cuda")).map(str::to_owned).collect()
+                let on_gpu = ["cuda", "logical:2"].into_iter().filter(|_| has_gpu);
+                ["cpu", "sim:1", "sim:3"].into_iter().chain(on_gpu).map(str::to_owned).collect()
             }
             requested => vec![requested.to_owned()],
         };
@@ -74,6 +76,11 @@ pub fn on_every_device(family: Option<Family>, case: impl Fn(&Runtime, &Device))
             }
         }
     });
+}
+
+/// Simulated devices that no variable can change.
+pub fn simulated(simulation: Simulation) -> RuntimeBuilder {
+    builder("auto").simulate(simulation)
 }
 
 /// Whether a real GPU is among the devices. If not, says that the test is skipped.

@@ -1,0 +1,3 @@
+//! Backends that wrap another backend.
+
+pub(crate) mod sim;

@@ -1,0 +1,203 @@
+//! Copies between devices.
+
+use super::accelerator::Accelerator;
+use super::staging::SLOT_BYTES;
+use super::stats::Direction;
+use super::transfer::try_each;
+use super::{Device, Shared, View};
+use crate::{DeviceInfo, ErrorKind, Result};
+use anyaccel_core::ops::check_output;
+use anyaccel_core::{Address, error, lock};
+use std::sync::{Arc, Mutex, Weak};
+
+/// Enough for a download and an upload to overlap while a third chunk waits.
+const STAGING_THREADS: usize = 3;
+const PROBE_BYTES: usize = 4096;
+
+/// How tensors travel from one device to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CopyStrategy {
+    /// Straight from one device's memory to the other's, without making the host wait.
+    Peer,
+    /// Through host memory. The call waits until the source has been read.
+    Staged,
+}
+
+pub(crate) type ChooseStrategy =
+    Arc<dyn Fn(&DeviceInfo, &DeviceInfo) -> Option<CopyStrategy> + Send + Sync>;
+
+/// How each source reaches one device.
+pub(super) struct Links {
+    choose: Option<ChooseStrategy>,
+    known: Mutex<Vec<(Weak<Shared>, Result<CopyStrategy>)>>,
+}
+
+impl Links {
+    pub(super) fn new(choose: Option<ChooseStrategy>) -> Self {
+        Self { choose, known: Mutex::default() }
+    }
+}
+
+impl Device {
+    /// How tensors travel from here to `destination`: [`Peer`](CopyStrategy::Peer) within a device,
+    /// and between two that have a link which passes a probe. The first call for a pair runs the
+    /// probe, and the [program's own choice](crate::RuntimeBuilder::copy_strategy).
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](ErrorKind::Unsupported) if the program chose a link that does not work.
+    pub fn copy_strategy(&self, destination: &Self) -> Result<CopyStrategy> {
+        let target = match (self.accelerator()?, destination.accelerator()?) {
+            _ if self == destination => return Ok(CopyStrategy::Peer),
+            (Some(_), Some(target)) => target,
+            _ => return Ok(CopyStrategy::Staged),
+        };
+        let links = &target.links;
+        if let Some(link) =
+            lock(&links.known).iter().find(|link| link.0.as_ptr() == Arc::as_ptr(&self.0))
+        {
+            return link.1.clone();
+        }
+        let chosen =
+            links.choose.as_ref().and_then(|choose| choose(self.info(), destination.info()));
+        let no_link =
+            |why: &str| error!(Unsupported, "peer copies from {self} to {destination} {why}");
+        let strategy = if chosen == Some(CopyStrategy::Staged) {
+            Ok(CopyStrategy::Staged)
+        } else if !target.backend.connect(self.backend()?) {
+            chosen.map_or(Ok(CopyStrategy::Staged), |_| Err(no_link("have no link to use")))
+        } else {
+            match self.probe(destination) {
+                Ok(true) => Ok(CopyStrategy::Peer),
+                // That says nothing about the link, so the next copy asks again.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::DeviceLost) =>
+                {
+                    return chosen.map_or(Ok(CopyStrategy::Staged), |_| Err(error));
+                }
+                outcome => {
+                    let broken = no_link(&outcome.map_or_else(
+                        |error| format!("fail: {error}"),
+                        |_| "report success, but the data does not arrive".into(),
+                    ));
+                    destination.note_fallback(&broken);
+                    chosen.map_or(Ok(CopyStrategy::Staged), |_| Err(broken))
+                }
+            }
+        };
+        let mut known = lock(&links.known);
+        known.retain(|link| link.0.strong_count() > 0);
+        known.push((Arc::downgrade(&self.0), strategy.clone()));
+        strategy
+    }
+
+    /// Some chipsets drop peer copies silently, so a pattern is sent and read back.
+    fn probe(&self, destination: &Self) -> Result<bool> {
+        let pattern = ndarray::Array1::from_shape_fn(PROBE_BYTES, |i| (i % 251 + 1) as u8);
+        let (sent, received) = (self.upload(&pattern)?, destination.zeros::<u8>([PROBE_BYTES])?);
+        // SAFETY: both tensors are new, and row-major.
+        unsafe { received.untyped().carry(&sent.untyped(), CopyStrategy::Peer)? };
+        Ok(received.download()? == pattern.into_dyn())
+    }
+}
+
+impl View<'_> {
+    /// Copies a view of the same shape from any device here.
+    ///
+    /// # Safety
+    ///
+    /// The caller has the right to write this view, and nobody has the right to write the source.
+    pub(crate) unsafe fn receive(&self, source: &View<'_>) -> Result<()> {
+        check_output(&self.operand, source.operand.shape())?;
+        let (from, to) = (source.device(), self.device());
+        // SAFETY: the caller makes the same promises, the CPU's memory is host memory, and the
+        // temporaries are new.
+        unsafe {
+            if from == to {
+                self.assign(source)
+            } else if from.is_cpu() {
+                self.upload(&source.operand)
+            } else if to.is_cpu() {
+                source.download(&self.operand)
+            } else if self.operand.layout().is_empty() {
+                from.health().and(to.health())
+            } else if !source.operand.layout().is_contiguous() {
+                self.receive(&source.to(from)?.view())
+            } else if !self.operand.layout().is_contiguous() {
+                let packed = to.allocate(self.operand.dtype(), self.operand.shape())?;
+                packed.view().receive(source).and_then(|()| self.assign(&packed.view()))
+            } else {
+                self.carry(source, from.copy_strategy(to)?)
+            }
+        }
+    }
+
+    /// Both views are row-major, on different devices, neither of them the CPU.
+    unsafe fn carry(&self, source: &View<'_>, strategy: CopyStrategy) -> Result<()> {
+        let no_gpu = || error!(Unsupported, "the CPU has no peers");
+        let (origin, target) =
+            source.device().accelerator()?.zip(self.device().accelerator()?).ok_or_else(no_gpu)?;
+        let (from, to, bytes) =
+            (source.operand.address(), self.operand.address(), self.operand.bytes());
+        let queue = target.current_queue()?;
+        if strategy == CopyStrategy::Staged {
+            source.storage.wait()?;
+        } else {
+            source.storage.before_read(&queue)?;
+        }
+        self.storage.before_write(&queue, self.is_partial())?;
+        // SAFETY: both ranges are live, and the copy has been ordered after every conflicting use.
+        let outcome = unsafe {
+            match strategy {
+                CopyStrategy::Peer => queue.seal().and_then(|()| {
+                    target.backend.copy_from_peer(queue.stream(), &*origin.backend, from, to, bytes)
+                }),
+                CopyStrategy::Staged => self.stage(source, [origin, target], [from, to]),
+            }
+        };
+        let (mark, counters) = (queue.mark()?, &self.device().0.counters);
+        self.storage.after_write(mark.clone(), outcome.as_ref().err())?;
+        if strategy == CopyStrategy::Peer {
+            source.storage.after_read(&mark)?;
+            return outcome.map(|()| counters.count_transfer(Direction::FromPeer, bytes));
+        }
+        if outcome.is_err() {
+            source.note_unfinished_read()?;
+        }
+        outcome?;
+        source.device().0.counters.count_transfer(Direction::Download, bytes);
+        counters.count_transfer(Direction::Upload, bytes);
+        Ok(())
+    }
+
+    /// Each chunk passes through one pinned slot, and the host copies nothing.
+    unsafe fn stage(
+        &self,
+        source: &View<'_>,
+        [origin, target]: [&Accelerator; 2],
+        [from, to]: [Address; 2],
+    ) -> Result<()> {
+        let (down, up, total) =
+            (origin.current_queue()?, target.current_queue()?, source.operand.bytes());
+        try_each(
+            self.device(),
+            STAGING_THREADS.min(self.device().host().threads()),
+            total.div_ceil(SLOT_BYTES),
+            &|chunk| {
+                let (offset, bytes) =
+                    ((chunk * SLOT_BYTES) as isize, SLOT_BYTES.min(total - chunk * SLOT_BYTES));
+                // SAFETY: the chunk lies within both views, and the slot stays in use until each copy ends.
+                target.staging.with_slot(bytes, &up, |slot| unsafe {
+                    slot.copy(&down, |memory| {
+                        origin.backend.download(down.stream(), from.offset(offset), memory, bytes)
+                    })?;
+                    slot.wait()?;
+                    slot.copy(&up, |memory| {
+                        target.backend.upload(up.stream(), memory, to.offset(offset), bytes)
+                    })
+                })
+            },
+        )
+    }
+}

@@ -1,0 +1,116 @@
+//! How long an operation on host arrays should take in each place, going by the hardware alone.
+//! Measured times then correct these figures, so they need only be right within a few times.
+
+use super::tiling::{distinct_bytes, total_bytes};
+use crate::discovery::peak_flops;
+use crate::{DType, DeviceInfo, Family};
+use anyaccel_core::ops::Op;
+
+/// Starting the driver, a context and cuBLAS.
+pub(super) const START_UP: f64 = 0.5;
+/// Two uploads, a launch and a download, of next to nothing.
+pub(super) const GPU_LATENCY: f64 = 40e-6;
+/// Starting one more device's lanes.
+const LANE_LATENCY: f64 = 100e-6;
+/// One core's `f32` arithmetic in products and in FFTs, and the bytes that it copies, in a second.
+const CORE_PRODUCT_FLOPS: f64 = 70e9;
+const CORE_FFT_FLOPS: f64 = 12e9;
+const CORE_BYTES: f64 = 8e9;
+/// The work from which the CPU wakes another thread.
+const CORE_GRAIN: f64 = 50e-6;
+const BUS_BYTES: f64 = 25e9;
+
+/// What the time of an operation depends on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Work {
+    pub family: Family,
+    pub dtype: DType,
+    pub flops: f64,
+    pub bytes: f64,
+    /// What each further device needs a copy of.
+    shared_bytes: f64,
+}
+
+/// A GPU's useful `f32` and `f64` arithmetic in a second.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Speed([f64; 2]);
+
+impl Speed {
+    /// What is assumed before CUDA has been started: a mid-range card.
+    pub(super) const TYPICAL: Self = Self([10e12, 0.3e12]);
+
+    pub(super) fn of(device: &DeviceInfo) -> Self {
+        let single = 0.75 * peak_flops(device);
+        // Data-centre GPUs have fast doubles, and the others about a 48th of the single rate.
+        let has_doubles = device
+            .compute_capability()
+            .is_some_and(|c| c.minor() == 0 && (6..=10).contains(&c.major()));
+        Self([single, single / if has_doubles { 2.0 } else { 48.0 }])
+    }
+}
+
+/// Whether the CPU would finish before any GPU could answer. This is all that small calls pay.
+#[inline]
+pub(super) fn is_tiny(op: &Op) -> bool {
+    match op {
+        Op::Gemm(gemm) => gemm.flops() < GPU_LATENCY / 4.0 * CORE_PRODUCT_FLOPS,
+        Op::Fft(fft) => fft.flops() < GPU_LATENCY / 4.0 * CORE_FFT_FLOPS,
+        // Anything else only moves memory, which sending it to a GPU would do as well.
+        _ => true,
+    }
+}
+
+impl Work {
+    pub(super) fn of(op: &Op) -> Option<Self> {
+        let shared_bytes = match op {
+            Op::Gemm(gemm) if gemm.row_axis() == 0 => {
+                distinct_bytes(gemm.a()).min(distinct_bytes(gemm.b()))
+            }
+            _ => 0,
+        };
+        let (family, dtype) = (op.family()?, op.operands().next()?.dtype());
+        Some(Self {
+            family,
+            dtype,
+            flops: op.flops(),
+            bytes: total_bytes(op) as f64,
+            shared_bytes: shared_bytes as f64,
+        })
+    }
+
+    fn is_double(&self) -> bool {
+        self.dtype.real() == DType::F64
+    }
+
+    pub(super) fn on_cpu(&self, threads: usize) -> f64 {
+        let rate = if self.family == Family::Fft { CORE_FFT_FLOPS } else { CORE_PRODUCT_FLOPS };
+        let serial = (self.flops / rate * if self.is_double() { 2.0 } else { 1.0 })
+            .max(self.bytes / CORE_BYTES / 2.0);
+        serial / (serial / CORE_GRAIN).clamp(1.0, threads as f64)
+    }
+
+    pub(super) fn on_gpus(&self, gpus: &[Speed], threads: usize) -> f64 {
+        let further = gpus.len() as f64 - 1.0;
+        let bytes = self.bytes + further * self.shared_bytes;
+        // The host's threads stage every byte, and take it 256 KiB at a time.
+        let copying =
+            bytes / (CORE_BYTES * (bytes / 1e6).clamp(1.0, threads as f64)).min(BUS_BYTES);
+        let computing = self.flops
+            / gpus.iter().map(|speed| speed.0[usize::from(self.is_double())]).sum::<f64>();
+        // The two overlap, though never completely.
+        GPU_LATENCY + further * LANE_LATENCY + copying.max(computing) + copying.min(computing) / 3.0
+    }
+}
+
+#[cfg(test)]
+impl Work {
+    pub(super) fn square_product(n: f64) -> Self {
+        Self {
+            family: Family::Product,
+            dtype: DType::F32,
+            flops: 2.0 * n * n * n,
+            bytes: 12.0 * n * n,
+            shared_bytes: 4.0 * n * n,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Simulated GPUs, for developing and testing multi-GPU programs without the hardware.
+//!
+//! Each has its own memory and truly asynchronous streams, and the CPU computes for it.
+//! `ACCEL=sim:N` gives any program N of them. A [`Simulation`] adds delays, missing links and faults:
+//!
+//! ```
+//! use anyaccel::sim::{Fault, Simulation, When};
+//! use anyaccel::{ErrorKind, Runtime};
+//!
+//! let simulation = Simulation::new(2).fault(1, Fault::OutOfMemory, When::Nth(2));
+//! let runtime = Runtime::builder().ignore_environment().simulate(simulation).build()?;
+//! let flaky = &runtime.devices()[1];
+//! let first = flaky.zeros::<f32>([8])?;
+//! assert_eq!(first.try_clone().unwrap_err().kind(), ErrorKind::OutOfMemory);
+//! # Ok::<(), anyaccel::Error>(())
+//! ```
+//!
+//! They show nothing about speed, scaling, priorities or real links.
+
+use crate::backends::sim::{Paused, SimBackend};
+use crate::{Device, Result};
+use anyaccel_core::{bail, error};
+use std::any::Any;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub(crate) const MOST_DEVICES: usize = 64;
+
+/// The devices to simulate, for [`RuntimeBuilder::simulate`](crate::RuntimeBuilder::simulate).
+/// They are numbered from 0, as their names `sim:0`, `sim:1`, … are.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Simulation {
+    pub(crate) devices: usize,
+    pub(crate) memory: u64,
+    /// `None` links every pair.
+    pub(crate) links: Option<Vec<(usize, usize)>>,
+    pub(crate) delay: RangeInclusive<Duration>,
+    pub(crate) seed: u64,
+    pub(crate) faults: Vec<(usize, Fault, When)>,
+}
+
+/// Something that goes wrong on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// An allocation fails.
+    OutOfMemory,
+    /// At an operation or a copy, the device is lost for good. Its neighbours carry on.
+    LostDevice,
+    /// A copy to or from the device fails. One to it fails after its call has returned, so the error
+    /// appears when the tensor, or one computed from it, is awaited.
+    FailedCopy,
+    /// A copy to or from the device flips the lowest bit of every byte, and reports success.
+    CorruptCopy,
+    /// A peer copy to the device moves nothing, and reports success.
+    DroppedPeerCopy,
+}
+
+/// At which of its chances a [`Fault`] strikes. Each kind counts its own chances on each device,
+/// from 1, in the order in which the calls are made. A large transfer is several copies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum When {
+    /// At every one.
+    Always,
+    /// At this one only.
+    Nth(u64),
+    /// At this one and all later ones.
+    From(u64),
+    /// At each with this probability, decided by the [seed](Simulation::seed).
+    Chance(f64),
+}
+
+impl Simulation {
+    /// From 1 to 64 devices with 8 GiB each, all linked, with no delays and no faults.
+    pub fn new(devices: usize) -> Self {
+        let delay = Duration::ZERO..=Duration::ZERO;
+        Self { devices, memory: 8 << 30, links: None, delay, seed: 0, faults: Vec::new() }
+    }
+
+    /// Each device's memory. The host's is used only as it is allocated, and the runtime's memory
+    /// limit applies too.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// Links only these pairs, each in both directions. Other copies go through the host.
+    pub fn links(self, pairs: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        Self { links: Some(pairs.into_iter().collect()), ..self }
+    }
+
+    /// Holds each operation and copy up by a time in this range, which shakes out assumptions
+    /// about order.
+    pub fn delay(self, range: RangeInclusive<Duration>) -> Self {
+        Self { delay: range, ..self }
+    }
+
+    /// Chooses the delays and the faults that strike by chance.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Adds a fault to one device.
+    pub fn fault(mut self, device: usize, fault: Fault, when: When) -> Self {
+        self.faults.push((device, fault, when));
+        self
+    }
+
+    pub(crate) fn checked(&self) -> Result<Self> {
+        let Self { devices, delay, .. } = self;
+        if !(1..=MOST_DEVICES).contains(devices) {
+            bail!(
+                InvalidSetting,
+                "a simulation has from 1 to {MOST_DEVICES} devices, not {devices}"
+            );
+        }
+        let linked = self.links.iter().flatten().flat_map(|&(a, b)| [a, b]);
+        if let Some(device) =
+            linked.chain(self.faults.iter().map(|fault| fault.0)).find(|device| device >= devices)
+        {
+            bail!(InvalidSetting, "a simulation of {devices} devices has no device {device}");
+        }
+        if delay.is_empty() {
+            bail!(InvalidSetting, "the range of delays {delay:?} is empty");
+        }
+        for (_, fault, when) in &self.faults {
+            match when {
+                When::Nth(0) | When::From(0) => {
+                    bail!(InvalidSetting, "{fault:?} has {when:?}, but chances count from 1")
+                }
+                When::Chance(chance) if !(0.0..=1.0).contains(chance) => {
+                    bail!(
+                        InvalidSetting,
+                        "{fault:?} has {when:?}, but a probability lies from 0 to 1"
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(self.clone())
+    }
+}
+
+fn simulated(device: &Device) -> Result<&SimBackend> {
+    let backend: &dyn Any = device.backend()?;
+    backend
+        .downcast_ref()
+        .ok_or_else(|| error!(InvalidArgument, "{device} is not a simulated device"))
+}
+
+/// Makes a fault strike at its next chance on a device.
+///
+/// # Errors
+///
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the device is not simulated.
+pub fn inject(device: &Device, fault: Fault) -> Result<()> {
+    simulated(device).map(|backend| backend.inject(fault))
+}
+
+/// Stops the stream that this thread's work on a device is going to, until the guard is dropped, so
+/// that a test can look at work in flight without depending on timing.
+///
+/// # Errors
+///
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the device is not simulated.
+pub fn pause(device: &Device) -> Result<Pause> {
+    let backend = simulated(device)?;
+    // SAFETY: the current stream is this backend's, and stays live while the device is borrowed.
+    Ok(Pause { _held: unsafe { backend.pause(device.current_stream()?) } })
+}
+
+/// Lets a [paused](pause) stream go on when it is dropped. Awaiting its work before then
+/// never returns.
+#[must_use]
+pub struct Pause {
+    _held: Paused,
+}
+
+impl fmt::Debug for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pause").finish_non_exhaustive()
+    }
+}
