@@ -16,6 +16,7 @@ pub(super) struct Accelerator {
     pub links: Links,
     /// The addresses of the [`PinnedArray`](super::PinnedArray)s that this device has pinned.
     pub pinned: Mutex<Vec<Range<Address>>>,
+    pub idle_queues: Mutex<Vec<OwnedQueue>>,
     queues: Arc<Queues>,
     spare: OnceLock<Arc<Queue>>,
 }
@@ -75,6 +76,7 @@ impl Accelerator {
             staging: Staging::new(backend.clone()),
             links: Links::new(choose),
             pinned: Mutex::default(),
+            idle_queues: Mutex::default(),
             backend,
             queues: Arc::default(),
             spare: OnceLock::new(),

@@ -5,11 +5,13 @@ use super::accelerator::OwnedQueue;
 use super::queue::{self, Queue};
 use crate::{Priority, Result};
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{StreamId, bail, error};
+use anyaccel_core::{StreamId, bail, error, lock};
 use anyaccel_cpu::CpuBackend;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+const MOST_IDLE_STREAMS: usize = 4;
 
 /// A queue of work on one device, which may overlap that of other streams.
 ///
@@ -50,6 +52,21 @@ impl Device {
         let queue =
             self.accelerator()?.map(|accelerator| accelerator.open_queue(priority)).transpose()?;
         Ok(Stream { queue: Uninherited::new(queue), device: self.clone() })
+    }
+
+    /// Runs a short-lived thread's work on a stream that is kept for the next, with its library
+    /// handles and workspace. If there can be none, the work reports that itself.
+    pub(crate) fn on_borrowed_stream(&self, work: impl FnOnce()) {
+        let Ok(Some(accelerator)) = self.accelerator() else { return work() };
+        let idle = lock(&accelerator.idle_queues).pop();
+        let Ok(queue) = idle.map_or_else(|| accelerator.open_queue(Priority::Normal), Ok) else {
+            return work();
+        };
+        queue.enter(work);
+        let mut idle = lock(&accelerator.idle_queues);
+        if idle.len() < MOST_IDLE_STREAMS {
+            idle.push(queue);
+        }
     }
 
     /// The stream that this thread's work is going to.

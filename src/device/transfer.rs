@@ -9,11 +9,13 @@ use super::{Device, View};
 use crate::{DType, Error, Result};
 use anyaccel_core::ops::{self, Op};
 use anyaccel_core::{Address, Layout, Operand};
-use anyaccel_cpu::CpuBackend;
+use anyaccel_cpu::{CpuBackend, Workers};
 use std::sync::{Arc, OnceLock};
 
-/// The least that is worth a thread and a copy command of its own.
-const LEAST_CHUNK: usize = 256 << 10;
+/// Copying this much takes a thread as long as the driver takes over a chunk's commands. Those
+/// cannot overlap, so the best number of chunks is the square root of a transfer's size in these.
+const COMMAND_BYTES: f64 = (128 << 10) as f64;
+const HUGE_PAGE: usize = 2 << 20;
 
 impl View<'_> {
     /// Copies a host array of the same shape here, and has finished with it on return.
@@ -112,8 +114,12 @@ impl View<'_> {
             // SAFETY: the queue is open.
             return unsafe { backend.synchronize(queue.stream()) }.and(queued);
         }
-        let width = workers.width(bytes as f64, LEAST_CHUNK as f64);
-        let chunks = chunks.cut((bytes / width).clamp(LEAST_CHUNK, SLOT_BYTES));
+        if !is_upload {
+            // SAFETY: the caller vouches for the host's array, all of which is to be overwritten.
+            unsafe { fault_in(workers, &chunks.host) };
+        }
+        let width = workers.width((bytes as f64 / COMMAND_BYTES).sqrt(), 1.0);
+        let chunks = chunks.cut((bytes / width + bytes / width / 8).min(SLOT_BYTES));
         try_each(self.device(), width, chunks.count(), &|index| {
             let (address, host) = chunks.get(index);
             let bytes = host.bytes();
@@ -162,6 +168,25 @@ pub(super) fn try_each(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
+/// Touches each huge page of a gapless array from one thread. When several threads meet a fresh
+/// page at once, the system clears a page for each of them and keeps one.
+unsafe fn fault_in(workers: &Workers, host: &Operand) {
+    let (start, bytes) = (host.address().as_ptr::<u8>(), host.bytes());
+    if host.layout().is_contiguous() && bytes > HUGE_PAGE {
+        let (skew, pages) =
+            (start.addr() % HUGE_PAGE, (start.addr() % HUGE_PAGE + bytes).div_ceil(HUGE_PAGE));
+        workers.for_each(workers.width(pages as f64, 1.0), pages, &|_, page| {
+            // SAFETY: the byte lies within the array, and the caller may overwrite it with zero.
+            unsafe {
+                host.address()
+                    .as_ptr::<u8>()
+                    .add((page * HUGE_PAGE).saturating_sub(skew))
+                    .write_volatile(0)
+            };
+        });
+    }
+}
+
 unsafe fn copy(from: &Operand, to: &Operand) -> Result<()> {
     if let Op::Assign(op) = ops::assign(from, to)? {
         // SAFETY: the caller vouches for both.
@@ -201,7 +226,7 @@ impl Chunks {
         for (axis, &len) in self.device.shape().iter().enumerate() {
             inner /= len;
             if inner <= most_bytes {
-                (self.axis, self.step) = (axis, most_bytes / inner);
+                (self.axis, self.step) = (axis, len.div_ceil(len.div_ceil(most_bytes / inner)));
                 break;
             }
         }

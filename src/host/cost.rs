@@ -1,7 +1,7 @@
 //! How long an operation on host arrays should take in each place, going by the hardware alone.
 //! Measured times then correct these figures, so they need only be right within a few times.
 
-use super::tiling::{distinct_bytes, total_bytes};
+use super::tiling::total_bytes;
 use crate::discovery::peak_flops;
 use crate::{DType, DeviceInfo, Family};
 use anyaccel_core::ops::Op;
@@ -63,9 +63,7 @@ pub(super) fn is_tiny(op: &Op) -> bool {
 impl Work {
     pub(super) fn of(op: &Op) -> Option<Self> {
         let shared_bytes = match op {
-            Op::Gemm(gemm) if gemm.row_axis() == 0 => {
-                distinct_bytes(gemm.a()).min(distinct_bytes(gemm.b()))
-            }
+            Op::Gemm(gemm) if gemm.row_axis() == 0 => gemm.a().bytes().min(gemm.b().bytes()),
             _ => 0,
         };
         let (family, dtype) = (op.family()?, op.operands().next()?.dtype());
@@ -92,9 +90,9 @@ impl Work {
     pub(super) fn on_gpus(&self, gpus: &[Speed], threads: usize) -> f64 {
         let further = gpus.len() as f64 - 1.0;
         let bytes = self.bytes + further * self.shared_bytes;
-        // The host's threads stage every byte, and take it 256 KiB at a time.
+        // The host's threads stage every byte, and more of them take part as there are more bytes.
         let copying =
-            bytes / (CORE_BYTES * (bytes / 1e6).clamp(1.0, threads as f64)).min(BUS_BYTES);
+            bytes / (CORE_BYTES * (bytes / 1e6).sqrt().clamp(1.0, threads as f64)).min(BUS_BYTES);
         let computing = self.flops
             / gpus.iter().map(|speed| speed.0[usize::from(self.is_double())]).sum::<f64>();
         // The two overlap, though never completely.

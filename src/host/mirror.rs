@@ -1,5 +1,6 @@
 //! Runs an operation on host arrays on a device: upload, compute, download.
 
+use super::tiling::stored;
 use crate::device::Buffer;
 use crate::{Device, Result};
 use anyaccel_core::host_memory::HostBuffer;
@@ -8,13 +9,12 @@ use anyaccel_core::{Layout, Operand};
 use anyaccel_cpu::CpuBackend;
 use std::sync::OnceLock;
 
-/// A device's copy of a host array: its axes in the same order, and a repeated element stored once.
+/// A device's copy of a host array: its axes lie in memory in the same order.
 pub(super) struct Mirror(Buffer);
 
 impl Mirror {
     fn allocate(device: &Device, host: &Operand) -> Result<Self> {
-        let distinct = host.layout().without_repeats();
-        let layout = Layout::contiguous_in_order(&distinct.shape, &distinct.memory_order())?;
+        let layout = Layout::contiguous_in_order(host.shape(), &host.layout().memory_order())?;
         Buffer::new(device, host.dtype(), layout).map(Self)
     }
 
@@ -28,7 +28,7 @@ impl Mirror {
     unsafe fn upload(device: &Device, host: &Operand) -> Result<Self> {
         let mirror = Self::allocate(device, host)?;
         // SAFETY: the caller vouches for `host`, and the buffer is new.
-        unsafe { mirror.0.view().upload(&host.with_layout(host.layout().without_repeats()))? };
+        unsafe { mirror.0.view().upload(host)? };
         Ok(mirror)
     }
 }
@@ -68,15 +68,17 @@ pub(super) unsafe fn run(
                 && shared.is_none_or(|shared| shared.operand != index)
         };
         let upload = |index: usize| {
-            is_own(index).then(|| Mirror::upload(device, operands[index])).transpose()
+            is_own(index).then(|| Mirror::upload(device, &stored(op, operands[index]))).transpose()
         };
         let own = (0..operands.len()).map(upload).collect::<Result<Vec<_>>>()?;
         // What has no copy of its own is the output, an input in its place, or the shared input.
         let mut mirrors: Vec<&Mirror> =
             own.iter().map(|mirror| mirror.as_ref().unwrap_or(&output)).collect();
         if let Some(Shared { operand, host, copy }) = shared {
-            mirrors[operand] =
-                copy.get_or_init(|| Mirror::upload(device, host)).as_ref().map_err(Clone::clone)?;
+            mirrors[operand] = copy
+                .get_or_init(|| Mirror::upload(device, &stored(op, host)))
+                .as_ref()
+                .map_err(Clone::clone)?;
         }
         let copies: Vec<Operand> =
             mirrors.iter().zip(&operands).map(|(mirror, host)| mirror.shaped_like(host)).collect();

@@ -127,8 +127,11 @@ impl Pipeline<'_> {
         };
         std::thread::scope(|scope| {
             let lane = &lane;
+            let helper = move |number: usize| {
+                devices[number % devices.len()].on_borrowed_stream(|| lane(number))
+            };
             let spawn = |&number: &usize| {
-                std::thread::Builder::new().spawn_scoped(scope, move || lane(number)).is_ok()
+                std::thread::Builder::new().spawn_scoped(scope, move || helper(number)).is_ok()
             };
             // Where the system refuses a thread, this one does that lane's work too.
             let refused: Vec<usize> = (1..tiling.count().min(lanes * devices.len()))

@@ -25,8 +25,14 @@ pub(super) struct Tiling {
     pub shared: Option<usize>,
 }
 
-pub(super) fn distinct_bytes(operand: &Operand) -> usize {
-    operand.with_layout(operand.layout().without_repeats()).bytes()
+/// The part of an operand that a device holds. Repeats are stored once, except within a matrix,
+/// where cuBLAS would need them written out anyway.
+pub(super) fn stored(op: &Op, operand: &Operand) -> Operand {
+    let mut layout = operand.layout().without_repeats();
+    if let Op::Gemm(gemm) = op {
+        layout.shape[gemm.row_axis()..].copy_from_slice(&operand.shape()[gemm.row_axis()..]);
+    }
+    operand.with_layout(layout)
 }
 
 /// The bytes that a device must hold of each operand: none of an input in its output's place.
@@ -35,7 +41,7 @@ fn operand_bytes(op: &Op) -> impl Iterator<Item = usize> {
     let is_in_place =
         move |index: usize, operand: &Operand| index > 0 && Some(operand.address()) == output;
     op.operands().enumerate().map(move |(index, operand)| {
-        if is_in_place(index, operand) { 0 } else { distinct_bytes(operand) }
+        if is_in_place(index, operand) { 0 } else { stored(op, operand).bytes() }
     })
 }
 
