@@ -63,8 +63,8 @@ fn simulate(devices: &[Device], start: &Array2<f64>) -> Result<ArrayD<f64>> {
         // No waiting is needed: each copy is ordered after the step that made its row.
         for border in 1..strips.len() {
             let [upper, lower] = &mut strips[border - 1..=border] else { unreachable!() };
-            upper.heat.slice(s![-2, ..])?.copy_to(&mut *lower.heat.slice_mut(s![0, ..])?)?;
-            lower.heat.slice(s![1, ..])?.copy_to(&mut *upper.heat.slice_mut(s![-1, ..])?)?;
+            upper.heat.slice(s![-2, ..])?.copy_to(&mut lower.heat.slice_mut(s![0, ..])?)?;
+            lower.heat.slice(s![1, ..])?.copy_to(&mut upper.heat.slice_mut(s![-1, ..])?)?;
         }
         strips.iter_mut().try_for_each(Strip::step)?;
     }

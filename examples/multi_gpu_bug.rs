@@ -8,7 +8,7 @@ type Program = fn(&Runtime, &Array2<f64>) -> Result<ArrayD<f64>>;
 
 /// `xᵀ·x`, summed over the devices. It passes every test on one device.
 fn first_draft(runtime: &Runtime, x: &Array2<f64>) -> Result<ArrayD<f64>> {
-    let parts = collective::scatter(&runtime.cpu().upload(x)?.view(), 0, runtime.devices())?;
+    let parts = collective::scatter(&runtime.cpu().upload(x)?, 0, runtime.devices())?;
     let mut gram = runtime.device()?.zeros([x.ncols(); 2])?;
     for part in &parts {
         // The bug: `gram` is on the first device, and `part` need not be.
@@ -19,7 +19,7 @@ fn first_draft(runtime: &Runtime, x: &Array2<f64>) -> Result<ArrayD<f64>> {
 
 /// Right while every device works.
 fn second_draft(runtime: &Runtime, x: &Array2<f64>) -> Result<ArrayD<f64>> {
-    let parts = collective::scatter(&runtime.cpu().upload(x)?.view(), 0, runtime.devices())?;
+    let parts = collective::scatter(&runtime.cpu().upload(x)?, 0, runtime.devices())?;
     let mut grams = parts.iter().map(|part| part.t().matmul(part)).collect::<Result<Vec<_>>>()?;
     collective::all_reduce(&mut grams, Reduction::Sum)?;
     grams[0].download()

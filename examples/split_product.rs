@@ -18,8 +18,8 @@ fn main() -> Result<()> {
 
     // By hand, each device gets some rows of `a` and all of `b`.
     let (devices, cpu) = (runtime.devices(), runtime.cpu());
-    let rows = collective::scatter(&cpu.upload(&a)?.view(), 0, devices)?;
-    let copies = collective::broadcast(&cpu.upload(&b)?.view(), devices)?;
+    let rows = collective::scatter(&cpu.upload(&a)?, 0, devices)?;
+    let copies = collective::broadcast(&cpu.upload(&b)?, devices)?;
     let parts =
         rows.iter().zip(&copies).map(|(rows, b)| rows.matmul(b)).collect::<Result<Vec<_>>>()?;
     println!("by hand: {parts:?}");

@@ -23,7 +23,8 @@ for part; do
         sanitizer)
             # Failed API calls are left out, since the tests run out of memory on purpose.
             step compute-sanitizer --error-exitcode 1 --report-api-errors no \
-                tests/suite --quiet products:: fft:: views:: errors:: copies:: pipeline:: streams::
+                tests/suite --quiet products:: fft:: views:: errors:: copies:: pipeline:: streams:: \
+                --skip on_a_real_gpu
             ;;
         benchmarks)
             for name in resident host placement latency; do step bin/anyaccel-benches "$name"; done

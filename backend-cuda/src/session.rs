@@ -38,7 +38,7 @@ impl Session {
         // NVIDIA's advised sizes, cut down to leave most of a memory limit to tensors.
         let advised: u64 = if gpu.capability >= Version::new(9, 0) { 32 << 20 } else { 4 << 20 };
         let workspace_bytes =
-            limit.map_or(advised, |limit| (limit / 32).clamp(16 << 10, advised)) as usize;
+            limit.map_or(advised, |limit| (limit / 64).clamp(16 << 10, advised)) as usize;
         Ok(Self {
             context,
             installation,

@@ -95,7 +95,7 @@ impl Bench {
         let ([ours, theirs], result) = self.race(|| transform(&x, &options))?;
         check_transform(
             &result.download()?,
-            &transform(&*self.cpu.upload(&input)?, &options)?.download()?,
+            &transform(&self.cpu.upload(&input)?, &options)?.download()?,
         )?;
         let label = format!("{axes}D {name}, {} {}", lens.join(" × "), I::DTYPE);
         println!("| {label} | {:.3} | {:.3} | {:.2} |", ours * 1e3, theirs * 1e3, theirs / ours);

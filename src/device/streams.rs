@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const MOST_IDLE_STREAMS: usize = 4;
+const MOST_IDLE_STREAMS: usize = 6;
 
 /// A queue of work on one device, which may overlap that of other streams.
 ///

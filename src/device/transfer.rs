@@ -9,13 +9,12 @@ use super::{Device, View};
 use crate::{DType, Error, Result};
 use anyaccel_core::ops::{self, Op};
 use anyaccel_core::{Address, Layout, Operand};
-use anyaccel_cpu::{CpuBackend, Workers};
+use anyaccel_cpu::CpuBackend;
 use std::sync::{Arc, OnceLock};
 
 /// Copying this much takes a thread as long as the driver takes over a chunk's commands. Those
 /// cannot overlap, so the best number of chunks is the square root of a transfer's size in these.
 const COMMAND_BYTES: f64 = (128 << 10) as f64;
-const HUGE_PAGE: usize = 2 << 20;
 
 impl View<'_> {
     /// Copies a host array of the same shape here, and has finished with it on return.
@@ -114,10 +113,6 @@ impl View<'_> {
             // SAFETY: the queue is open.
             return unsafe { backend.synchronize(queue.stream()) }.and(queued);
         }
-        if !is_upload {
-            // SAFETY: the caller vouches for the host's array, all of which is to be overwritten.
-            unsafe { fault_in(workers, &chunks.host) };
-        }
         let width = workers.width((bytes as f64 / COMMAND_BYTES).sqrt(), 1.0);
         let chunks = chunks.cut((bytes / width + bytes / width / 8).min(SLOT_BYTES));
         try_each(self.device(), width, chunks.count(), &|index| {
@@ -166,25 +161,6 @@ pub(super) fn try_each(
         }
     });
     failure.into_inner().map_or(Ok(()), Err)
-}
-
-/// Touches each huge page of a gapless array from one thread. When several threads meet a fresh
-/// page at once, the system clears a page for each of them and keeps one.
-unsafe fn fault_in(workers: &Workers, host: &Operand) {
-    let (start, bytes) = (host.address().as_ptr::<u8>(), host.bytes());
-    if host.layout().is_contiguous() && bytes > HUGE_PAGE {
-        let (skew, pages) =
-            (start.addr() % HUGE_PAGE, (start.addr() % HUGE_PAGE + bytes).div_ceil(HUGE_PAGE));
-        workers.for_each(workers.width(pages as f64, 1.0), pages, &|_, page| {
-            // SAFETY: the byte lies within the array, and the caller may overwrite it with zero.
-            unsafe {
-                host.address()
-                    .as_ptr::<u8>()
-                    .add((page * HUGE_PAGE).saturating_sub(skew))
-                    .write_volatile(0)
-            };
-        });
-    }
 }
 
 unsafe fn copy(from: &Operand, to: &Operand) -> Result<()> {

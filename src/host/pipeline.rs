@@ -12,7 +12,8 @@ use anyaccel_core::ops::Op;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-const MOST_LANES: usize = 3;
+/// Most of a lane's time goes on the host's side of its transfers, so it takes several to fill a GPU.
+const MOST_LANES: usize = 6;
 /// Below both of these, threads and tiles cost more than they save.
 const SMALL_BYTES: usize = 4 << 20;
 const SMALL_FLOPS: f64 = 1e9;

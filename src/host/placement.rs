@@ -141,18 +141,17 @@ impl Runtime {
                 }
                 Request::Auto => self.place(op),
                 request => {
-                    let devices = self.usable_devices()?;
-                    let devices = &devices[..if pipeline::is_small(op) {
-                        devices.len().min(1)
-                    } else {
-                        devices.len()
-                    }];
-                    self.run_on(devices, op, || {
-                        format!(
-                            "the selection is {request}, and {} of it can take part",
-                            devices.len()
-                        )
-                    })
+                    let mut devices = self.usable_devices()?;
+                    let is_kept_whole = devices.len() > 1 && pipeline::is_small(op);
+                    if is_kept_whole {
+                        devices.truncate(1);
+                    }
+                    let detail = match devices.len() {
+                        0 => ", but none of it is usable",
+                        _ if is_kept_whole => ", and work this small is not split",
+                        _ => "",
+                    };
+                    self.run_on(&devices, op, || format!("the selection is {request}{detail}"))
                 }
             }
         }

@@ -6,8 +6,10 @@ use anyaccel_core::ops::{FftKind, Op, is_smooth};
 use anyaccel_core::{Layout, Operand};
 use std::cmp::Reverse;
 
-/// Each device gets about this many tiles, so that little is left unoverlapped at either end.
-const TILES_PER_DEVICE: usize = 16;
+/// Each device gets 8 tiles, so that little is left unoverlapped at either end, and up to 16 once
+/// they are large enough for their fixed costs not to matter.
+const TILES_PER_DEVICE: [usize; 2] = [8, 16];
+const EFFICIENT_TILE_BYTES: usize = 16 << 20;
 const LEAST_TILE_BYTES: usize = 2 << 20;
 const MOST_TILE_BYTES: usize = 64 << 20;
 /// cuBLAS is efficient from twice this many rows or columns, in multiples of it.
@@ -76,15 +78,17 @@ impl Tiling {
             if fitting == 0 || shared_bytes > room / 3 * 2 {
                 return None;
             }
-            let wanted = (unit.saturating_mul(len) / (TILES_PER_DEVICE * devices))
-                .clamp(LEAST_TILE_BYTES, MOST_TILE_BYTES);
+            let [coarse, fine] =
+                TILES_PER_DEVICE.map(|tiles| unit.saturating_mul(len) / (tiles * devices));
+            let wanted =
+                EFFICIENT_TILE_BYTES.clamp(fine, coarse).clamp(LEAST_TILE_BYTES, MOST_TILE_BYTES);
             let mut step = (wanted / unit).max(1);
             if matches!(op, Op::Gemm(gemm) if axis >= gemm.row_axis()) {
                 step = step.max(2 * PRODUCT_TILE) / PRODUCT_TILE * PRODUCT_TILE;
             }
             let step = step.min(fitting).min(len.div_ceil(devices));
             let cost = (
-                unit > MOST_TILE_BYTES / 4,
+                unit > EFFICIENT_TILE_BYTES,
                 shared_bytes,
                 Reverse(output.strides()[axis].unsigned_abs()),
             );

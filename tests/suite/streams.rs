@@ -3,6 +3,7 @@
 use crate::fft::Case;
 use crate::products::Expected;
 use crate::support::assert_fails;
+use crate::support::child::{Child, in_child};
 use crate::support::devices::{builder, has_gpu, on_every_device, simulated};
 use crate::support::numbers::Random;
 use anyaccel::ndarray::{Array2, ArrayD, arr1, s};
@@ -220,14 +221,21 @@ fn events_time_work_on_every_device() {
 
 #[test]
 fn on_a_real_gpu_one_threads_kernel_runs_inside_anothers() {
-    if !has_gpu("on_a_real_gpu_one_threads_kernel_runs_inside_anothers") {
-        return;
-    }
+    // Alone in a process, since loading a kernel in another test would stall every thread.
+    let parent = |child: &mut Child| {
+        if has_gpu("on_a_real_gpu_one_threads_kernel_runs_inside_anothers") {
+            child.run();
+        }
+    };
+    in_child(parent, overlap_two_kernels);
+}
+
+fn overlap_two_kernels() {
     let device = builder("cuda").build().unwrap().device().unwrap();
     let [large, mut output] = [(); 2].map(|()| device.zeros::<f32>([16_384, 16_384]).unwrap());
     let (small, stream) =
         (device.zeros::<f32>([256, 256]).unwrap(), device.stream(Priority::High).unwrap());
-    // The first attempt loads kernels, which waits for the GPU, and other tests do the same.
+    // The first attempt loads kernels, which waits for the GPU.
     let overlaps = (0..20).any(|_| {
         device.synchronize().unwrap();
         let start = device.record_event().unwrap();
