@@ -90,7 +90,7 @@ fn main() -> Result<()> {
     let whole = simulate(&[Device::cpu()], &start)?;
     let difference = (&divided - &whole).fold(0.0, |largest, x| x.abs().max(largest));
     println!(
-        "after {STEPS} steps on {} devices, the largest difference from one CPU is {difference:.1e}",
+        "after {STEPS} steps in {} strip(s), the largest difference from one CPU is {difference:.1e}",
         devices.len()
     );
     assert!(difference < 1e-12);

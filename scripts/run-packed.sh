@@ -11,6 +11,17 @@ step() {
     "$@" || failures+=("$*")
 }
 
+# compute-sanitizer deadlocks inside the driver when cuFFT loads its kernels while other threads
+# make calls. So each test gets its own process, and the one with sixteen threads is left out.
+# Failed API calls are not reported, since the tests run out of memory on purpose.
+sanitize() {
+    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: \
+        --skip on_a_real_gpu --skip sixteen_threads |
+        sed -n 's/: test$//p' |
+        xargs -P 8 -n 1 timeout --verbose 600 compute-sanitizer --error-exitcode 1 \
+            --report-api-errors no --require-cuda-init no tests/suite --exact
+}
+
 [ $# -gt 0 ] || set -- doctor tests examples sanitizer benchmarks
 for part; do
     case $part in
@@ -20,12 +31,7 @@ for part; do
             step tests/quickstart --quiet
             ;;
         examples) for example in examples/*; do step "$example"; done ;;
-        sanitizer)
-            # Failed API calls are left out, since the tests run out of memory on purpose.
-            step compute-sanitizer --error-exitcode 1 --report-api-errors no \
-                tests/suite --quiet products:: fft:: views:: errors:: copies:: pipeline:: streams:: \
-                --skip on_a_real_gpu
-            ;;
+        sanitizer) step sanitize ;;
         benchmarks)
             for name in resident host placement latency; do step bin/anyaccel-benches "$name"; done
             ;;

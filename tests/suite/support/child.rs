@@ -45,6 +45,7 @@ impl Child {
     }
 
     /// Another child with the same settings, to run at the same time.
+    #[cfg(all(target_os = "linux", feature = "cuda"))]
     pub fn duplicate(&self) -> Self {
         let mut command = Command::new(self.0.get_program());
         command.args(self.0.get_args());
