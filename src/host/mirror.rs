@@ -43,17 +43,12 @@ pub(super) struct Shared<'a> {
     pub copy: &'a OnceLock<Result<Mirror>>,
 }
 
-/// Runs one tile. With `repeatable`, a failure leaves it fit to be run again elsewhere.
+/// Runs one tile. A failure leaves it fit to be run again.
 ///
 /// # Safety
 ///
 /// The operands are valid host memory, and nothing else uses the output.
-pub(super) unsafe fn run(
-    device: &Device,
-    op: &Op,
-    shared: Option<Shared<'_>>,
-    repeatable: bool,
-) -> Result<()> {
+pub(super) unsafe fn run(device: &Device, op: &Op, shared: Option<Shared<'_>>) -> Result<()> {
     let operands: Vec<&Operand> = op.operands().collect();
     let Some(&host) = operands.first() else { return Ok(()) };
     // SAFETY: the caller vouches for the host's operands, and every other buffer is new.
@@ -85,7 +80,7 @@ pub(super) unsafe fn run(
         let inputs: Vec<_> = mirrors[1..].iter().map(|mirror| &*mirror.0.storage).collect();
         let result = output.0.view();
         result.submit(&op.relocated(&copies), &inputs)?;
-        if !(repeatable && op.reads_output()) {
+        if !op.reads_output() {
             return result.download(host);
         }
         // A download that failed half-way would destroy the input of a second attempt.

@@ -83,7 +83,7 @@ impl Pipeline<'_> {
         let device = self.devices[0];
         // SAFETY: the caller vouches for the operands.
         unsafe {
-            mirror::run(device, op, None, self.cpu.is_some())
+            mirror::run(device, op, None)
                 .or_else(|error| self.recover(&[(device, error)], op, room))
         }
     }
@@ -118,9 +118,8 @@ impl Pipeline<'_> {
                     })
                 });
                 // SAFETY: the caller vouches for the operands, and each tile is claimed once.
-                if let Err(error) = unsafe {
-                    mirror::run(device, &tiling.tile(op, index), shared, self.cpu.is_some())
-                } {
+                if let Err(error) = unsafe { mirror::run(device, &tiling.tile(op, index), shared) }
+                {
                     let _ = failure.set(error);
                     lock(&unfinished).push(index);
                 }
