@@ -113,7 +113,11 @@ impl Queue {
 
     /// An event at the end of the work so far, whose time can be read.
     pub(super) fn timed_event(&self) -> Result<Event> {
-        lock(&self.open).as_ref().ok_or_else(closed)?.record(self.stream, true)
+        let mut slot = lock(&self.open);
+        let open = slot.as_mut().ok_or_else(closed)?;
+        // Earlier marks must be done by the time this event is.
+        open.seal(self.stream)?;
+        open.record(self.stream, true)
     }
 
     /// Makes this queue's later work wait for a mark, which may be another device's. The caller

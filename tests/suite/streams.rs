@@ -194,6 +194,16 @@ fn work_in_flight_is_not_ready_and_holds_no_other_stream_up() {
 }
 
 #[test]
+fn what_came_before_a_finished_event_is_ready() {
+    let device = &simulated(Simulation::new(1)).build().unwrap().device().unwrap();
+    let x = device.zeros::<f32>([4]).unwrap();
+    let event = device.record_event().unwrap();
+    let _later_work = sim::pause(device).unwrap();
+    event.wait().unwrap();
+    assert!(x.is_ready().unwrap());
+}
+
+#[test]
 fn events_time_work_on_every_device() {
     on_every_device(Some(Family::Product), |runtime, device| {
         device.warm_up().unwrap();
