@@ -3,6 +3,7 @@
 versions
 product DTYPE N                    prepares a product of tensors on the GPU
 fft FUNCTION DTYPE AXES SHAPE...   prepares a transform of the last AXES axes
+formula NAME N                     prepares one of FORMULAS on two f32 matrices
 host_product DTYPE N               prepares a CuPy product, host arrays in and out
 upload BYTES                       prepares a PyTorch copy from pageable memory
 download BYTES new|existing        prepares one to pageable memory
@@ -46,6 +47,23 @@ def fft(function: str, dtype: str, axes: str, *shape: str) -> Work:
     return lambda: transform(data, dim=last_axes)
 
 
+FORMULAS: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
+    "scale": lambda x, _: x * 1.5,
+    "add": lambda x, y: x + y,
+    "exp": lambda x, _: x.exp(),
+    "five_operations": lambda x, y: (x * y + x).abs().sqrt() - y,
+    "sum": lambda x, _: x.sum(),
+    "row_sums": lambda x, _: x.sum(1),
+    "column_sums": lambda x, _: x.sum(0),
+    "cumsum": lambda x, _: x.cumsum(1),
+}
+
+
+def formula(name: str, side: str) -> Work:
+    x, y = (torch.randn(int(side), int(side), device="cuda") for _ in range(2))
+    return lambda: FORMULAS[name](x, y)
+
+
 def host_product(dtype: str, side: str) -> Work:
     a, b = (random(dtype, int(side), int(side)).cpu().numpy().copy() for _ in range(2))
     return lambda: (cupy.asarray(a) @ cupy.asarray(b)).get()
@@ -67,7 +85,7 @@ def download(size: str, target: str) -> Work:
 
 PREPARERS: dict[str, Callable[..., Work]] = {
     preparer.__name__: preparer
-    for preparer in (product, fft, host_product, upload, download)
+    for preparer in (product, fft, formula, host_product, upload, download)
 }
 
 

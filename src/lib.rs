@@ -37,13 +37,19 @@
 //! with [`ErrorKind::OutOfMemory`] or a failure of its device, and any that finds a device for
 //! itself with [`ErrorKind::InvalidSetting`] or [`ErrorKind::NoDevice`].
 
+// The built-in kernels name this crate as any other does.
+extern crate self as anyaccel;
+
 mod backends;
 pub mod collective;
 mod device;
 mod discovery;
 mod fft_plan;
 mod host;
+pub mod kernel;
+mod ops;
 mod panels;
+pub mod raw;
 mod runtime;
 pub mod sim;
 mod tensor;
@@ -53,10 +59,16 @@ pub use anyaccel_core::{
     DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library, MemoryUsage,
     Priority, Real, Rejection, Result, Version,
 };
+/// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call. The
+/// [`kernel`](mod@kernel) module has the manual.
+pub use anyaccel_kernels::kernel;
 pub use device::{CopyStrategy, Device, DeviceStats, Event, PinnedArray, Stream};
 pub use fft_plan::FftPlan;
 pub use host::functions::*;
 pub use host::{MatmulDim, Placement};
+#[doc(hidden)]
+pub use kernel::private as __private;
+pub use ops::{concatenate, concatenate_into};
 pub use panels::Panels;
 pub use runtime::{Report, Runtime, RuntimeBuilder, Stats};
 pub use tensor::{Tensor, TensorRef, TensorView, TensorViewMut};
@@ -65,7 +77,8 @@ pub use {half, ndarray, num_complex};
 /// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
 /// [`RuntimeBuilder::backends`].
 pub mod backend {
-    pub use anyaccel_core::ops::{Assign, Fft, FftKind, Fill, Fold, Gemm, Scale};
+    pub use anyaccel_core::kernel::LateCheck;
+    pub use anyaccel_core::ops::{Assign, Fft, FftKind, Fill, Fold, Gemm, Kernel, Scale};
     pub use anyaccel_core::{Address, Backend, EventId, Operand, StreamId};
 }
 

@@ -6,12 +6,14 @@ mod elementwise;
 mod fft;
 mod fold;
 mod gemm;
+mod kernel;
 mod workers;
 
 pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
-use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Scale};
+use anyaccel_core::kernel::LateCheck;
+use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
 use anyaccel_core::process::PerProcess;
 use anyaccel_core::{
     Address, Backend, Budget, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
@@ -183,6 +185,11 @@ unsafe impl Backend for CpuBackend {
     unsafe fn fold(&self, _: StreamId, op: &Fold) -> Result<()> {
         // SAFETY: the caller vouches for the operands.
         unsafe { fold::run(&self.workers, op) }
+    }
+
+    unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { kernel::run(&self.workers, op) }?.check(op.name()).map(|()| None)
     }
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {

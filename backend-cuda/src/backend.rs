@@ -11,13 +11,16 @@ use crate::logical::Lease;
 use crate::memory::pointer;
 use crate::session::{Call, Session};
 use crate::stream::Stream;
-use crate::{fft, gemm};
-use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Scale};
+use crate::{fft, gemm, portable, raw};
+use anyaccel_core::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
+use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
 use anyaccel_core::{
     Address, Backend, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority, Result,
     StreamId, Version, lock,
 };
 use std::any::Any;
+use std::ffi::c_void;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -25,11 +28,20 @@ use std::time::Duration;
 const TIMED: u64 = 1;
 const MOST_IDLE_EVENTS: usize = 1024;
 
+/// What the program has chosen for a device.
+#[derive(Clone)]
+pub struct Settings {
+    /// The most memory that it may use.
+    pub memory_limit: Option<u64>,
+    /// Where compiled kernels are kept between runs.
+    pub cache_folder: Option<PathBuf>,
+}
+
 /// A GPU with an installation that suits it. Its context is made on first use.
 pub struct CudaBackend {
     gpu: Gpu,
     installation: &'static Installation,
-    memory_limit: Option<u64>,
+    settings: Settings,
     session: OnceLock<Result<Session>>,
     /// A logical device's own context. It comes last, so that it outlives the session.
     lease: Option<Lease>,
@@ -37,15 +49,15 @@ pub struct CudaBackend {
 
 impl CudaBackend {
     /// Uses the GPU's primary context, which is then kept for the life of the process.
-    pub fn new(gpu: Gpu, installation: &'static Installation, memory_limit: Option<u64>) -> Self {
-        Self { gpu, installation, memory_limit, session: OnceLock::new(), lease: None }
+    pub fn new(gpu: Gpu, installation: &'static Installation, settings: Settings) -> Self {
+        Self { gpu, installation, settings, session: OnceLock::new(), lease: None }
     }
 
     /// One of `count` logical devices, with its own context and an equal share of the memory.
     pub fn logical(
         mut gpu: Gpu,
         installation: &'static Installation,
-        memory_limit: Option<u64>,
+        mut settings: Settings,
         index: usize,
         count: usize,
     ) -> Result<Self> {
@@ -56,10 +68,8 @@ impl CudaBackend {
             .info
             .renamed(DeviceKind::Logical, format!("logical:{index}"))
             .with_total_memory(share);
-        let backend = Self {
-            lease,
-            ..Self::new(gpu, installation, Some(share.min(memory_limit.unwrap_or(share))))
-        };
+        settings.memory_limit = Some(share.min(settings.memory_limit.unwrap_or(share)));
+        let backend = Self { lease, ..Self::new(gpu, installation, settings) };
         backend.open().map(|()| backend)
     }
 
@@ -103,7 +113,7 @@ impl CudaBackend {
                 own.unwrap_or_else(|| self.gpu.retain_primary_context())?,
                 &self.gpu,
                 self.installation,
-                self.memory_limit,
+                &self.settings,
             )
         };
         self.session.get_or_init(open).as_ref().map_err(Clone::clone)
@@ -132,11 +142,11 @@ impl CudaBackend {
     }
 
     #[inline]
-    unsafe fn operate(
+    unsafe fn operate<T>(
         &self,
         stream: StreamId,
-        work: impl FnOnce(&mut Call<'_>) -> Result<()>,
-    ) -> Result<()> {
+        work: impl FnOnce(&mut Call<'_>) -> Result<T>,
+    ) -> Result<T> {
         // SAFETY: the trait's callers pass live streams.
         Call::run(self.session()?, unsafe { Stream::from_id(stream) }, work)
     }
@@ -161,6 +171,7 @@ unsafe impl Backend for CudaBackend {
 
     fn memory(&self) -> Result<MemoryUsage> {
         let (session, current) = self.enter()?;
+        session.textures.free_dropped();
         session.memory.usage(&current)
     }
 
@@ -170,10 +181,7 @@ unsafe impl Backend for CudaBackend {
     }
 
     unsafe fn destroy_stream(&self, stream: StreamId) {
-        self.clean_up(|session, current| {
-            // SAFETY: the caller passes a live stream.
-            session.destroy_stream(current, unsafe { stream_handle(stream) })
-        });
+        self.clean_up(|session, current| session.destroy_stream(current, stream));
     }
 
     unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address> {
@@ -389,6 +397,43 @@ unsafe impl Backend for CudaBackend {
     unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe { self.operate(stream, |call| Launch::fold(call, op)?.run(call)) }
+    }
+
+    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| portable::run(call, op)) }
+    }
+
+    fn kernel_code(&self, op: &Kernel) -> Result<KernelCode> {
+        let (session, current) = self.enter()?;
+        portable::code(session, &current, op)
+    }
+
+    fn compilations(&self) -> u64 {
+        self.session
+            .get()
+            .and_then(|session| session.as_ref().ok())
+            .map_or(0, |session| session.modules.compilations())
+    }
+
+    unsafe fn launch_raw(&self, stream: StreamId, launch: &RawLaunch<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for the stream, the code and its parameters.
+        unsafe { self.operate(stream, |call| raw::run(call, launch)) }
+    }
+
+    unsafe fn with_native_stream(
+        &self,
+        stream: StreamId,
+        work: &mut dyn FnMut(NativeStream),
+    ) -> Result<()> {
+        let (session, _current) = self.enter()?;
+        // SAFETY: the caller passes a live stream.
+        work(NativeStream::new(session.context.handle.0, unsafe { stream_handle(stream) }.0));
+        Ok(())
+    }
+
+    unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<StreamId> {
+        Ok(self.session()?.add_stream(Handle(stream), false).id())
     }
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {

@@ -14,10 +14,12 @@ mod life;
 mod loader;
 mod logical;
 mod memory;
+mod portable;
+mod raw;
 mod session;
 mod stream;
 
-pub use backend::CudaBackend;
+pub use backend::{CudaBackend, Settings};
 pub use gpu::Gpu;
 pub use life::started_before_fork;
 pub use loader::{Driver, Installation, Search, describe_libraries};

@@ -2,14 +2,18 @@
 
 use crate::api::Handle;
 use crate::api::driver::*;
+use crate::backend::Settings;
 use crate::context::{Context, Current};
 use crate::gpu::Gpu;
 use crate::kernels::Modules;
 use crate::loader::Installation;
 use crate::memory::Memory;
+use crate::portable::{self, Flags, Textures};
 use crate::stream::{BlasState, Stream};
-use crate::{fft, life};
-use anyaccel_core::{Address, DType, ErrorKind, Layout, Operand, Priority, Result, Version, lock};
+use crate::{fft, life, raw};
+use anyaccel_core::{
+    Address, DType, ErrorKind, Layout, Operand, Priority, Result, StreamId, Version, lock,
+};
 use std::sync::{Arc, Mutex};
 
 /// cuBLAS handles are slow to make and wait for the GPU when destroyed, so a few are kept.
@@ -20,6 +24,11 @@ pub(crate) struct Session {
     pub installation: &'static Installation,
     pub memory: Memory,
     pub modules: Modules,
+    pub functions: portable::Functions,
+    pub raw_modules: raw::Modules,
+    pub flags: Arc<Flags>,
+    pub textures: Textures,
+    pub processors: u32,
     pub plans: fft::Plans,
     pub workspace_bytes: usize,
     pub idle_handles: Mutex<Vec<Handle>>,
@@ -32,9 +41,9 @@ impl Session {
         context: Context,
         gpu: &Gpu,
         installation: &'static Installation,
-        limit: Option<u64>,
+        settings: &Settings,
     ) -> Result<Self> {
-        let current = context.enter()?;
+        let (current, limit) = (context.enter()?, settings.memory_limit);
         // NVIDIA's advised sizes, cut down to leave most of a memory limit to tensors.
         let advised: u64 = if gpu.capability >= Version::new(9, 0) { 32 << 20 } else { 4 << 20 };
         let workspace_bytes =
@@ -43,7 +52,12 @@ impl Session {
             context,
             installation,
             memory: Memory::new(&current, gpu, limit),
-            modules: Modules::new(installation, gpu.capability),
+            modules: Modules::new(installation, gpu.capability, settings.cache_folder.as_deref()),
+            functions: portable::new_cache(),
+            raw_modules: raw::new_cache(),
+            flags: Flags::new(context),
+            textures: Textures::default(),
+            processors: gpu.info.processors(),
             plans: fft::new_cache(),
             workspace_bytes,
             idle_handles: Mutex::default(),
@@ -67,14 +81,17 @@ impl Session {
                 cuStreamCreateWithPriority(&mut handle, CU_STREAM_NON_BLOCKING, priority)
             )?;
         }
-        let stream = Arc::new(Stream { handle, blas: Mutex::default() });
-        lock(&self.streams).push(stream.clone());
-        Ok(stream)
+        Ok(self.add_stream(handle, true))
     }
 
-    pub(crate) fn destroy_stream(&self, current: &Current, handle: Handle) {
-        let Some(stream) =
-            lock(&self.streams).extract_if(.., |stream| stream.handle == handle).next()
+    pub(crate) fn add_stream(&self, handle: Handle, is_ours: bool) -> Arc<Stream> {
+        let stream = Arc::new(Stream { handle, is_ours, blas: Mutex::default() });
+        lock(&self.streams).push(stream.clone());
+        stream
+    }
+
+    pub(crate) fn destroy_stream(&self, current: &Current, id: StreamId) {
+        let Some(stream) = lock(&self.streams).extract_if(.., |stream| stream.id() == id).next()
         else {
             return;
         };
@@ -90,7 +107,9 @@ impl Session {
             if let Some(surplus) = surplus {
                 (self.installation.cublas.cublasDestroy_v2)(surplus);
             }
-            (current.api.cuStreamDestroy_v2)(handle);
+            if stream.is_ours {
+                (current.api.cuStreamDestroy_v2)(stream.handle);
+            }
         }
     }
 
@@ -113,6 +132,7 @@ impl Session {
                 if error.kind() == ErrorKind::OutOfMemory && self.memory.could_hold(bytes) =>
             {
                 self.plans.clear();
+                self.textures.free_dropped();
                 for stream in lock(&self.streams).iter() {
                     // A locked stream is in a product, perhaps on this very thread.
                     if let Ok(mut blas) = stream.blas.try_lock() {
@@ -168,11 +188,11 @@ pub(crate) struct Call<'a> {
 
 impl<'a> Call<'a> {
     #[inline]
-    pub(crate) fn run(
+    pub(crate) fn run<T>(
         session: &'a Session,
         stream: &'a Stream,
-        work: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let mut call = Self {
             session,
             stream,

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) struct Stream {
     pub handle: Handle,
+    /// Not so for one that another library lends.
+    pub is_ours: bool,
     pub blas: Mutex<BlasState>,
 }
 

@@ -55,6 +55,12 @@ pub fn check_transform<T: Float, D: Dimension>(
     check_close(result.iter().zip(on_cpu.iter()).map(|(x, y)| (x.widen(), y.widen())), bound)
 }
 
+/// Checks single-precision results against others that may round differently.
+pub fn check_elements(result: &ArrayD<f32>, expected: &ArrayD<f32>) -> Outcome {
+    let pairs = result.iter().zip(expected).map(|(x, y)| (x.widen(), y.widen()));
+    check_close(pairs, 6.0 * epsilon(DType::F32))
+}
+
 pub fn product_flops(dtype: DType, n: usize) -> f64 {
     (n as f64).powi(3) * if dtype.is_complex() { 8.0 } else { 2.0 }
 }

@@ -2,8 +2,11 @@
 //! `docs/performance.md` has the method and the figures.
 
 mod cpu;
+mod cpu_kernels;
 mod data;
+mod gpu_kernels;
 mod host;
+mod kernels;
 mod latency;
 mod peer;
 mod resident;
@@ -32,6 +35,10 @@ enum Benchmark {
         #[arg(long, value_delimiter = ',', default_value = "256,512,1024,2048")]
         sizes: Vec<usize>,
     },
+    /// Kernels on the CPU, against loops written with rayon.
+    CpuKernels,
+    /// Kernels on the GPU, against its copy bandwidth and PyTorch.
+    Kernels,
     /// Products and FFTs of data that is on the GPU, against PyTorch.
     Resident,
     /// Products of host arrays against CuPy, and transfers against PyTorch.
@@ -48,6 +55,8 @@ enum Benchmark {
 fn main() -> Outcome {
     match Arguments::parse().benchmark {
         Benchmark::Cpu { openblas, threads, sizes } => cpu::run(&openblas, &threads, &sizes),
+        Benchmark::CpuKernels => cpu_kernels::run(),
+        Benchmark::Kernels => gpu_kernels::run(),
         Benchmark::Resident => resident::run(),
         Benchmark::Host => host::against_peers(),
         Benchmark::Placement => host::placement(),

@@ -1,6 +1,7 @@
 //! The seam between the portable API and one device.
 
-use crate::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Scale};
+use crate::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
+use crate::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
 use crate::{Address, DType, DeviceInfo, Error, MemoryUsage, Result, error};
 use std::any::Any;
 use std::time::Duration;
@@ -29,7 +30,8 @@ pub enum Priority {
 /// Operations arrive validated and non-empty, with any strides. Each may return once it is queued.
 /// Any thread may call any method, also for a stream that another thread is using.
 ///
-/// An operation that returns [`Unsupported`](crate::ErrorKind::Unsupported) or
+/// An operation that returns [`Unsupported`](crate::ErrorKind::Unsupported),
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) or
 /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) must not have written to its output. After any
 /// other error the runtime treats the output as ruined.
 ///
@@ -190,6 +192,43 @@ pub unsafe trait Backend: Any + Send + Sync {
         Err(unsupported(self.info(), Family::Fold))
     }
 
+    /// Runs a kernel function. A fault is either the error, or left to the returned check, which
+    /// is called only after the kernel has finished.
+    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
+        Err(unsupported(self.info(), Family::Kernel))
+    }
+
+    /// The code that [`kernel`](Self::kernel) would run.
+    fn kernel_code(&self, op: &Kernel) -> Result<KernelCode> {
+        Ok(KernelCode::new(op.source().text().into(), None))
+    }
+
+    /// How many kernels it has compiled because no cache had them.
+    fn compilations(&self) -> u64 {
+        0
+    }
+
+    #[doc(hidden)]
+    unsafe fn launch_raw(&self, stream: StreamId, launch: &RawLaunch<'_>) -> Result<()> {
+        Err(not_cuda(self.info()))
+    }
+
+    /// Calls `work` with the stream's context current.
+    #[doc(hidden)]
+    unsafe fn with_native_stream(
+        &self,
+        stream: StreamId,
+        work: &mut dyn FnMut(NativeStream),
+    ) -> Result<()> {
+        Err(not_cuda(self.info()))
+    }
+
+    /// Names another library's stream, which [`destroy_stream`](Self::destroy_stream) leaves alive.
+    #[doc(hidden)]
+    unsafe fn adopt_stream(&self, stream: *mut std::ffi::c_void) -> Result<StreamId> {
+        Err(not_cuda(self.info()))
+    }
+
     /// Does the planning for transforms like `op`, whose addresses mean nothing, and keeps the
     /// plans for as long as the returned value lives.
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
@@ -199,4 +238,8 @@ pub unsafe trait Backend: Any + Send + Sync {
 
 fn unsupported(device: &DeviceInfo, family: Family) -> Error {
     error!(Unsupported, "{} has no {family} operation", device.name())
+}
+
+fn not_cuda(device: &DeviceInfo) -> Error {
+    error!(Unsupported, "{} is not a CUDA device", device.name())
 }

@@ -1,5 +1,6 @@
 //! Element types, as Rust types and as run-time values.
 
+use crate::kernel::Scalar;
 use half::{bf16, f16};
 use num_complex::{Complex, Complex64};
 use std::fmt;
@@ -65,7 +66,13 @@ mod sealed {
 
 /// A type that tensors can hold: the [`Float`] types, `i32`, `i64`, `u32`, `u8` and `bool`.
 // Unsafe code relies on every one of them having no padding, and on zero bytes being a value.
-pub trait Element: sealed::Sealed + Copy + Send + Sync + PartialEq + fmt::Debug + 'static {
+#[diagnostic::on_unimplemented(
+    message = "a tensor cannot hold `{Self}`",
+    note = "its elements are f32, f64, f16, bf16, Complex32, Complex64, i32, i64, u32, u8 or bool"
+)]
+pub trait Element:
+    sealed::Sealed + Scalar + Copy + Send + Sync + PartialEq + fmt::Debug + 'static
+{
     /// This type as a value.
     const DTYPE: DType;
 }

@@ -28,6 +28,9 @@ pub enum ErrorKind {
     DeviceFailure,
     /// The device and the tensors on it are gone for the rest of the process.
     DeviceLost,
+    /// A kernel used an index that is out of bounds, or divided an integer by zero. The device
+    /// stays usable.
+    KernelFault,
 }
 
 /// Why a call failed: a [`kind`](Error::kind) for programs, and a message for people.

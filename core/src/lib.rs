@@ -10,6 +10,7 @@ mod dtype;
 mod error;
 pub mod host_memory;
 mod info;
+pub mod kernel;
 mod layout;
 mod loops;
 mod operand;

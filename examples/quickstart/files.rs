@@ -1,7 +1,7 @@
-//! Reads `.npy` files and writes PNGs.
+//! Reads `.npy` files.
 
 use crate::Outcome;
-use anyaccel::ndarray::{Array2, ArrayD};
+use anyaccel::ndarray::ArrayD;
 use ndarray_npy::npy::header::Header;
 use ndarray_npy::{ReadNpyError, ReadNpyExt};
 
@@ -49,16 +49,4 @@ fn finite(array: ArrayD<f64>) -> Outcome<ArrayD<f64>> {
         return Err(format!("element {index:?} is {value}: fill the gaps in first").into());
     }
     Ok(array)
-}
-
-/// Writes a grey picture, from black at the lowest value to white at the highest.
-pub fn write_png(path: &str, image: &Array2<f64>) -> Outcome<()> {
-    let (low, high) = image.fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
-    let pixels: Vec<u8> =
-        image.iter().map(|x| ((x - low) / (high - low) * 255.0).round() as u8).collect();
-    let file = std::io::BufWriter::new(std::fs::File::create(path)?);
-    let mut writer = png::Encoder::new(file, image.ncols().try_into()?, image.nrows().try_into()?)
-        .write_header()?;
-    writer.write_image_data(&pixels)?;
-    Ok(writer.finish()?)
 }

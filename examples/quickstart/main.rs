@@ -5,6 +5,8 @@
 //! With no file it uses the sunspot record and the photograph in `examples/data`.
 
 mod files;
+#[path = "../common/picture.rs"]
+mod picture;
 
 use anyaccel::ndarray::{Array1, Array2, ArrayD, Ix1, Ix2};
 use anyaccel::{Device, FftOptions, Form, Runtime};
@@ -98,7 +100,7 @@ fn analyse(name: &Path, npy: &[u8], unit: &str) -> Outcome<()> {
             }
             let blurred = anyaccel::with_fallback(|device| blur(device, &image))?;
             let path = format!("{}-blurred.png", name.file_stem().unwrap_or_default().display());
-            files::write_png(&path, &blurred.into_dimensionality()?)
+            picture::write_png(&path, &blurred.into_dimensionality()?)
                 .map_err(|error| format!("writing {path}: {error}"))?;
             println!("{label}: wrote {path}");
         }

@@ -1,5 +1,6 @@
 //! The streams of a device that works asynchronously. Each thread gets its own on first use.
 
+use super::doubt::Doubts;
 use super::peer::{ChooseStrategy, Links};
 use super::queue::{Mark, Queue};
 use super::staging::Staging;
@@ -14,6 +15,7 @@ pub(super) struct Accelerator {
     pub backend: Arc<dyn Backend>,
     pub staging: Staging,
     pub links: Links,
+    pub doubts: Doubts,
     /// The addresses of the [`PinnedArray`](super::PinnedArray)s that this device has pinned.
     pub pinned: Mutex<Vec<Range<Address>>>,
     pub idle_queues: Mutex<Vec<OwnedQueue>>,
@@ -75,6 +77,7 @@ impl Accelerator {
         Self {
             staging: Staging::new(backend.clone()),
             links: Links::new(choose),
+            doubts: Doubts::default(),
             pinned: Mutex::default(),
             idle_queues: Mutex::default(),
             backend,

@@ -1,6 +1,9 @@
 //! A place where tensors live, and everything that orders and moves work on it.
 
 mod accelerator;
+mod access;
+mod doubt;
+mod native;
 mod peer;
 mod pinned;
 mod queue;
@@ -12,6 +15,7 @@ mod submit;
 mod transfer;
 mod warm_up;
 
+pub(crate) use access::{Access, Usage};
 pub(crate) use peer::ChooseStrategy;
 pub use peer::CopyStrategy;
 pub use pinned::PinnedArray;
@@ -131,7 +135,7 @@ impl Device {
 
     /// What the device has done so far.
     pub fn stats(&self) -> DeviceStats {
-        self.0.counters.read(self.name())
+        self.0.counters.read(self.name(), self.backend().map_or(0, Backend::compilations))
     }
 
     /// Copies an array with any strides into a new row-major tensor.

@@ -1,6 +1,7 @@
 //! Copies between devices.
 
 use super::accelerator::Accelerator;
+use super::doubt::Causes;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
 use super::transfer::try_each;
@@ -140,13 +141,13 @@ impl View<'_> {
             source.device().accelerator()?.zip(self.device().accelerator()?).ok_or_else(no_gpu)?;
         let (from, to, bytes) =
             (source.operand.address(), self.operand.address(), self.operand.bytes());
-        let queue = target.current_queue()?;
+        let (queue, mut causes) = (target.current_queue()?, Causes::default());
         if strategy == CopyStrategy::Staged {
             source.storage.wait()?;
         } else {
-            source.storage.before_read(&queue)?;
+            source.storage.before_read(&queue, &mut causes)?;
         }
-        self.storage.before_write(&queue, self.is_partial())?;
+        self.storage.before_write(&queue, self.is_partial(), &mut causes)?;
         // SAFETY: both ranges are live, and the copy has been ordered after every conflicting use.
         let outcome = unsafe {
             match strategy {
@@ -157,7 +158,11 @@ impl View<'_> {
             }
         };
         let (mark, counters) = (queue.mark()?, &self.device().0.counters);
-        self.storage.after_write(mark.clone(), outcome.as_ref().err())?;
+        self.storage.after_write(
+            mark.clone(),
+            outcome.as_ref().err(),
+            target.doubts.raise(causes, None, &mark),
+        )?;
         if strategy == CopyStrategy::Peer {
             source.storage.after_read(&mark)?;
             return outcome.map(|()| counters.count_transfer(Direction::FromPeer, bytes));

@@ -63,9 +63,13 @@ impl Open {
 
 impl Queue {
     pub(super) fn new(backend: &Arc<dyn Backend>, priority: Priority) -> Result<Arc<Self>> {
-        let stream = backend.create_stream(priority)?;
+        Ok(Self::around(backend, backend.create_stream(priority)?))
+    }
+
+    /// Takes over one of the backend's live streams.
+    pub(super) fn around(backend: &Arc<dyn Backend>, stream: StreamId) -> Arc<Self> {
         let open = Open { backend: backend.clone(), next_fence: Arc::default() };
-        Ok(Arc::new(Self { stream, open: Mutex::new(Some(open)) }))
+        Arc::new(Self { stream, open: Mutex::new(Some(open)) })
     }
 
     /// Live for as long as the queue's owner keeps it open.

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const FAMILIES: usize = Family::Fold as usize + 1;
+const FAMILIES: usize = Family::Kernel as usize + 1;
 /// Reasons that name sizes can differ without end, so the record of them starts afresh at this.
 const MOST_REASONS: usize = 256;
 
@@ -49,7 +49,7 @@ impl Counters {
         reasons.insert(reason.to_string())
     }
 
-    pub(super) fn read(&self, name: &str) -> DeviceStats {
+    pub(super) fn read(&self, name: &str, compilations: u64) -> DeviceStats {
         let load = |counter: &AtomicU64| counter.load(Relaxed);
         DeviceStats {
             name: name.to_owned(),
@@ -57,6 +57,7 @@ impl Counters {
             transfers: self.transfers.each_ref().map(load),
             bytes: self.bytes.each_ref().map(load),
             fallbacks: load(&self.fallbacks),
+            compilations,
         }
     }
 }
@@ -69,6 +70,7 @@ pub struct DeviceStats {
     transfers: [u64; 3],
     bytes: [u64; 3],
     fallbacks: u64,
+    compilations: u64,
 }
 
 impl DeviceStats {
@@ -116,6 +118,11 @@ impl DeviceStats {
     pub fn fallbacks(&self) -> u64 {
         self.fallbacks
     }
+
+    /// The GPU kernels that it has compiled, because neither cache had them.
+    pub fn compilations(&self) -> u64 {
+        self.compilations
+    }
 }
 
 impl fmt::Display for DeviceStats {
@@ -136,6 +143,6 @@ impl fmt::Display for DeviceStats {
                 format_bytes(self.bytes[index].into())
             )?;
         }
-        write!(f, ", {} fallbacks", self.fallbacks)
+        write!(f, ", {} fallbacks, {} compilations", self.fallbacks, self.compilations)
     }
 }

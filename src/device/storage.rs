@@ -1,6 +1,7 @@
 //! An allocation, which knows its last write and its readers.
 
 use super::accelerator::Accelerator;
+use super::doubt::{Causes, Doubt};
 use super::queue::{Mark, Queue};
 use super::{Device, Engine};
 use crate::{DType, Error, Result};
@@ -16,6 +17,8 @@ pub(crate) struct Storage {
     pub device: Device,
     pub(super) address: Address,
     pub(super) bytes: usize,
+    /// Not so for memory that another library lends.
+    is_ours: bool,
     /// Never touched on the CPU, whose work is done when its call returns.
     history: Uninherited<Mutex<History>>,
 }
@@ -27,6 +30,8 @@ struct History {
     reads: Vec<Mark>,
     /// Why the contents are unusable, until they are all overwritten.
     poison: Option<Error>,
+    /// The kernels behind the contents that may yet turn out to have faulted.
+    doubt: Option<Arc<Doubt>>,
 }
 
 impl Storage {
@@ -49,8 +54,21 @@ impl Storage {
             device: device.clone(),
             address,
             bytes,
+            is_ours: true,
             history: Uninherited::new(history.into()),
         })
+    }
+
+    /// Memory that is ready at `write`, and is never freed.
+    pub(super) fn borrowed(device: &Device, operand: &Operand, write: Mark) -> Self {
+        let history = Uninherited::new(History { write: Some(write), ..History::default() }.into());
+        Self {
+            device: device.clone(),
+            address: operand.address(),
+            bytes: operand.bytes(),
+            is_ours: false,
+            history,
+        }
     }
 
     fn with_history<R>(&self, work: impl FnOnce(&mut History) -> Result<R>) -> Result<R> {
@@ -60,9 +78,10 @@ impl Storage {
     }
 
     /// Orders a read on `queue` after the last write.
-    pub(super) fn before_read(&self, queue: &Arc<Queue>) -> Result<()> {
+    pub(super) fn before_read(&self, queue: &Arc<Queue>, causes: &mut Causes) -> Result<()> {
         self.with_history(|history| {
             history.check_poison()?;
+            causes.add(&mut history.doubt);
             let has_waited = history.reads.iter().any(|read| read.is_on(queue));
             history.write.iter().filter(|_| !has_waited).try_for_each(|write| queue.follow(write))
         })
@@ -70,10 +89,16 @@ impl Storage {
 
     /// Orders a write on `queue` after every earlier use. `keeps` says that old contents remain
     /// or are read.
-    pub(super) fn before_write(&self, queue: &Arc<Queue>, keeps: bool) -> Result<()> {
+    pub(super) fn before_write(
+        &self,
+        queue: &Arc<Queue>,
+        keeps: bool,
+        causes: &mut Causes,
+    ) -> Result<()> {
         self.with_history(|history| {
             if keeps {
                 history.check_poison()?;
+                causes.add(&mut history.doubt);
             }
             history.uses().try_for_each(|mark| queue.follow(mark))
         })
@@ -91,10 +116,15 @@ impl Storage {
     }
 
     /// `failure` poisons the contents, and success cures them.
-    pub(super) fn after_write(&self, mark: Mark, failure: Option<&Error>) -> Result<()> {
+    pub(super) fn after_write(
+        &self,
+        mark: Mark,
+        failure: Option<&Error>,
+        doubt: Option<Arc<Doubt>>,
+    ) -> Result<()> {
         self.with_history(|history| {
             history.reads.clear();
-            history.write = Some(mark);
+            (history.write, history.doubt) = (Some(mark), doubt);
             history.poison =
                 failure.map(|error| error.context("the tensor was ruined by an earlier failure"));
             Ok(())
@@ -115,6 +145,9 @@ impl Storage {
     pub(crate) fn wait(&self) -> Result<()> {
         let Some(write) = self.last_write()?.filter(|_| self.bytes > 0) else { return Ok(()) };
         write.wait().map_err(|error| error.context(&self.device))?;
+        if let Some(doubt) = self.with_history(|history| Ok(history.doubt.clone()))? {
+            doubt.settle()?;
+        }
         // SAFETY: the allocation is live.
         unsafe { self.device.backend()?.late_failure(self.address) }
     }
@@ -160,7 +193,7 @@ impl History {
 impl Drop for Storage {
     fn drop(&mut self) {
         match &self.device.0.engine {
-            _ if self.bytes == 0 => {}
+            _ if self.bytes == 0 || !self.is_ours => {}
             // SAFETY: `new` allocated this, and the CPU has finished with it.
             Engine::Cpu(cpu) => unsafe { cpu.free(CpuBackend::STREAM, self.address, self.bytes) },
             Engine::Accelerator { state, .. } => {

@@ -1,12 +1,13 @@
 //! The one way by which an operation reaches a backend.
 
-use super::accelerator::Accelerator;
-use super::{Buffer, Device, Storage, View};
-use crate::{DType, ErrorKind, Result};
-use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::ops::{self, Op};
-use anyaccel_core::{Address, Layout, Operand};
+use super::access::through_host;
+use super::{Access, Buffer, Device, Storage, Usage, View};
+use crate::{DeviceKind, Error, Family, Result};
+use anyaccel_core::kernel::RawLaunch;
+use anyaccel_core::ops::{self, Kernel, Op};
+use anyaccel_core::{Backend, Operand};
 use anyaccel_cpu::CpuBackend;
+use smallvec::SmallVec;
 
 /// An operation with this much arithmetic, or this many elements, takes far longer than an event.
 const LONG_FLOPS: f64 = 2e8;
@@ -33,6 +34,90 @@ impl Device {
             self.0.counters.count_operation(family);
         }
     }
+
+    pub(super) fn check_all_here(&self, accesses: &[Access<'_>]) -> Result<()> {
+        accesses.iter().try_for_each(|access| self.check_same(access.view.device()))
+    }
+
+    /// The CPU, if work may go there after `error`, which is then counted as a fallback.
+    fn fall_back(&self, error: Error) -> Result<&Self> {
+        let cpu = self.stand_in(&error).ok_or_else(|| error.context(self))?;
+        self.note_fallback(&error);
+        Ok(cpu)
+    }
+
+    /// Queues a kernel, in order with every use of its tensors.
+    ///
+    /// # Safety
+    ///
+    /// The accesses are the kernel's operands, in order. The caller has the right to write those that
+    /// are written, and nobody has the right to write the others.
+    pub(crate) unsafe fn launch(&self, op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
+        self.check_all_here(accesses)?;
+        let on_host = |cpu: &Self, op: &Kernel| {
+            // SAFETY: the caller vouches for the operands, and the CPU is given them in host memory.
+            unsafe { cpu.host().kernel(CpuBackend::STREAM, op)? };
+            cpu.0.counters.count_operation(Family::Kernel);
+            Ok(())
+        };
+        let accelerator = match self.accelerator()? {
+            _ if op.invocations() == 0 => return Ok(()),
+            Some(accelerator) => accelerator,
+            None => return on_host(self, op),
+        };
+        let is_long = op.invocations() >= LONG_ELEMENTS
+            || op.invocations() as f64 * f64::from(op.program().weight) >= LONG_FLOPS;
+        // SAFETY: the caller makes the same promises, and the stream comes after every conflicting use.
+        unsafe {
+            if let Err(error) = accelerator
+                .in_order(accesses, is_long, |stream| accelerator.backend.kernel(stream, op))
+            {
+                let cpu = self.fall_back(error)?;
+                return through_host(accesses, |copies| on_host(cpu, &op.relocated(copies)));
+            }
+        }
+        self.0.counters.count_operation(Family::Kernel);
+        Ok(())
+    }
+
+    /// Queues raw code on a CUDA device, and elsewhere calls `on_cpu` with the tensors in host memory.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), and the code uses only the tensors, as the accesses say.
+    pub(crate) unsafe fn launch_raw(
+        &self,
+        launch: &RawLaunch<'_>,
+        accesses: &[Access<'_>],
+        on_cpu: &mut dyn FnMut(&[Operand]),
+    ) -> Result<()> {
+        self.check_all_here(accesses)?;
+        let mut on_host = |operands: &[Operand]| {
+            on_cpu(operands);
+            Ok(())
+        };
+        // SAFETY: the caller makes the same promises, and the stream comes after every conflicting use.
+        unsafe {
+            match self.accelerator()? {
+                _ if launch.grid.contains(&0) => return Ok(()),
+                None => {
+                    on_host(&accesses.iter().map(|access| access.view.operand).collect::<Vec<_>>())?
+                }
+                Some(accelerator)
+                    if matches!(self.info().kind(), DeviceKind::Cuda | DeviceKind::Logical) =>
+                {
+                    let queue =
+                        |stream| accelerator.backend.launch_raw(stream, launch).map(|()| None);
+                    if let Err(error) = accelerator.in_order(accesses, true, queue) {
+                        return self.fall_back(error).and_then(|_| through_host(accesses, on_host));
+                    }
+                }
+                Some(_) => through_host(accesses, on_host)?,
+            }
+        }
+        self.0.counters.count_operation(Family::Kernel);
+        Ok(())
+    }
 }
 
 impl View<'_> {
@@ -51,76 +136,23 @@ impl View<'_> {
             if op.family().is_none() {
                 return Ok(());
             }
-            self.enqueue(accelerator, op, inputs).or_else(|error| {
-                let cpu = device.stand_in(&error).ok_or_else(|| error.context(device))?;
-                device.note_fallback(&error);
-                self.run_through_host(cpu, op, inputs)
-            })
-        }
-    }
-
-    unsafe fn enqueue(
-        &self,
-        accelerator: &Accelerator,
-        op: &Op,
-        inputs: &[&Storage],
-    ) -> Result<()> {
-        let queue = accelerator.current_queue()?;
-        inputs.iter().try_for_each(|input| input.before_read(&queue))?;
-        self.storage.before_write(&queue, op.reads_output() || self.is_partial())?;
-        // Whatever waits for a mark then waits for no long operation that came after it.
-        if op.flops() >= LONG_FLOPS || self.operand.layout().len() >= LONG_ELEMENTS {
-            queue.seal()?;
-        }
-        // SAFETY: the queue is open, and has been ordered after every conflicting use.
-        let outcome = unsafe { op.run(&*accelerator.backend, queue.stream()) };
-
-        // Even a failure may have queued some work.
-        let mark = queue.mark()?;
-        inputs.iter().try_for_each(|input| input.after_read(&mark))?;
-        match &outcome {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::OutOfMemory) =>
-            {
-                self.storage.after_read(&mark)?;
+            let usage = if op.reads_output() { Usage::Update } else { Usage::Overwrite };
+            let reads = inputs.iter().zip(op.operands().skip(1)).map(|(storage, &operand)| {
+                Access { view: View { storage, operand }, usage: Usage::Read }
+            });
+            let output =
+                op.operands().next().map(|&operand| Access { view: self.with(operand), usage });
+            let accesses: SmallVec<[_; 3]> = output.into_iter().chain(reads).collect();
+            let is_long = op.flops() >= LONG_FLOPS || self.operand.layout().len() >= LONG_ELEMENTS;
+            if let Err(error) = accelerator.in_order(&accesses, is_long, |stream| {
+                op.run(&*accelerator.backend, stream).map(|()| None)
+            }) {
+                let cpu = device.fall_back(error)?;
+                return through_host(&accesses, |copies| cpu.run_on_host(&op.relocated(copies)));
             }
-            _ => self.storage.after_write(mark, outcome.as_ref().err())?,
         }
-        outcome.map(|()| self.device().count(op))
-    }
-
-    /// Runs on the CPU what the device cannot. Whole spans travel, since the device may be unable
-    /// even to gather a strided view.
-    unsafe fn run_through_host(&self, cpu: &Device, op: &Op, inputs: &[&Storage]) -> Result<()> {
-        let storages = || std::iter::once(self.storage).chain(inputs.iter().copied());
-        let mut copies: Vec<(View<'_>, HostBuffer)> = Vec::new();
-        let mut relocated = Vec::new();
-        for (storage, operand) in storages().zip(op.operands()) {
-            let known = copies.iter().position(|(span, _)| std::ptr::eq(span.storage, storage));
-            if known.is_none() {
-                let sharing = storages()
-                    .zip(op.operands())
-                    .filter(|(other, _)| std::ptr::eq(*other, storage));
-                let span =
-                    View { storage, operand: byte_span(sharing.map(|(_, operand)| operand))? };
-                let copy = HostBuffer::new(span.operand.bytes())?;
-                if !copies.is_empty() || op.reads_output() || operand.bytes() < span.operand.bytes()
-                {
-                    // SAFETY: the copy has the span's size, and bytes need not be initialised.
-                    unsafe { span.download(&span.operand.with_address(copy.address()))? };
-                }
-                copies.push((span, copy));
-            }
-            let (span, copy) = &copies[known.unwrap_or(copies.len() - 1)];
-            let offset = position(operand.address()) - position(span.operand.address());
-            relocated.push(operand.with_address(copy.address().offset(offset as isize)));
-        }
-        let (output, copy) = &copies[0];
-        // SAFETY: the copies mirror the operands, and the right to write covers the allocation.
-        unsafe {
-            cpu.run_on_host(&op.relocated(&relocated))?;
-            output.upload(&output.operand.with_address(copy.address()))
-        }
+        device.count(op);
+        Ok(())
     }
 
     /// Copies another view here, broadcasting it.
@@ -140,17 +172,4 @@ impl View<'_> {
         unsafe { copy.view().receive(&self)? };
         Ok(copy)
     }
-}
-
-fn position(address: Address) -> usize {
-    address.as_ptr::<u8>().addr()
-}
-
-/// The bytes from the lowest element of some operands to the highest.
-fn byte_span<'a>(operands: impl Iterator<Item = &'a Operand>) -> Result<Operand> {
-    let ends = operands.map(Operand::span).map(|span| (span.start, span.end));
-    let nothing = Address::new(std::ptr::null::<u8>());
-    let (start, end) =
-        ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((nothing, nothing));
-    Ok(Operand::new(start, DType::U8, Layout::contiguous(&[position(end) - position(start)])?))
 }

@@ -2,6 +2,7 @@
 //! copying overlaps the device's, and an array with any strides is never copied whole.
 
 use super::accelerator::Accelerator;
+use super::doubt::Causes;
 use super::queue::Queue;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
@@ -32,10 +33,12 @@ impl View<'_> {
                     ops::assign(host, &self.operand)?.run(device.host(), CpuBackend::STREAM)?
                 }
                 (Some(accelerator), Some(chunks)) => {
-                    let queue = accelerator.current_queue()?;
-                    self.storage.before_write(&queue, self.is_partial())?;
+                    let (queue, mut causes) = (accelerator.current_queue()?, Causes::default());
+                    self.storage.before_write(&queue, self.is_partial(), &mut causes)?;
                     let outcome = self.stream(accelerator, &queue, chunks, Direction::Upload);
-                    self.storage.after_write(queue.mark()?, outcome.as_ref().err())?;
+                    let mark = queue.mark()?;
+                    let doubt = accelerator.doubts.raise(causes, None, &mark);
+                    self.storage.after_write(mark, outcome.as_ref().err(), doubt)?;
                     outcome?;
                 }
                 (Some(_), None) => {
@@ -83,7 +86,7 @@ impl View<'_> {
     pub(super) fn note_unfinished_read(&self) -> Result<()> {
         let Ok(Some(accelerator)) = self.device().accelerator() else { return Ok(()) };
         let queue = accelerator.current_queue()?;
-        self.storage.before_read(&queue)?;
+        self.storage.before_read(&queue, &mut Causes::default())?;
         self.storage.after_read(&queue.mark()?)
     }
 

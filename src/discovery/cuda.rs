@@ -3,7 +3,7 @@
 use super::{Config, Survey};
 use crate::runtime::Request;
 use crate::{Error, Rejection};
-use anyaccel_cuda::{CudaBackend, Driver, Gpu, Installation, Search, describe_libraries};
+use anyaccel_cuda::{CudaBackend, Driver, Gpu, Installation, Search, Settings, describe_libraries};
 use std::sync::Arc;
 
 pub(super) use anyaccel_cuda::started_before_fork;
@@ -70,11 +70,13 @@ fn qualify(
     else {
         return;
     };
+    let settings =
+        Settings { memory_limit: config.memory_limit, cache_folder: config.cache_folder.clone() };
     for gpu in gpus {
         let name = gpu.info.name().to_owned();
         if let Request::Logical(count) = config.request {
             let open = |index| {
-                CudaBackend::logical(gpu.clone(), installation, config.memory_limit, index, count)
+                CudaBackend::logical(gpu.clone(), installation, settings.clone(), index, count)
             };
             let all = || {
                 (0..count)
@@ -92,7 +94,7 @@ fn qualify(
             continue;
         }
         let backend = installation.check(&name, gpu.capability).and_then(|()| {
-            let backend = CudaBackend::new(gpu, installation, config.memory_limit);
+            let backend = CudaBackend::new(gpu, installation, settings.clone());
             // A context costs time and memory, so GPUs that may never be used get theirs later.
             if survey.qualified.is_empty() || matches!(config.request, Request::Cuda(Some(_))) {
                 backend.open().map_err(|error| unavailable(&name, &error))?;

@@ -23,6 +23,7 @@ pub(crate) struct Config {
     pub cuda_path: Vec<PathBuf>,
     pub only_cuda_path: bool,
     pub memory_limit: Option<u64>,
+    pub cache_folder: Option<PathBuf>,
     pub threads: usize,
     pub precision: Precision,
     pub criteria: Criteria,

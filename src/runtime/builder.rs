@@ -30,6 +30,7 @@ pub struct RuntimeBuilder {
     cuda_path: Option<Vec<PathBuf>>,
     only_cuda_path: bool,
     memory_limit: Option<u64>,
+    cache_folder: Option<Option<PathBuf>>,
     threads: Option<usize>,
     precision: Option<Precision>,
     criteria: Criteria,
@@ -100,6 +101,17 @@ impl RuntimeBuilder {
     /// and library code are not counted, and the CPU has no limit.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Where compiled GPU kernels are kept between runs, as `ACCEL_CACHE_DIR` says. The default is
+    /// `anyaccel` in the user's cache folder. One that cannot be written only turns the cache off.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_folder: Some(Some(folder.into())), ..self }
+    }
+
+    /// Keeps compiled GPU kernels in memory alone.
+    pub fn no_disk_cache(self) -> Self {
+        Self { cache_folder: Some(None), ..self }
     }
 
     /// How many threads one call may use, its own included, as `ACCEL_THREADS` says. The default
@@ -184,7 +196,14 @@ impl RuntimeBuilder {
             folders => ("cuda_path", folders.unwrap_or_default()),
         };
         settings::check_cuda_path(source, &cuda_path)?;
+        let cache_folder = self.cache_folder.clone().unwrap_or_else(|| {
+            settings::read_cache_folder()
+                .filter(|_| !self.ignore_environment)
+                .or_else(settings::default_cache_folder)
+        });
         Ok(Runtime::new(Config {
+            // The program may change its working directory later.
+            cache_folder: cache_folder.and_then(|folder| std::path::absolute(folder).ok()),
             fallback: self.fallback.unwrap_or(request == Request::Auto),
             request,
             backends,

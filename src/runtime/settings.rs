@@ -138,13 +138,28 @@ pub(super) const MEMORY_LIMIT: Setting<u64> = Setting {
 
 pub(super) const CUDA_PATH: &str = "ACCEL_CUDA_PATH";
 
+fn trimmed(folder: PathBuf) -> Option<PathBuf> {
+    let folder = folder.to_str().map_or(folder.clone(), |text| text.trim().into());
+    Some(folder).filter(|folder| !folder.as_os_str().is_empty())
+}
+
 pub(super) fn read_cuda_path() -> Vec<PathBuf> {
-    let trim = |folder: PathBuf| folder.to_str().map_or(folder.clone(), |text| text.trim().into());
     let folders = std::env::var_os(CUDA_PATH).unwrap_or_default();
-    std::env::split_paths(&folders)
-        .map(trim)
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .collect()
+    std::env::split_paths(&folders).filter_map(trimmed).collect()
+}
+
+pub(super) fn read_cache_folder() -> Option<PathBuf> {
+    trimmed(std::env::var_os("ACCEL_CACHE_DIR")?.into())
+}
+
+pub(super) fn default_cache_folder() -> Option<PathBuf> {
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let all = match cfg!(windows) {
+        true => absolute("LOCALAPPDATA"),
+        false => absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache"))),
+    };
+    Some(all?.join("anyaccel"))
 }
 
 pub(super) fn check_cuda_path(source: &str, folders: &[PathBuf]) -> Result<()> {

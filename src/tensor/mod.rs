@@ -108,6 +108,13 @@ macro_rules! derefs {
 }
 derefs!(Tensor<T>, TensorView<'_, T>, TensorViewMut<'_, T>; mutable: Tensor<T>, TensorViewMut<'_, T>);
 
+impl<'a, T> TensorView<'a, T> {
+    pub(crate) fn into_untyped(self) -> View<'a> {
+        // SAFETY: the view borrows the storage for `'a`.
+        View { storage: unsafe { self.raw.storage.as_ref() }, operand: self.raw.operand }
+    }
+}
+
 impl<T: Element> TensorRef<T> {
     pub(crate) fn untyped(&self) -> View<'_> {
         // SAFETY: whatever `self` was reached through owns or borrows the storage.

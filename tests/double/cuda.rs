@@ -1,5 +1,6 @@
 //! A stand-in for NVIDIA's libraries, for testing broken installations. The tests compile this file
-//! once and copy it under each library's name. It moves memory, but computes nothing.
+//! once and copy it under each library's name. It moves memory, but computes nothing
+//! unless `emulator.rs` is told to run kernels.
 //!
 //! Like the real ones, it crashes when called in a forked child or after its exit handler.
 //!
@@ -128,7 +129,7 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
         unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
-            let status = admit(stringify!($name), $needs, $objects);
+            let status = crate::admit(stringify!($name), crate::$needs, $objects);
             if status == 0 {
                 unsafe { $body };
             }
@@ -136,6 +137,8 @@ macro_rules! exports {
         }
     };
 }
+
+mod emulator;
 
 exports! {
     [ANY_TIME, 0] [cuInit]() { STARTED_BY.get_or_init(std::process::id); }
@@ -174,11 +177,12 @@ exports! {
     [CONTEXT, 0] [cuMemGetInfo_v2](free: *mut usize, total: *mut usize) {
         (*free, *total) = ((gpus()[(CONTEXTS.get() & 0x0f) - 1][3] as usize) << 20, 8 << 30)
     }
-    [CONTEXT, 1] [cuMemAlloc_v2 cuMemAllocFromPoolAsync](out: *mut *mut u8, bytes: usize) { *out = malloc(bytes) }
-    [CONTEXT, 1] [cuMemPoolCreate cuStreamCreateWithPriority cuEventCreate cuModuleLoadData
+    [CONTEXT, 1] [cuMemAlloc_v2 cuMemAllocFromPoolAsync cuMemHostAlloc](out: *mut *mut u8, bytes: usize) { *out = malloc(bytes) }
+    [CONTEXT, 1] [cuMemPoolCreate cuStreamCreateWithPriority cuEventCreate
         cublasCreate_v2](out: *mut *mut u8) { *out = malloc(1) }
     [CONTEXT, -1] [cuMemFree_v2 cuMemFreeAsync cuMemPoolDestroy cuStreamDestroy_v2 cuEventDestroy_v2
-        cuModuleUnload cublasDestroy_v2](object: *mut u8) { free(object) }
+        cuMemFreeHost cublasDestroy_v2](object: *mut u8) { free(object) }
+    [CONTEXT, 0] [cuMemHostGetDevicePointer_v2](out: *mut usize, host: usize) { *out = host }
     [CONTEXT, 1] [cuMemHostRegister_v2 cufftCreate]() {}
     [CONTEXT, -1] [cuMemHostUnregister cufftDestroy]() {}
     [CONTEXT, 0] [cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2](
@@ -186,17 +190,14 @@ exports! {
     ) { to.copy_from(from, bytes) }
     [CONTEXT, 0] [cuMemsetD8Async](to: *mut u8, byte: u8, bytes: usize) { to.write_bytes(byte, bytes) }
     [CONTEXT, 0] [cuCtxSynchronize cuStreamQuery cuStreamSynchronize cuStreamWaitEvent cuEventRecord
-        cuEventQuery cuEventSynchronize cuEventElapsedTime cuModuleGetFunction cuMemPoolSetAttribute
+        cuEventQuery cuEventSynchronize cuEventElapsedTime cuMemPoolSetAttribute
         cuMemPoolGetAttribute cuMemPoolTrimTo cublasSetStream_v2 cublasSetWorkspace_v2 cublasSetMathMode
         cufftSetAutoAllocation cufftMakePlanMany64 cufftSetStream cufftSetWorkArea]() {}
-    [LAUNCH, 0] [cuLaunchKernel cublasGemmEx cublasGemmStridedBatchedEx cufftXtExec]() {}
+    [LAUNCH, 0] [cublasGemmEx cublasGemmStridedBatchedEx cufftXtExec]() {}
 
     [ANY_TIME, 0] [cudaRuntimeGetVersion](out: *mut i32) { *out = release() * 1000 + 80 }
     [ANY_TIME, 0] [cublasGetProperty cufftGetProperty](part: i32, out: *mut i32) { *out = [release(), 8, 1][part as usize] }
     [ANY_TIME, 0] [nvrtcVersion](major: *mut i32, minor: *mut i32) { (*major, *minor) = (release(), 8) }
     [ANY_TIME, 0] [nvrtcGetNumSupportedArchs](out: *mut i32) { *out = 3 }
     [ANY_TIME, 0] [nvrtcGetSupportedArchs](out: *mut [i32; 3]) { *out = [[35, 50, 75][release() as usize - 11], 80, 90] }
-    [ANY_TIME, 0] [nvrtcGetCUBINSize nvrtcGetPTXSize nvrtcGetProgramLogSize](_: usize, out: *mut usize) { *out = 1 }
-    [ANY_TIME, 0] [nvrtcCreateProgram nvrtcDestroyProgram nvrtcCompileProgram nvrtcGetProgramLog
-        nvrtcGetCUBIN nvrtcGetPTX]() {}
 }

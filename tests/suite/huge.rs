@@ -59,3 +59,16 @@ fn gigabyte_operands_pass_through_a_quarter_of_a_gigabyte() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs 3 GB of memory"]
+fn argmax_past_two_billion_elements() {
+    const PLACE: usize = 2_147_483_653;
+    on_every_device(Some(Family::Kernel), |_, device| {
+        let mut bytes = device.zeros::<u8>([PLACE + 100]).unwrap();
+        bytes.slice_mut(s![PLACE..=PLACE]).unwrap().fill(1).unwrap();
+        assert_eq!(bytes.argmax().unwrap().item().unwrap(), PLACE as i64);
+        bytes.add_assign(2).unwrap();
+        assert_eq!(bytes.sum().unwrap().item().unwrap(), 2 * (PLACE as i64 + 100) + 1);
+    });
+}

@@ -6,8 +6,10 @@ mod errors;
 mod faults;
 mod fft;
 mod huge;
+mod kernels;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod loading;
+mod ops;
 mod pipeline;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod process_life;

@@ -57,4 +57,8 @@ fn only_the_result_is_allocated() {
     assert_eq!(allocations(|| runtime.fft(&signal)), 1);
     let [x, mut y] = [0; 2].map(|_| runtime.cpu().upload(&a).unwrap());
     assert_eq!(allocations(|| x.matmul_into(&x, &mut y)), 0);
+    assert_eq!(allocations(|| y.add_assign(x.t())), 0);
+    assert_eq!(allocations(|| x.mul_into(2.0, &mut y)), 0);
+    let mut sums = runtime.cpu().zeros([4]).unwrap();
+    assert_eq!(allocations(|| x.sum_into([0], &mut sums)), 0);
 }

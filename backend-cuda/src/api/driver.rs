@@ -1,5 +1,6 @@
 //! `cuda.h`.
 
+use super::texture::{ArrayDescriptor, Copy3d, ResourceDescriptor, TextureDescriptor};
 use super::{Handle, Status, table};
 use anyaccel_core::{Error, ErrorKind};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -23,6 +24,9 @@ pub(crate) const CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: c_int = 115;
 pub(crate) const CU_STREAM_NON_BLOCKING: c_uint = 1;
 pub(crate) const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub(crate) const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
+pub(crate) const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
+pub(crate) const CU_FUNC_ATTRIBUTE_NUM_REGS: c_int = 4;
+pub(crate) const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 pub(crate) const CU_MEM_ALLOCATION_TYPE_PINNED: c_int = 1;
 pub(crate) const CU_MEM_LOCATION_TYPE_DEVICE: c_int = 1;
 pub(crate) const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: c_int = 3;
@@ -105,6 +109,18 @@ table!(Api {
     optional fn cuMemPoolTrimTo(Handle, usize);
     optional fn cuMemAllocFromPoolAsync(*mut DevicePointer, usize, Handle, Handle);
     optional fn cuMemFreeAsync(DevicePointer, Handle);
+    optional fn cuMemHostAlloc(*mut Handle, usize, c_uint);
+    optional fn cuMemHostGetDevicePointer_v2(*mut DevicePointer, Handle, c_uint);
+    optional fn cuMemFreeHost(Handle);
+    optional fn cuFuncGetAttribute(*mut c_int, c_int, Handle);
+    optional fn cuFuncSetAttribute(Handle, c_int, c_int);
+    optional fn cuArray3DCreate_v2(*mut Handle, *const ArrayDescriptor);
+    optional fn cuArrayDestroy(Handle);
+    optional fn cuMemcpy3DAsync_v2(*const Copy3d, Handle);
+    optional fn cuTexObjectCreate(
+        *mut u64, *const ResourceDescriptor, *const TextureDescriptor, *const c_void
+    );
+    optional fn cuTexObjectDestroy(u64);
 });
 
 /// After one of these, no CUDA call in the process can succeed.

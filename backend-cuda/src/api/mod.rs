@@ -6,6 +6,7 @@ pub(crate) mod cudart;
 pub(crate) mod cufft;
 pub(crate) mod driver;
 pub(crate) mod nvrtc;
+pub(crate) mod texture;
 
 use std::ffi::{c_int, c_void};
 

@@ -1,23 +1,46 @@
 //! Compiles CUDA C with NVRTC.
 
+use super::disk_cache::DiskCache;
 use crate::api::driver::call;
 use crate::api::nvrtc::Api;
 use crate::api::{Handle, Status};
-use anyaccel_core::{Result, Version, error, lock};
-use std::collections::HashMap;
-use std::ffi::{CString, c_char};
+use anyaccel_core::{PlanCache, Result, Version, error};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+const MOST_IMAGES: usize = 512;
 
 pub(crate) struct Compiler {
     api: Api,
     pub version: Version,
+    /// The size of its file, which tells the patches of one version apart.
+    file_bytes: u64,
     architectures: Vec<u32>,
-    /// So that further contexts compile nothing. The built-in kernels are few.
-    images: Mutex<HashMap<(String, Version), Image>>,
+    /// So that further contexts compile nothing.
+    images: PlanCache<String, Vec<u8>>,
 }
 
-type Image = Arc<[u8]>;
+pub(crate) type Image = Arc<Vec<u8>>;
+
+/// The options that a source is written for.
+#[derive(Clone, Copy)]
+pub(crate) enum Dialect {
+    Plain,
+    /// Every function is the device's, and a multiply and an add round twice, as in Rust.
+    Portable,
+}
+
+impl Dialect {
+    fn options(self) -> &'static [&'static CStr] {
+        match self {
+            Self::Plain => &[c"--std=c++17"],
+            Self::Portable => {
+                &[c"--std=c++17", c"--device-as-default-execution-space", c"--fmad=false"]
+            }
+        }
+    }
+}
 
 /// What NVRTC is asked to make.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +52,7 @@ pub(crate) enum Target {
 }
 
 impl Compiler {
-    pub(crate) fn new(api: Api) -> Result<Self> {
+    pub(crate) fn new(api: Api, file_bytes: u64) -> Result<Self> {
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: the pointers are to locals, and the list has the length that NVRTC gave.
         let architectures = unsafe {
@@ -42,8 +65,9 @@ impl Compiler {
         Ok(Self {
             api,
             version: Version::new(major.unsigned_abs(), minor.unsigned_abs()),
+            file_bytes,
             architectures,
-            images: Mutex::default(),
+            images: PlanCache::new(MOST_IMAGES, usize::MAX),
         })
     }
 
@@ -53,17 +77,32 @@ impl Compiler {
         Some(if nearest == wanted { Target::Cubin(nearest) } else { Target::Ptx(nearest) })
     }
 
-    /// An image for `cuModuleLoadData`.
-    pub(crate) fn cached(&self, source: String, capability: Version) -> Result<Image> {
-        let key = (source, capability);
-        if let Some(image) = lock(&self.images).get(&key) {
-            return Ok(image.clone());
-        }
-        let image = self.compile(&key.0, capability)?;
-        Ok(lock(&self.images).entry(key).or_insert(image.into()).clone())
+    /// An image for `cuModuleLoadData`, and whether it had to be compiled.
+    pub(super) fn cached(
+        &self,
+        source: &str,
+        dialect: Dialect,
+        capability: Version,
+        disk: Option<&DiskCache>,
+    ) -> Result<(Image, bool)> {
+        let (version, file_bytes, options) = (self.version, self.file_bytes, dialect.options());
+        let key =
+            format!("NVRTC {version} ({file_bytes}) for {capability} with {options:?}\n{source}");
+        let mut compiled = false;
+        let image = self.images.get(&key, 0, || {
+            if let Some(image) = disk.and_then(|disk| disk.read(&key)) {
+                return Ok(image);
+            }
+            let image = self.compile(source, dialect, capability)?;
+            compiled = true;
+            // A folder that cannot be written only costs the next process a compilation.
+            let _ = disk.map(|disk| disk.write(&key, &image));
+            Ok(image)
+        })?;
+        Ok((image, compiled))
     }
 
-    fn compile(&self, source: &str, capability: Version) -> Result<Vec<u8>> {
+    fn compile(&self, source: &str, dialect: Dialect, capability: Version) -> Result<Vec<u8>> {
         let api = &self.api;
         let no_target = || {
             error!(Unsupported, "NVRTC {} has no code for capability {capability}", self.version)
@@ -81,7 +120,8 @@ impl Compiler {
         };
         let (source, architecture) =
             (text(source)?, text(&format!("--gpu-architecture={architecture}"))?);
-        let options = [architecture.as_ptr(), c"--std=c++17".as_ptr()];
+        let options = [&*architecture].into_iter().chain(dialect.options().iter().copied());
+        let options: Vec<_> = options.map(CStr::as_ptr).collect();
         let mut program = Handle::NULL;
         // SAFETY: the strings outlive the program, which is destroyed once, after its last use.
         unsafe {

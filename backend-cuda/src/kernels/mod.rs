@@ -1,18 +1,25 @@
-//! Our own kernels, each compiled and loaded on first use.
+//! Compiles and loads kernels, and holds the hand-written ones that library calls need.
 
 mod compiler;
+mod disk_cache;
 mod launch;
+mod module;
 
-pub(crate) use compiler::Compiler;
+pub(crate) use compiler::{Compiler, Dialect, Image};
 pub(crate) use launch::Launch;
+pub(crate) use module::Module;
 
 use crate::api::Handle;
 use crate::api::driver::call;
 use crate::context::Current;
 use crate::loader::Installation;
 use anyaccel_core::{Error, ErrorKind, Result, Version, lock};
+use disk_cache::DiskCache;
 use std::collections::HashMap;
+use std::ffi::CStr;
+use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A template in `layout.cu`, and its type argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,16 +41,38 @@ struct Loaded {
     function: Handle,
 }
 
-/// The kernels that one context has loaded or refused.
+/// One context's compiler, and the hand-written kernels that it has loaded or refused.
 pub(crate) struct Modules {
     installation: &'static Installation,
     capability: Version,
+    disk: Option<DiskCache>,
+    compilations: AtomicU64,
     kernels: Mutex<HashMap<Kernel, Result<Loaded>>>,
 }
 
 impl Modules {
-    pub(crate) fn new(installation: &'static Installation, capability: Version) -> Self {
-        Self { installation, capability, kernels: Mutex::default() }
+    pub(crate) fn new(
+        installation: &'static Installation,
+        capability: Version,
+        cache: Option<&Path>,
+    ) -> Self {
+        let disk = cache.map(DiskCache::new);
+        Self { installation, capability, disk, compilations: 0.into(), kernels: Mutex::default() }
+    }
+
+    pub(crate) fn compile(&self, source: &str, dialect: Dialect) -> Result<Image> {
+        let (image, compiled) = self.installation.compiler.cached(
+            source,
+            dialect,
+            self.capability,
+            self.disk.as_ref(),
+        )?;
+        self.compilations.fetch_add(compiled.into(), Relaxed);
+        Ok(image)
+    }
+
+    pub(crate) fn compilations(&self) -> u64 {
+        self.compilations.load(Relaxed)
     }
 
     pub(crate) fn are_loadable(&self, current: &Current) -> bool {
@@ -55,9 +84,9 @@ impl Modules {
             return known.clone().map(|loaded| loaded.function);
         }
         // Compiling holds no lock, so that it does not stall threads whose kernels are ready.
-        let image = self.installation.compiler.cached(kernel.source(), self.capability);
+        let image = self.compile(&kernel.source(), Dialect::Plain);
         let mut kernels = lock(&self.kernels);
-        let load = || image.and_then(|image| self.load(current, &image));
+        let load = || image.and_then(|image| self.load(current, &image, c"entry"));
         let outcome = kernels.entry(kernel).or_insert_with(load).clone();
         if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unsupported) {
             kernels.remove(&kernel);
@@ -65,17 +94,14 @@ impl Modules {
         outcome.map(|loaded| loaded.function)
     }
 
-    fn load(&self, current: &Current, image: &[u8]) -> Result<Loaded> {
+    fn load(&self, current: &Current, image: &[u8], entry: &CStr) -> Result<Loaded> {
         let (mut module, mut function) = (Handle::NULL, Handle::NULL);
-        // SAFETY: NVRTC made the image, and the pointers are to locals.
+        // SAFETY: the image is a whole cubin or ends in a NUL, and the pointers are to locals.
         let loaded = unsafe {
             call!(current.api, cuModuleLoadData(&mut module, image.as_ptr().cast())).and_then(
                 |()| {
-                    call!(
-                        current.api,
-                        cuModuleGetFunction(&mut function, module, c"entry".as_ptr())
-                    )
-                    .inspect_err(|_| _ = (current.api.cuModuleUnload)(module))
+                    call!(current.api, cuModuleGetFunction(&mut function, module, entry.as_ptr()))
+                        .inspect_err(|_| _ = (current.api.cuModuleUnload)(module))
                 },
             )
         };
@@ -130,7 +156,8 @@ mod tests {
                 for kernel in templates.iter().flat_map(|t| arguments.iter().map(|a| Kernel(t, a)))
                 {
                     for gpu in [oldest, Version::new(9, 0), Version::new(99, 0)] {
-                        let image = compiler.cached(kernel.source(), gpu).unwrap();
+                        let (image, _) =
+                            compiler.cached(&kernel.source(), Dialect::Plain, gpu, None).unwrap();
                         assert_eq!(image.starts_with(b"\x7fELF"), gpu.major() != 99, "{kernel:?}");
                     }
                 }

@@ -21,7 +21,8 @@ pub(super) fn find_builtins(nvrtc: &Path, major: u32) -> Result<PathBuf, String>
 
 pub(super) fn open_compiler(nvrtc: &Path, builtins: &Path) -> Result<Compiler, String> {
     std::mem::forget(open(builtins)?);
-    let compiler = Compiler::new(load(nvrtc)?).map_err(|error| error.to_string())?;
+    let file_bytes = nvrtc.metadata().map_or(0, |metadata| metadata.len());
+    let compiler = Compiler::new(load(nvrtc)?, file_bytes).map_err(|error| error.to_string())?;
     // Only now is it known which minor release's builtins it will ask for.
     std::mem::forget(open(&nvrtc.with_file_name(Platform::HOST.builtins_file(compiler.version)))?);
     Ok(compiler)

@@ -5,11 +5,13 @@ mod elementwise;
 mod fft;
 mod fold;
 mod gemm;
+mod kernel;
 
 pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero};
 pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
 pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
+pub use kernel::{Argument, Arguments, Kernel, Results, kernel, kernel_shape};
 
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
 use std::fmt;
@@ -31,13 +33,15 @@ pub enum Family {
     Fft,
     /// Combining several arrays into one, as an all-reduce does.
     Fold,
+    /// `#[kernel]` functions, and the array operations that are built on them.
+    Kernel,
 }
 
 impl Family {
     /// Whether the API has these operations for a type at all.
     pub fn is_defined_for(self, dtype: DType) -> bool {
         match self {
-            Self::Fill | Self::Assign => true,
+            Self::Fill | Self::Assign | Self::Kernel => true,
             Self::Scale | Self::Product => {
                 matches!(dtype.real(), DType::F32 | DType::F64 | DType::F16 | DType::BF16)
             }
@@ -56,6 +60,7 @@ impl fmt::Display for Family {
             Self::Product => "product",
             Self::Fft => "FFT",
             Self::Fold => "fold",
+            Self::Kernel => "kernel",
         })
     }
 }

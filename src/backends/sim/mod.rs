@@ -8,7 +8,8 @@ mod stream;
 use crate::sim::{Fault, Simulation};
 use crate::{DType, DeviceInfo, DeviceKind, Error, Family, MemoryUsage, Priority, Result, Version};
 use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::ops::{Assign, Fft, Fill, Fold, Gemm, Op, Scale};
+use anyaccel_core::kernel::LateCheck;
+use anyaccel_core::ops::{Assign, Fft, Fill, Fold, Gemm, Kernel, Op, Scale};
 use anyaccel_core::{Address, Backend, Budget, EventId, Operand, StreamId, error, lock};
 use anyaccel_cpu::CpuBackend;
 use faults::Faults;
@@ -81,6 +82,33 @@ impl State {
     fn spoiler(&self, spans: impl IntoIterator<Item = Span>) -> Result<Option<Error>> {
         let mut memory = lock(&self.memory);
         spans.into_iter().try_fold(None, |first, span| Ok(first.or(memory.spoiler(&span)?)))
+    }
+
+    /// The inner result is the kernel's own fault, which the runtime passes on as it does a GPU's.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses the operands in conflict with the kernel.
+    unsafe fn run_kernel(&self, op: &Kernel) -> Result<Result<()>> {
+        let operands = || op.operands().filter(|(operand, _)| !operand.layout().is_empty());
+        let is_dense = |operand: &Operand| operand.layout().span().1 == operand.layout().len();
+        let overwritten =
+            op.results().map(|results| &results.output).filter(|output| is_dense(output));
+        overwritten.iter().try_for_each(|output| self.spoiler([output.span()]).map(drop))?;
+        let read = operands().filter(|(operand, _)| {
+            overwritten.is_none_or(|output| !std::ptr::eq(*operand, output))
+        });
+        let failure = self.spoiler(read.map(|(operand, _)| operand.span()))?;
+        let outcome = match failure {
+            // SAFETY: the caller vouches for the order, and the operands lie in this device's memory.
+            None => unsafe { self.inner.kernel(CpuBackend::STREAM, op) }.map(drop),
+            Some(_) => Ok(()),
+        };
+        let mut written = operands().filter(|(_, is_written)| *is_written);
+        written.try_for_each(|(output, _)| {
+            lock(&self.memory).note_write(&output.span(), failure.clone())
+        })?;
+        Ok(outcome)
     }
 }
 
@@ -378,6 +406,18 @@ unsafe impl Backend for SimBackend {
 
     fn supports(&self, family: Family, dtype: DType) -> bool {
         self.0.inner.supports(family, dtype)
+    }
+
+    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
+        let (op, fault) = (op.clone(), Arc::new(OnceLock::new()));
+        let noted = fault.clone();
+        // SAFETY: the caller orders conflicting accesses, and the spans are checked first.
+        unsafe {
+            self.enqueue(stream, move |state| {
+                state.run_kernel(&op).map(|outcome| _ = noted.set(outcome))
+            })?
+        };
+        Ok(Some(Box::new(move || fault.get().cloned().unwrap_or(Ok(())))))
     }
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {

@@ -26,16 +26,23 @@ fn selections() -> &'static [String] {
             .flat_map(|selection| builder(selection).build().unwrap().devices().to_vec());
         let names: Vec<String> = devices.map(|device| device.info().to_string()).collect();
         announce(&format!("covered: {}", names.join(", ")));
-        if !has_gpu {
+        if !has_gpu || is_emulated() {
             announce(&format!("NO REAL GPU WAS TESTED: {}", report.reason()));
         }
         selections
     })
 }
 
+/// Whether the GPU is the driver double, as under `scripts/emulate.sh`.
+fn is_emulated() -> bool {
+    std::env::var_os("DOUBLE_CXX").is_some()
+}
+
 /// Three threads cut work unevenly on any machine, and nothing may fall back unnoticed.
 pub fn builder(selection: &str) -> RuntimeBuilder {
-    Runtime::builder()
+    let cache = std::env::var_os("ACCEL_CACHE_DIR");
+    cache
+        .map_or(Runtime::builder().no_disk_cache(), |folder| Runtime::builder().cache_dir(folder))
         .ignore_environment()
         .select(selection)
         .threads(3)
@@ -85,7 +92,8 @@ pub fn simulated(simulation: Simulation) -> RuntimeBuilder {
 
 /// Whether a real GPU is among the devices. If not, says that the test is skipped.
 pub fn has_gpu(test: &str) -> bool {
-    let found = selections().iter().any(|selection| selection.starts_with("cuda"));
+    let found =
+        !is_emulated() && selections().iter().any(|selection| selection.starts_with("cuda"));
     if !found {
         announce(&format!("SKIPPED, for it needs a real GPU: {test}"));
     }

@@ -55,7 +55,9 @@ impl Machine {
         child
             .env("DOUBLE_VERSION", "13000")
             .env("DOUBLE_GPUS", "9.0/100/4096/1")
-            .env("DOUBLE_ROOT", machine.path(""));
+            .env("DOUBLE_ROOT", machine.path(""))
+            .env("ACCEL_CACHE_DIR", machine.path("cache"));
+        child.0.env_remove("DOUBLE_CXX").env_remove("DOUBLE_NVRTC");
         machine
     }
 

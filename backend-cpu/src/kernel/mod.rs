@@ -1,0 +1,78 @@
+//! Spreads a kernel's invocations over the threads, a row at a time.
+
+mod reduce;
+mod rows;
+
+use crate::Workers;
+use anyaccel_core::Result;
+use anyaccel_core::kernel::{Fault, Walk};
+use anyaccel_core::ops::{Argument, Kernel};
+use rows::{Axis, Rows};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// The simple operations that make another thread worth waking.
+const GRAIN: f64 = 4e5;
+/// Invocations can differ greatly in cost, so each thread takes several pieces.
+const PIECES_PER_THREAD: usize = 16;
+/// A row this short costs more to set up than a longer one costs to gather.
+const SHORT_ROW: usize = 16;
+
+/// # Safety
+///
+/// The operands are valid host memory, and no other thread uses those that are written.
+pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
+    let (mut outer, reduced, reduced_is_dense) = op.walks();
+    let width = workers.width(op.invocations() as f64 * f64::from(op.program().weight), GRAIN);
+    let team = Team { workers, width, fault: AtomicU32::new(0) };
+    if let Some(reducer) = op.reducer() {
+        // SAFETY: the caller makes the same promise.
+        unsafe { reduce::run(&team, op, reducer, [outer, reduced], reduced_is_dense)? };
+    } else {
+        let level = row_level(op, &outer);
+        let axis = Axis::take(&mut outer, level);
+        team.share(op.invocations(), &|range| {
+            Rows::with(op, &axis, |rows| {
+                // SAFETY: the ranges are disjoint, and within the launch.
+                rows.cover(&outer, &[], range, |rows, offsets, len| {
+                    _ = unsafe { rows.run(offsets, len) }
+                })
+            })
+        });
+    }
+    Ok(Fault(team.fault.into_inner()))
+}
+
+/// The threads of one launch, and the greatest fault that they have met.
+struct Team<'a> {
+    workers: &'a Workers,
+    width: usize,
+    fault: AtomicU32,
+}
+
+impl Team<'_> {
+    fn share(&self, len: usize, task: &(dyn Fn(Range<usize>) -> Fault + Sync)) {
+        let pieces = if self.width == 1 { 1 } else { self.width * PIECES_PER_THREAD };
+        let step = len.div_ceil(pieces);
+        self.workers.for_each(self.width, len.div_ceil(step), &|_, piece| {
+            let fault = task(piece * step..len.min((piece + 1) * step));
+            if fault != Fault::NONE {
+                self.fault.fetch_max(fault.0, Relaxed);
+            }
+        });
+    }
+}
+
+/// The loop that rows can best run along, if any can.
+fn row_level(op: &Kernel, walk: &Walk) -> Option<usize> {
+    let (levels, mut tracks) = (0..walk.counts.len(), 0);
+    for argument in op.arguments() {
+        tracks += argument.tracks();
+        // The native loop counts up by one, in the last coordinate.
+        if matches!(argument, Argument::Position | Argument::Index(1..)) {
+            return levels.rev().find(|&level| walk.steps[tracks - 1][level] == 1);
+        }
+    }
+    let dense = levels.clone().next_back().filter(|&level| walk.counts[level] >= SHORT_ROW);
+    dense.or_else(|| levels.max_by_key(|&level| walk.counts[level]))
+}

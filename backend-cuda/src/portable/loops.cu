@@ -1,0 +1,118 @@
+// Spreads a launch over the GPU's threads. `Job` is written for each launch by entry.rs, and its
+// `step<N>` runs N neighbouring invocations.
+
+enum { THREADS = 256 };
+
+// Mirrors `push_walk` in arguments.rs. The innermost count and the total are in groups of invocations.
+template <int TRACKS, int RANK> struct Walk {
+    u64 total, inner_len;
+    u64 counts[RANK];
+    i64 steps[RANK][TRACKS];
+};
+
+// Mirrors `Frame` in arguments.rs.
+struct Frame {
+    u32* flag;
+    void* results;
+    void* partial;
+    // How many values each result has, and in how many parts the first pass adds them.
+    u64 count, parts;
+    // How many of a block's threads share a result, and whether they are neighbours.
+    u64 lanes, lanes_are_adjacent;
+    u64 is_second_pass;
+};
+
+// Adds the offsets of a group, and returns its first position in the innermost loop.
+template <int WIDTH, typename Count, int TRACKS, int RANK>
+u64 advance(const Walk<TRACKS, RANK>& walk, Count group, Array<i64, TRACKS>& at) {
+    u64 first = 0;
+#pragma unroll
+    for (int level = RANK - 1; level >= 0; level--) {
+        u64 position = group;
+        if (level > 0) {
+            const Count count = Count(walk.counts[level]), outer = group / count;
+            position = group - outer * count;
+            group = outer;
+        }
+        if (level == RANK - 1) first = position *= WIDTH;
+#pragma unroll
+        for (int track = 0; track < TRACKS; track++) at.items[track] += i64(position) * walk.steps[level][track];
+    }
+    return first;
+}
+
+// Runs a group, and gives `sink` each return value with its position.
+template <typename Job, int TRACKS, int RANK, typename Sink>
+void visit(const Job& job, Faults& faults, const Walk<TRACKS, RANK>& walk, typename Job::Count group,
+           Array<i64, TRACKS> at, Sink sink) {
+    u64 first = advance<Job::WIDTH>(walk, group, at);
+    if (Job::WIDTH == 1 || first + Job::WIDTH <= walk.inner_len) {
+        const auto values = job.template step<Job::WIDTH>(faults, at.items);
+#pragma unroll
+        for (int i = 0; i < Job::WIDTH; i++) sink(values.items[i], at.items[TRACKS - 1] + i * walk.steps[RANK - 1][TRACKS - 1]);
+        return;
+    }
+    for (; first < walk.inner_len; first++) {
+        sink(job.template step<1>(faults, at.items).items[0], at.items[TRACKS - 1]);
+#pragma unroll
+        for (int track = 0; track < TRACKS; track++) at.items[track] += walk.steps[RANK - 1][track];
+    }
+}
+
+void report(const Frame& frame, Faults faults) {
+    if (faults.code != 0) *(volatile u32*)frame.flag = faults.code;
+}
+
+template <typename Job> void map(const Job& job) {
+    typedef typename Job::Count Count;
+    Faults faults = {};
+    for (Count group = Count(blockIdx.x) * THREADS + threadIdx.x; group < job.kept.total; group += Count(gridDim.x) * THREADS) {
+        visit(job, faults, job.kept, group, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
+    }
+    report(job.frame, faults);
+}
+
+// Each row of the grid adds one part of the values. If there are several, a second pass merges them.
+template <typename Reducer, typename Job> void reduce(const Job& job) {
+    typedef typename Job::Count Count;
+    typedef typename Reducer::State State;
+    __shared__ State states[THREADS];
+    const Frame& frame = job.frame;
+    const u32 lanes = u32(frame.lanes), side_by_side = THREADS / lanes, own = threadIdx.x;
+    const bool adjacent = frame.lanes_are_adjacent;
+    const u32 lane = adjacent ? own % lanes : own / side_by_side, slot = adjacent ? own / lanes : own % side_by_side;
+    Faults faults = {};
+    for (Count first = Count(blockIdx.x) * side_by_side; first < job.kept.total; first += Count(gridDim.x) * side_by_side) {
+        const Count result = first + slot;
+        const bool exists = result < job.kept.total;
+        State state = Reducer::start();
+        Array<i64, Job::TRACKS> origin = {};
+        if (exists) advance<1>(job.kept, result, origin);
+        if (exists && frame.is_second_pass) {
+            for (u64 part = lane; part < frame.parts; part += lanes) {
+                state = Reducer::merge(state, ((const State*)frame.partial)[result * frame.parts + part]);
+            }
+        } else if (exists) {
+            const Count total = Count(job.reduced.total), stride = gridDim.y * lanes;
+#pragma unroll Job::UNROLL
+            for (Count group = blockIdx.y * lanes + lane; group < total; group += stride) {
+                visit(job, faults, job.reduced, group, origin, [&](typename Job::Result value, i64 position) {
+                    state = Reducer::merge(state, Reducer::lift(value, position));
+                });
+            }
+        }
+        for (u32 half = lanes / 2; half > 0; half /= 2) {
+            if (lane >= half && lane < 2 * half) states[own] = state;
+            __syncthreads();
+            if (lane < half) state = Reducer::merge(state, states[own + half * (adjacent ? 1 : side_by_side)]);
+        }
+        __syncthreads();
+        if (!exists || lane != 0) continue;
+        if (gridDim.y > 1) {
+            ((State*)frame.partial)[result * frame.parts + blockIdx.y] = state;
+        } else {
+            ((typename Reducer::Output*)frame.results)[origin.items[Job::TRACKS - 2]] = Reducer::finish(state, frame.count);
+        }
+    }
+    report(frame, faults);
+}

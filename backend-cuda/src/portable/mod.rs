@@ -1,0 +1,84 @@
+//! Runs `#[kernel]` functions.
+
+mod arguments;
+mod entry;
+mod flags;
+mod schedule;
+mod texture;
+
+pub(crate) use flags::Flags;
+pub(crate) use texture::Textures;
+
+use crate::context::Current;
+use crate::kernels::{Dialect, Module};
+use crate::memory::pointer;
+use crate::session::{Call, Session};
+use anyaccel_core::kernel::{KernelCode, LateCheck, MOST_STATE_BYTES};
+use anyaccel_core::ops::Kernel;
+use anyaccel_core::{PlanCache, Result};
+use arguments::Frame;
+use schedule::{Schedule, THREADS, Variant};
+use std::sync::Arc;
+
+/// Each value of a constant argument makes another.
+const MOST_FUNCTIONS: usize = 512;
+
+pub(crate) struct Function {
+    module: Module,
+    can_fault: bool,
+}
+
+pub(crate) type Functions = PlanCache<Variant, Function>;
+
+pub(crate) fn new_cache() -> Functions {
+    Functions::new(MOST_FUNCTIONS, usize::MAX)
+}
+
+fn function(
+    session: &Session,
+    current: &Current,
+    op: &Kernel,
+    variant: &Variant,
+) -> Result<Arc<Function>> {
+    session.functions.get(variant, 0, || {
+        let (source, can_fault) = entry::source(op, variant);
+        let image = session.modules.compile(&source, Dialect::Portable)?;
+        Ok(Function { module: Module::load(session, current, &image, c"entry")?, can_fault })
+    })
+}
+
+pub(crate) fn code(session: &Session, current: &Current, op: &Kernel) -> Result<KernelCode> {
+    let variant = Schedule::new(op).variant;
+    let registers = function(session, current, op, &variant)?.module.registers(current)?;
+    Ok(KernelCode::new(entry::source(op, &variant).0, Some(registers)))
+}
+
+/// # Safety
+///
+/// The operands are live on the call's stream.
+pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Kernel) -> Result<Option<LateCheck>> {
+    let (session, schedule) = (call.session, Schedule::new(op));
+    let function = function(session, &call.current, op, &schedule.variant)?;
+    let flag = function.can_fault.then(|| session.flags.take(&call.current)).transpose()?;
+    let (first, second) = schedule.passes(session.processors);
+    let parts = u64::from(first.grid[1]);
+    let partial_bytes = schedule.kept.total() * parts as usize * MOST_STATE_BYTES;
+    let frame = Frame {
+        flag: flag.as_ref().map_or(0, |flag| flag.on_device),
+        results: op.results().map_or(0, |results| pointer(results.output.address())),
+        partial: if second.is_some() { pointer(call.temporary_bytes(partial_bytes)?) } else { 0 },
+        count: schedule.reduced.total() as u64,
+        parts,
+        ..Frame::default()
+    };
+    let mut words = arguments::pack(call, op, &schedule)?;
+    for (is_second_pass, pass) in (0..).zip([first].into_iter().chain(second)) {
+        let (lanes, lanes_are_adjacent) = (pass.lanes, pass.lanes_are_adjacent.into());
+        Frame { lanes, lanes_are_adjacent, is_second_pass, ..frame }.write(&mut words);
+        let parameters = [words.as_mut_ptr().cast()];
+        // SAFETY: the caller vouches for the operands, and the words are the entry's `Job`.
+        unsafe { function.module.launch(call, pass.grid, [THREADS as u32, 1, 1], 0, &parameters)? };
+        call.note_written();
+    }
+    Ok(flag.map(|flag| flag.into_check(op.program().name)))
+}

@@ -1,0 +1,109 @@
+//! What a `#[kernel]` function is to a backend: native code for the CPU, and CUDA C on request.
+
+mod fault;
+mod raw;
+mod scalar;
+mod source;
+mod texels;
+mod value;
+mod walk;
+
+pub use fault::Fault;
+pub use raw::{Language, NativeStream, RawCode, RawLaunch};
+pub use scalar::Scalar;
+pub use source::{Describe, Source};
+pub use texels::{Edge, Filter, Texels};
+pub use value::{Immediate, Plain, Value};
+pub use walk::Walk;
+
+use crate::DType;
+use std::any::TypeId;
+
+/// One kernel function, with its generic parameters filled in.
+#[derive(Clone, Copy, Debug)]
+pub struct Program {
+    /// Tells it from every other.
+    pub id: TypeId,
+    /// The function's name.
+    pub name: &'static str,
+    /// Its parameters' names.
+    pub parameters: &'static [&'static str],
+    /// The type that it returns, if any.
+    pub returns: Option<DType>,
+    /// Whether it only returns its first argument, so that a reduction can read that directly.
+    pub is_identity: bool,
+    /// About how many simple operations one invocation takes.
+    pub weight: u32,
+    /// Runs a row of invocations on the CPU.
+    pub run: unsafe fn(&Row<'_>) -> Fault,
+    /// Adds the function to CUDA source, and returns its name there.
+    pub describe: fn(&mut Source) -> String,
+}
+
+/// Neighbouring invocations, which the CPU runs in one loop.
+pub struct Row<'a> {
+    /// How many there are.
+    pub len: usize,
+    /// For each parameter: `len` packed elements, the first invocation's index, the bytes of a
+    /// value, an [`Operand`](crate::Operand), or an `Arc<Texels>`.
+    pub slots: &'a [*mut u8],
+    /// Room for `len` packed return values.
+    pub results: *mut u8,
+}
+
+/// Combines a kernel's return values, in any order and grouping. Its states are opaque bytes, of
+/// at most [`MOST_STATE_BYTES`], aligned to 8. The pointers given to the methods are to `len` packed
+/// items, and positions count row-major through the reduced axes.
+#[allow(clippy::missing_safety_doc)]
+pub trait Reducer: Sync {
+    /// Tells it from every other.
+    fn id(&self) -> TypeId;
+    /// The size of a state.
+    fn state_bytes(&self) -> usize;
+    /// The type of a result.
+    fn output(&self) -> DType;
+    /// Whether results depend on the values' positions.
+    fn uses_positions(&self) -> bool;
+    /// Adds a struct with its functions to CUDA source, and returns the name.
+    fn describe(&self, source: &mut Source) -> String;
+    /// Sets states to that of no values.
+    unsafe fn start(&self, states: *mut u8, len: usize);
+    /// Adds values to one state. Their positions are `[first, step]`.
+    unsafe fn add_all(&self, state: *mut u8, values: *const u8, len: usize, positions: [usize; 2]);
+    /// Adds one value to each state.
+    unsafe fn add_each(&self, states: *mut u8, values: *const u8, len: usize, position: usize);
+    /// Adds another state to each.
+    unsafe fn merge(&self, states: *mut u8, others: *const u8, len: usize);
+    /// Writes the result of a state of `count` values.
+    unsafe fn finish(&self, state: *const u8, count: usize, output: *mut u8);
+}
+
+/// The most that a [`Reducer`]'s state may take.
+pub const MOST_STATE_BYTES: usize = 24;
+
+/// Asked once a kernel has finished, it says whether an invocation had a [`Fault`].
+pub type LateCheck = Box<dyn FnOnce() -> crate::Result<()> + Send>;
+
+/// The code that a device runs for a launch.
+#[derive(Clone, Debug)]
+pub struct KernelCode {
+    source: String,
+    registers: Option<u32>,
+}
+
+impl KernelCode {
+    #[doc(hidden)]
+    pub fn new(source: String, registers: Option<u32>) -> Self {
+        Self { source, registers }
+    }
+
+    /// The CUDA C. On a GPU it is all that was compiled; elsewhere, the function and its helpers.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The registers that each thread takes, on a GPU.
+    pub fn registers(&self) -> Option<u32> {
+        self.registers
+    }
+}

@@ -1,0 +1,285 @@
+//! Launches of `#[kernel]` functions.
+
+use super::check_output;
+use crate::kernel::{Immediate, Program, Reducer, Source, Texels, Walk};
+use crate::{Dims, Layout, Operand, Result, bail};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// With this much, and the macro's limit on their number, parameters fit a GPU launch's 4 KiB.
+const MOST_VALUE_BYTES: usize = 512;
+
+/// What one of a kernel's parameters is given.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    /// Each invocation reads and writes its own element.
+    Output(Operand),
+    /// Each invocation reads one element.
+    Input(Operand),
+    /// An input whose elements are all the same.
+    Uniform(Immediate),
+    /// Any invocation reads any element, and if `writes` changes it. There must be `rank` axes.
+    #[allow(missing_docs)]
+    Whole { operand: Operand, rank: usize, writes: bool },
+    /// A value.
+    Value(Immediate),
+    /// A value that is compiled into GPU code.
+    Constant(Immediate),
+    /// A texture.
+    Texture(Arc<Texels>),
+    /// The invocation's row-major position.
+    Position,
+    /// The invocation's index, with so many axes.
+    Index(usize),
+}
+
+/// A launch's arguments. Most fit without an allocation.
+pub type Arguments = SmallVec<[Argument; 8]>;
+
+impl Argument {
+    /// The tensor, if it is one.
+    #[inline]
+    pub fn operand(&self) -> Option<&Operand> {
+        match self {
+            Self::Output(operand) | Self::Input(operand) | Self::Whole { operand, .. } => {
+                Some(operand)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the kernel may change the tensor.
+    #[inline]
+    pub fn is_written(&self) -> bool {
+        matches!(self, Self::Output(_) | Self::Whole { writes: true, .. })
+    }
+
+    /// How many [tracks](Walk) it has.
+    #[inline]
+    pub fn tracks(&self) -> usize {
+        match self {
+            Self::Output(_) | Self::Input(_) | Self::Position => 1,
+            Self::Index(rank) => *rank,
+            _ => 0,
+        }
+    }
+}
+
+/// Where a kernel's return values go.
+#[derive(Clone, Copy)]
+pub struct Results {
+    /// It has the launch's axes, with length 1 for the reduced ones.
+    pub output: Operand,
+    /// What combines them, and over which axes. With none, each is stored.
+    pub reduction: Option<(&'static dyn Reducer, Dims<usize>)>,
+}
+
+/// Runs a kernel function once for each index of a shape.
+#[derive(Clone)]
+pub struct Kernel {
+    program: Program,
+    arguments: Arguments,
+    shape: Dims<usize>,
+    results: Option<Results>,
+}
+
+/// The shape that a launch's tensors imply: that of its outputs, or else of its inputs.
+pub fn kernel_shape(program: &Program, arguments: &[Argument]) -> Result<Option<Dims<usize>>> {
+    let mut shape: Option<Dims<usize>> = None;
+    for argument in arguments {
+        if let Argument::Output(output) = argument {
+            return Ok(Some(output.layout().shape));
+        }
+    }
+    for argument in arguments {
+        let Argument::Input(input) = argument else { continue };
+        let (known, own) = (shape.unwrap_or_default(), input.layout().shape);
+        let (mut long, short) = if own.len() > known.len() { (own, known) } else { (known, own) };
+        for (len, &other) in long.iter_mut().rev().zip(short.iter().rev()) {
+            if *len == 1 {
+                *len = other;
+            } else if other != 1 && other != *len {
+                bail!(
+                    InvalidShape,
+                    "`{}` cannot broadcast shapes {known:?} and {own:?} together",
+                    program.name
+                );
+            }
+        }
+        shape = Some(long);
+    }
+    Ok(shape)
+}
+
+/// Describes a launch. It has no invocations if the shape is empty.
+pub fn kernel(
+    program: Program,
+    mut arguments: Arguments,
+    shape: &[usize],
+    results: Option<Results>,
+) -> Result<Kernel> {
+    let shape = Layout::contiguous(shape)?.shape;
+    let mut value_bytes = 0;
+    for (argument, parameter) in arguments.iter_mut().zip(program.parameters) {
+        if let Argument::Value(value) = argument {
+            value_bytes += value.bytes().len().next_multiple_of(8);
+        }
+        fit(argument, &shape).map_err(|error| {
+            error.context(format_args!("the argument `{parameter}` of `{}`", program.name))
+        })?;
+    }
+    if value_bytes > MOST_VALUE_BYTES {
+        bail!(
+            InvalidArgument,
+            "`{}` takes {value_bytes} bytes by value, but the limit is {MOST_VALUE_BYTES}: pass a tensor, or mark an array #[constant]",
+            program.name
+        );
+    }
+    if let Some(Results { output, reduction }) = &results {
+        let mut kept = shape;
+        reduction.iter().flat_map(|(_, axes)| axes.iter()).for_each(|&axis| kept[axis] = 1);
+        check_output(output, &kept)?;
+    }
+    Ok(Kernel { program, arguments, shape, results })
+}
+
+fn fit(argument: &mut Argument, shape: &[usize]) -> Result<()> {
+    match argument {
+        Argument::Output(output) => check_output(output, shape)?,
+        Argument::Input(input) => *input = input.with_layout(input.layout().broadcast(shape)?),
+        Argument::Whole { operand, rank, .. } if operand.shape().len() != *rank => {
+            bail!(InvalidShape, "it must have {rank} axes, not shape {:?}", operand.shape())
+        }
+        Argument::Index(rank) if *rank != shape.len() => {
+            bail!(InvalidShape, "it has {rank} axes, but the launch has shape {shape:?}")
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+impl Kernel {
+    /// The function's name.
+    pub fn name(&self) -> &str {
+        self.program.name
+    }
+
+    /// There is one invocation for each index of this shape.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+}
+
+// For anyaccel's own crates.
+#[doc(hidden)]
+impl Kernel {
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub fn arguments(&self) -> &[Argument] {
+        &self.arguments
+    }
+
+    pub fn results(&self) -> Option<&Results> {
+        self.results.as_ref()
+    }
+
+    pub fn reducer(&self) -> Option<&'static dyn Reducer> {
+        Some(self.results.as_ref()?.reduction?.0)
+    }
+
+    pub fn invocations(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The tensors in the arguments' order, then that of the results, and whether each is written.
+    pub fn operands(&self) -> impl Iterator<Item = (&Operand, bool)> {
+        let given = self.arguments.iter().filter_map(|a| Some((a.operand()?, a.is_written())));
+        given.chain(self.results.iter().map(|results| (&results.output, true)))
+    }
+
+    /// The same launch on copies of the [`operands`](Self::operands).
+    pub fn relocated(&self, copies: &[Operand]) -> Self {
+        let mut kernel = self.clone();
+        let given = kernel.arguments.iter_mut().filter_map(|argument| match argument {
+            Argument::Output(operand)
+            | Argument::Input(operand)
+            | Argument::Whole { operand, .. } => Some(operand),
+            _ => None,
+        });
+        let operands = given.chain(kernel.results.iter_mut().map(|results| &mut results.output));
+        operands.zip(copies).for_each(|(operand, copy)| *operand = *copy);
+        kernel
+    }
+
+    /// The CUDA C of the function and its helpers.
+    pub fn source(&self) -> Source {
+        let mut source = Source::default();
+        (self.program.describe)(&mut source);
+        source
+    }
+
+    /// The loops over the kept axes and over the reduced ones, and whether memory is densest along
+    /// a reduced one. The tracks are the arguments', then the results', then the position within
+    /// the reduced axes. The last two are zero where unused.
+    pub fn walks(&self) -> (Walk, Walk, bool) {
+        let rank = self.shape.len();
+        let reduced =
+            self.results.and_then(|results| results.reduction).map_or(Dims::new(), |r| r.1);
+        let mut tracks = SmallVec::<[Dims<isize>; 8]>::new();
+        for argument in &self.arguments {
+            match argument {
+                Argument::Output(operand) | Argument::Input(operand) => {
+                    tracks.push(operand.layout().strides)
+                }
+                Argument::Position => tracks.push(self.counter(|_| true)),
+                Argument::Index(_) => {
+                    tracks.extend((0..rank).map(|own| self.counter(|axis| axis == own)))
+                }
+                _ => {}
+            }
+        }
+        let stored = self.results.map(|results| results.output.layout().stretched(&self.shape));
+        tracks.push(stored.map_or(self.counter(|_| false), |layout| layout.strides));
+        let counts = self.reducer().is_some_and(Reducer::uses_positions);
+        tracks.push(self.counter(|axis| counts && reduced.contains(&axis)));
+
+        let mut order = self.guide().map_or((0..rank).collect(), |guide| guide.memory_order());
+        order = order.iter().copied().filter(|&axis| self.shape[axis] != 1).collect();
+        let walk = |wanted: bool| {
+            let axes = order.iter().copied().filter(|axis| reduced.contains(axis) == wanted);
+            Walk::new(&self.shape, &tracks, axes)
+        };
+        (walk(false), walk(true), order.last().is_some_and(|axis| reduced.contains(axis)))
+    }
+
+    /// The steps of a row-major count through some axes.
+    fn counter(&self, counts: impl Fn(usize) -> bool) -> Dims<isize> {
+        let (mut steps, mut step): (Dims<isize>, _) = (self.shape.iter().map(|_| 0).collect(), 1);
+        for axis in (0..self.shape.len()).rev().filter(|&axis| counts(axis)) {
+            steps[axis] = step;
+            step *= self.shape[axis] as isize;
+        }
+        steps
+    }
+
+    /// The layout whose memory order the loops follow. A kernel that knows its index goes in
+    /// row-major order, as what it gathers most likely lies.
+    fn guide(&self) -> Option<&Layout> {
+        let mut streamed =
+            self.results.iter().filter(|r| r.reduction.is_none()).map(|r| &r.output).next();
+        for argument in &self.arguments {
+            match argument {
+                Argument::Position | Argument::Index(_) => return None,
+                Argument::Output(operand) | Argument::Input(operand)
+                    if streamed.is_none() && !operand.layout().repeats() =>
+                {
+                    streamed = Some(operand)
+                }
+                _ => {}
+            }
+        }
+        streamed.map(Operand::layout)
+    }
+}

@@ -1,0 +1,267 @@
+//! The items that stand beside the original function: a type of the same name, with the launch
+//! functions, the native copy and the CUDA C.
+
+use crate::hidden;
+use crate::signature::{Parameter, Role, Signature};
+use crate::translate::{self, Function};
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, ItemFn, Result};
+
+/// Keeps uses of the name from adding errors of their own.
+pub(crate) fn after_error(function: &ItemFn, error: &Error) -> TokenStream {
+    let (visibility, name, error) = (&function.vis, &function.sig.ident, error.to_compile_error());
+    quote!(#[allow(non_camel_case_types, dead_code)] #visibility type #name = #error;)
+}
+
+pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStream> {
+    let translated = translate::function(function, signature)?;
+    let Function { parameters, slots, constants, body, template, gaps, helpers, .. } = &translated;
+    let (visibility, name, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
+    let (declared, applied, bounds) = generics.split_for_impl();
+    let (turbofish, types) =
+        (applied.as_turbofish(), generics.type_params().map(|parameter| &parameter.ident));
+    let returns = signature.returns.as_ref().map_or(quote!(()), |ty| quote!(#ty));
+    let (faults, source, defined) = (hidden("faults"), hidden("source"), hidden("name"));
+    let faults = quote!(#faults: &::anyaccel::__private::Faults);
+    let stem = translate::cuda_stem(name);
+    // Recursion through other helpers is a cycle of these.
+    let recursion_check = quote_spanned!(name.span()=> pub const __IS_NOT_RECURSIVE: () = { #(#helpers::__IS_NOT_RECURSIVE;)* };);
+
+    let (summary, particular) = if signature.is_helper {
+        let passed: Vec<_> = signature.parameters.iter().map(|parameter| &parameter.name).collect();
+        let (taken, given) = (signature.parameters.iter().map(as_written), hidden("faults"));
+        let call = quote! {
+            impl #name {
+                #[doc(hidden)]
+                #[inline(always)]
+                #visibility fn __call #declared(
+                    _: ::anyaccel::__private::Slot<__Instance #applied>, #faults, #(#passed: #taken),*
+                ) -> #returns #bounds {
+                    __Instance #turbofish::native(#given, #(#passed),*)
+                }
+            }
+        };
+        (format!("Lets kernels call `{name}`."), call)
+    } else {
+        let launchers = launchers(function, signature);
+        let native_loop = native_loop(function, signature, translated.weight);
+        (format!("Launches the kernel `{name}`."), quote!(#launchers #native_loop))
+    };
+
+    Ok(quote! {
+        #[doc = #summary]
+        #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
+        #visibility enum #name {}
+
+        #[allow(warnings, unused, unreachable_code, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        const _: () = {
+            #visibility struct __Instance #declared(::anyaccel::__private::Slot<(#(#types,)*)>) #bounds;
+
+            impl #name {
+                #[doc(hidden)]
+                #recursion_check
+            }
+            const _: () = #name::__IS_NOT_RECURSIVE;
+
+            impl #declared __Instance #applied #bounds {
+                #[inline(always)]
+                fn native(#faults, #(#parameters),*) -> #returns {
+                    #(#constants)*
+                    #(let #slots = ::anyaccel::__private::Slot::NEW;)*
+                    #body
+                }
+            }
+
+            impl #declared ::anyaccel::__private::Describe for __Instance #applied #bounds {
+                fn cuda_name(#source: &mut ::anyaccel::__private::Source) -> ::anyaccel::__private::String {
+                    #(#constants)*
+                    #(let #slots = ::anyaccel::__private::Slot::NEW;)*
+                    let _ = |#faults, #(#parameters),*| -> #returns { #body };
+                    #source.define::<Self>(#stem, |#source, #defined| {
+                        ::anyaccel::__private::fill(#template, &[#(#gaps),*])
+                    })
+                }
+            }
+
+            #particular
+        };
+    })
+}
+
+fn as_written(Parameter { role, ty, .. }: &Parameter) -> TokenStream {
+    match role {
+        Role::Output => quote!(&mut #ty),
+        Role::Input | Role::Shared | Role::SharedMut => quote!(&#ty),
+        Role::Value | Role::Constant | Role::Index => quote!(#ty),
+    }
+}
+
+/// `with` and `launch`.
+fn launchers(function: &ItemFn, signature: &Signature) -> TokenStream {
+    let (visibility, name, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
+    let (declared, applied, bounds) = generics.split_for_impl();
+    let (turbofish, launch) = (applied.as_turbofish(), hidden("launch"));
+    let mut with_lifetime = generics.clone();
+    with_lifetime.params.insert(0, syn::parse_quote!('launch));
+    let (declared_with_lifetime, ..) = with_lifetime.split_for_impl();
+
+    let (mut taken, mut borrowed, mut passed, mut steps) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for parameter @ Parameter { role, ty, name, .. } in &signature.parameters {
+        let step = match role {
+            Role::Output => quote_spanned!(ty.span()=> output::<#ty>(&mut #launch, #name)),
+            Role::Input => quote_spanned!(ty.span()=> input::<#ty>(&mut #launch, #name)),
+            Role::Shared | Role::SharedMut => {
+                quote_spanned!(ty.span()=> shared::<#ty>(&mut #launch, #name))
+            }
+            Role::Value => quote_spanned!(ty.span()=> value::<#ty>(&mut #launch, #name)),
+            Role::Constant => quote_spanned!(ty.span()=> constant::<#ty>(&mut #launch, #name)),
+            Role::Index => quote_spanned!(ty.span()=> index::<#ty>(&mut #launch)),
+        };
+        steps.push(quote_spanned!(ty.span()=> ::anyaccel::__private::#step));
+        if *role != Role::Index {
+            let [elided, named] =
+                [quote!(), quote!('launch)].map(|lifetime| given_type(parameter, &lifetime));
+            taken.push(quote!(#name: #elided));
+            borrowed.push(quote!(#name: #named));
+            passed.push(name);
+        }
+    }
+    let (returns, result, finish) = match &signature.returns {
+        Some(ty) => (
+            quote!(#ty),
+            quote!(::anyaccel::__private::Tensor<#ty>),
+            quote_spanned!(ty.span()=> collect),
+        ),
+        None => (quote!(()), quote!(()), quote!(run)),
+    };
+    quote! {
+        impl #name {
+            /// Gathers the arguments, to choose a shape, a device or a reduction before the launch.
+            #visibility fn with #declared_with_lifetime(#(#borrowed),*) -> ::anyaccel::__private::Launch<'launch, #returns> #bounds {
+                let mut #launch = ::anyaccel::__private::Pending::of::<__Instance #applied>();
+                #(#steps;)*
+                #launch.into_launch()
+            }
+
+            /// Runs the kernel once for each element of its tensors.
+            #visibility fn launch #declared(#(#taken),*) -> ::anyaccel::__private::Result<#result> #bounds {
+                Self::with #turbofish(#(#passed),*).#finish()
+            }
+        }
+    }
+}
+
+/// What the launch functions take for a parameter.
+fn given_type(Parameter { role, ty, .. }: &Parameter, lifetime: &TokenStream) -> TokenStream {
+    if *role == Role::Input {
+        let outlives = (!lifetime.is_empty()).then(|| quote!(+ #lifetime));
+        return quote!(impl ::anyaccel::__private::TensorOrScalar<#ty> #outlives);
+    }
+    let tensor = |element: &dyn quote::ToTokens| quote!(::anyaccel::__private::TensorRef<#element>);
+    // The element type is spelled out, since rustc cannot infer it through a trait.
+    let whole = || match crate::signature::ungrouped(ty) {
+        syn::Type::Path(path) => {
+            match path.path.segments.last().map(|segment| &segment.arguments) {
+                Some(syn::PathArguments::AngleBracketed(list)) if list.args.len() == 2 => {
+                    tensor(&list.args[0])
+                }
+                _ => quote!(#ty),
+            }
+        }
+        _ => quote!(#ty),
+    };
+    let (referent, mutable) = match role {
+        Role::Output => (tensor(ty), quote!(mut)),
+        Role::Shared => (whole(), quote!()),
+        Role::SharedMut => (whole(), quote!(mut)),
+        _ => return quote!(#ty),
+    };
+    quote!(&#lifetime #mutable #referent)
+}
+
+/// The loop over a row. It is a function of slices, which tells the optimiser that they are
+/// disjoint, and exists once more for processors with AVX2.
+fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenStream {
+    let (name, (declared, applied, bounds)) =
+        (&function.sig.ident, function.sig.generics.split_for_impl());
+    let [row, len, i, results, worst, faults] =
+        ["row", "len", "i", "results", "worst", "faults"].map(hidden);
+    let (mut taken, mut read, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, Parameter { role, ty, .. }) in signature.parameters.iter().enumerate() {
+        let own = hidden(&format!("p{position}"));
+        let (of_type, reader, argument) = match role {
+            Role::Output => (
+                quote!(&mut [#ty]),
+                quote!(::anyaccel::__private::outputs),
+                quote!(#own.get_unchecked_mut(#i)),
+            ),
+            Role::Input => (
+                quote!(&[#ty]),
+                quote!(::anyaccel::__private::inputs),
+                quote!(#own.get_unchecked(#i)),
+            ),
+            Role::Shared | Role::SharedMut => {
+                (quote!(&#ty), quote!(&*<#ty as ::anyaccel::__private::Shared>::read), quote!(#own))
+            }
+            Role::Value | Role::Constant => {
+                (quote!(#ty), quote!(::anyaccel::__private::by_value), quote!(#own))
+            }
+            Role::Index => (
+                quote!(#ty),
+                quote!(::anyaccel::__private::by_value),
+                quote_spanned!(ty.span()=> <#ty as ::anyaccel::__private::Index>::plus(#own, #i)),
+            ),
+        };
+        taken.push(quote!(#own: #of_type));
+        read.push(quote!(#reader(#row, #position)));
+        passed.push(argument);
+    }
+    let returns = signature.returns.as_ref().map_or(quote!(()), |ty| quote!(#ty));
+    let dtype = signature.returns.as_ref().map_or(
+        quote!(::anyaccel::__private::None),
+        |ty| quote_spanned!(ty.span()=> ::anyaccel::__private::dtype::<#ty>()),
+    );
+    let looping = quote! {
+        (#len: usize, #results: &mut [::anyaccel::__private::MaybeUninit<#returns>], #(#taken),*) -> u32 {
+            let mut #worst = 0;
+            for #i in 0..#len {
+                let #faults = ::anyaccel::__private::Faults::new();
+                unsafe { #results.get_unchecked_mut(#i).write(Self::native(&#faults, #(#passed),*)) };
+                #worst = #faults.or(#worst);
+            }
+            #worst
+        }
+    };
+    let arguments = quote!(#row.len, ::anyaccel::__private::results(#row), #(#read),*);
+    let (label, labels) =
+        (name.to_string(), signature.parameters.iter().map(|parameter| parameter.name.to_string()));
+    quote! {
+        impl #declared __Instance #applied #bounds {
+            #[inline(never)]
+            unsafe fn baseline #looping
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,f16c")]
+            #[inline(never)]
+            unsafe fn with_avx2 #looping
+        }
+
+        unsafe impl #declared ::anyaccel::__private::Kernel for __Instance #applied #bounds {
+            const NAME: &'static str = #label;
+            const PARAMETERS: &'static [&'static str] = &[#(#labels),*];
+            const RETURNS: ::anyaccel::__private::Returns = #dtype;
+            const WEIGHT: u32 = #weight;
+
+            unsafe fn run(#row: &::anyaccel::__private::Row<'_>) -> u32 {
+                #[cfg(target_arch = "x86_64")]
+                if ::anyaccel::__private::has_avx2() {
+                    return unsafe { Self::with_avx2(#arguments) };
+                }
+                unsafe { Self::baseline(#arguments) }
+            }
+        }
+    }
+}

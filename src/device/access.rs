@@ -1,0 +1,129 @@
+//! Runs work on several tensors: in order with their other uses, or on copies in host memory.
+
+use super::View;
+use super::accelerator::Accelerator;
+use super::doubt::Causes;
+use crate::{DType, ErrorKind, Result};
+use anyaccel_core::host_memory::HostBuffer;
+use anyaccel_core::kernel::LateCheck;
+use anyaccel_core::{Address, Layout, Operand, StreamId};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Usage {
+    Read,
+    Update,
+    /// Every element is written, and none is read.
+    Overwrite,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    pub view: View<'a>,
+    pub usage: Usage,
+}
+
+impl Accelerator {
+    /// Calls `work` with this thread's stream, once that comes after every conflicting use.
+    #[inline]
+    pub(super) fn in_order(
+        &self,
+        accesses: &[Access<'_>],
+        is_long: bool,
+        work: impl FnOnce(StreamId) -> Result<Option<LateCheck>>,
+    ) -> Result<()> {
+        let (queue, mut causes) = (self.current_queue()?, Causes::default());
+        let reads = || accesses.iter().filter(|access| access.usage == Usage::Read);
+        let writes = || accesses.iter().filter(|access| access.usage != Usage::Read);
+        reads().try_for_each(|read| read.view.storage.before_read(&queue, &mut causes))?;
+        for Access { view, usage } in writes() {
+            view.storage.before_write(
+                &queue,
+                *usage == Usage::Update || view.is_partial(),
+                &mut causes,
+            )?;
+        }
+        // Whatever waits for a mark then waits for no long operation that came after it.
+        if is_long {
+            queue.seal()?;
+        }
+        let (check, failure) =
+            work(queue.stream()).map_or_else(|error| (None, Some(error)), |check| (check, None));
+
+        // Even a failure may have queued some work.
+        let mark = queue.mark()?;
+        let doubt = self.doubts.raise(causes, check, &mark);
+        let was_refused = failure.as_ref().is_some_and(|error| {
+            matches!(
+                error.kind(),
+                ErrorKind::Unsupported | ErrorKind::OutOfMemory | ErrorKind::InvalidArgument
+            )
+        });
+        reads().try_for_each(|read| read.view.storage.after_read(&mark))?;
+        for Access { view, .. } in writes() {
+            match was_refused {
+                true => view.storage.after_read(&mark)?,
+                false => view.storage.after_write(mark.clone(), failure.as_ref(), doubt.clone())?,
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+/// Calls `work` with copies of the operands in host memory, and writes back those that it changes.
+/// Whole spans travel, since the device may be unable even to gather a strided view.
+///
+/// # Safety
+///
+/// The caller has the right to write the allocations that are written.
+pub(super) unsafe fn through_host(
+    accesses: &[Access<'_>],
+    work: impl FnOnce(&[Operand]) -> Result<()>,
+) -> Result<()> {
+    let mut copies: Vec<(View<'_>, HostBuffer, bool)> = Vec::new();
+    let mut relocated = Vec::new();
+    for Access { view, .. } in accesses {
+        if view.operand.layout().is_empty() {
+            relocated.push(view.operand);
+            continue;
+        }
+        let known = copies.iter().position(|(span, ..)| std::ptr::eq(span.storage, view.storage));
+        if known.is_none() {
+            let sharing =
+                || accesses.iter().filter(|other| std::ptr::eq(other.view.storage, view.storage));
+            let span = view.with(byte_span(sharing().map(|other| &other.view.operand))?);
+            let copy = HostBuffer::new(span.operand.bytes())?;
+            if sharing().any(|other| other.usage != Usage::Overwrite)
+                || view.operand.bytes() < span.operand.bytes()
+            {
+                // SAFETY: the copy has the span's size, and bytes need not be initialised.
+                unsafe { span.download(&span.operand.with_address(copy.address()))? };
+            }
+            copies.push((span, copy, sharing().any(|other| other.usage != Usage::Read)));
+        }
+        let (span, copy, _) = &copies[known.unwrap_or(copies.len() - 1)];
+        let offset = position(view.operand.address()) - position(span.operand.address());
+        relocated.push(view.operand.with_address(copy.address().offset(offset as isize)));
+    }
+    work(&relocated)?;
+    for (span, copy, _) in copies.iter().filter(|(.., is_written)| *is_written) {
+        // SAFETY: the copy mirrors the span, and the right to write covers the allocation.
+        unsafe { span.upload(&span.operand.with_address(copy.address()))? };
+    }
+    Ok(())
+}
+
+fn position(address: Address) -> usize {
+    address.as_ptr::<u8>().addr()
+}
+
+/// The bytes from the lowest element of some operands to the highest.
+fn byte_span<'a>(operands: impl Iterator<Item = &'a Operand>) -> Result<Operand> {
+    let ends = operands
+        .map(Operand::span)
+        .filter(|span| !span.is_empty())
+        .map(|span| (span.start, span.end));
+    let nothing = Address::new(std::ptr::null::<u8>());
+    let (start, end) =
+        ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((nothing, nothing));
+    Ok(Operand::new(start, DType::U8, Layout::contiguous(&[position(end) - position(start)])?))
+}

@@ -1,0 +1,67 @@
+//! Shares memory and streams with other CUDA libraries.
+
+use super::accelerator::Accelerator;
+use super::doubt::Causes;
+use super::queue::Queue;
+use super::{Access, Device, Storage};
+use crate::Result;
+use anyaccel_core::kernel::NativeStream;
+use anyaccel_core::{Operand, error};
+use std::ffi::c_void;
+use std::sync::Arc;
+
+/// Another library's memory, and the stream that orders its other uses.
+pub(crate) struct Loan {
+    pub storage: Arc<Storage>,
+    queue: Option<Arc<Queue>>,
+}
+
+impl Device {
+    fn asynchronous(&self) -> Result<&Accelerator> {
+        self.accelerator()?.ok_or_else(|| error!(Unsupported, "{self} is not a CUDA device"))
+    }
+
+    pub(crate) fn lend(
+        &self,
+        accesses: &[Access<'_>],
+        work: &mut dyn FnMut(NativeStream),
+    ) -> Result<()> {
+        self.check_all_here(accesses)?;
+        let accelerator = self.asynchronous()?;
+        // SAFETY: this thread's stream is open.
+        accelerator.in_order(accesses, true, |stream| {
+            unsafe { accelerator.backend.with_native_stream(stream, work) }.map(|()| None)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`raw::borrow`](crate::raw::borrow).
+    pub(crate) unsafe fn borrow(&self, operand: &Operand, stream: *mut c_void) -> Result<Loan> {
+        let backend = &self.asynchronous()?.backend;
+        // SAFETY: the caller vouches for the stream, which the loan gives back.
+        let queue = Queue::around(backend, unsafe { backend.adopt_stream(stream)? });
+        let storage = Storage::borrowed(self, operand, queue.mark()?);
+        Ok(Loan { storage: Arc::new(storage), queue: Some(queue) })
+    }
+}
+
+impl Loan {
+    pub(crate) fn end(mut self) -> Result<()> {
+        self.give_back()
+    }
+
+    /// Makes the lender's stream wait for every use.
+    fn give_back(&mut self) -> Result<()> {
+        let Some(queue) = self.queue.take() else { return Ok(()) };
+        let outcome = self.storage.before_write(&queue, false, &mut Causes::default());
+        queue.close();
+        outcome
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let _ = self.give_back();
+    }
+}

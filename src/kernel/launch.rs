@@ -1,0 +1,265 @@
+//! A kernel with its arguments. The typed layer is thin: the work is in [`Pending`].
+
+use super::KernelCode;
+use super::input::Shared;
+use super::language::{Index, Kernel};
+use crate::device::{Access, Buffer, Storage, Usage, View};
+use crate::{DType, Device, Element, Result, Tensor, TensorRef, TensorView, TensorViewMut};
+use anyaccel_core::kernel::{Fault, Immediate, Plain, Program, Reducer};
+use anyaccel_core::ops::{self, Argument, Arguments, Results};
+use anyaccel_core::{Address, Dims, Layout, Operand, bail, error};
+use smallvec::SmallVec;
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+
+/// What an element-wise input can be given: a tensor or a view, which is broadcast, or one value.
+#[diagnostic::on_unimplemented(
+    message = "this takes a `{T}` or a reference to a tensor of them, not `{Self}`"
+)]
+pub trait TensorOrScalar<T> {
+    #[doc(hidden)]
+    fn give<'a>(self, launch: &mut Pending<'a>)
+    where
+        Self: 'a;
+}
+
+impl<T: Element> TensorOrScalar<T> for T {
+    fn give<'a>(self, launch: &mut Pending<'a>)
+    where
+        Self: 'a,
+    {
+        launch.push(Argument::Uniform(Immediate::new(self)), None);
+    }
+}
+
+macro_rules! tensors {
+    ($($type:ty => $view:expr,)*) => {$(
+        impl<T: Element> TensorOrScalar<T> for $type {
+            fn give<'a>(self, launch: &mut Pending<'a>)
+            where
+                Self: 'a,
+            {
+                let view: View<'a> = $view(self);
+                launch.push(Argument::Input(view.operand), Some(view.storage));
+            }
+        }
+    )*};
+}
+
+tensors! {
+    &TensorRef<T> => TensorRef::untyped,
+    &Tensor<T> => TensorRef::untyped,
+    &TensorView<'_, T> => TensorRef::untyped,
+    &TensorViewMut<'_, T> => TensorRef::untyped,
+    TensorView<'_, T> => TensorView::into_untyped,
+}
+
+/// A kernel and its arguments, from the kernel's `with` function. `R` is what it returns.
+///
+/// There is one invocation for each index of the launch's shape: that given to [`over`](Self::over),
+/// or else the outputs', or else the element-wise inputs' broadcast together.
+///
+/// # Errors
+///
+/// Each way of starting it fails with [`InvalidShape`](crate::ErrorKind::InvalidShape) if an argument
+/// does not fit that shape, and names the argument. A [`KernelFault`](crate::ErrorKind::KernelFault)
+/// is the call's own error on the CPU. On other devices it appears when an output, or anything that
+/// is computed from one, is awaited.
+#[must_use = "nothing runs until the launch is started"]
+pub struct Launch<'a, R> {
+    pub(crate) pending: Pending<'a>,
+    returns: PhantomData<R>,
+}
+
+impl<'a, R> Launch<'a, R> {
+    /// Sets the shape, for a launch whose tensors do not imply it.
+    pub fn over(mut self, shape: impl AsRef<[usize]>) -> Self {
+        self.pending.shape = Some(Dims::checked(shape.as_ref()));
+        self
+    }
+
+    /// Sets the device, for a launch with no tensors.
+    pub fn on(mut self, device: &'a Device) -> Self {
+        self.pending.device = Some(device);
+        self
+    }
+
+    /// Compiles what [`run`](Launch::run) or [`collect`](Launch::collect) would run, and runs nothing.
+    pub fn code(self) -> Result<KernelCode> {
+        self.pending.code()
+    }
+}
+
+impl Launch<'_, ()> {
+    /// Runs the kernel.
+    pub fn run(self) -> Result<()> {
+        let (device, shape) = (self.pending.device(None)?, self.pending.shape(None)?);
+        self.pending.submit(device, &shape, None)
+    }
+}
+
+impl<R: Element> Launch<'_, R> {
+    /// Runs the kernel, and puts what it returns in a new row-major tensor.
+    pub fn collect(self) -> Result<Tensor<R>> {
+        self.pending.collect(R::DTYPE).map(Tensor::new)
+    }
+
+    /// [`collect`](Self::collect) into an output, which gives the launch its shape if nothing else does.
+    pub fn collect_into(self, output: &mut TensorRef<R>) -> Result<()> {
+        self.pending.collect_into(output.untyped())
+    }
+}
+
+impl<R> fmt::Debug for Launch<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Launch({})", self.pending.program.name)
+    }
+}
+
+/// It borrows each tensor for `'a`, mutably if it is written.
+#[doc(hidden)]
+pub struct Pending<'a> {
+    pub(crate) program: Program,
+    arguments: Arguments,
+    /// One for each argument that is a tensor.
+    storages: SmallVec<[&'a Storage; 8]>,
+    shape: Option<Result<Dims<usize>>>,
+    device: Option<&'a Device>,
+}
+
+type Reduction = (&'static dyn Reducer, Dims<usize>);
+
+impl<'a> Pending<'a> {
+    #[inline]
+    pub fn of<K: Kernel>() -> Self {
+        let program = Program {
+            id: TypeId::of::<K>(),
+            name: K::NAME,
+            parameters: K::PARAMETERS,
+            returns: K::RETURNS,
+            is_identity: false,
+            weight: K::WEIGHT,
+            // SAFETY: a backend passes a row of this launch.
+            run: |row| Fault(unsafe { K::run(row) }),
+            describe: K::cuda_name,
+        };
+        Self {
+            program,
+            arguments: Arguments::new(),
+            storages: SmallVec::new(),
+            shape: None,
+            device: None,
+        }
+    }
+
+    #[inline]
+    pub fn into_launch<R>(self) -> Launch<'a, R> {
+        Launch { pending: self, returns: PhantomData }
+    }
+
+    pub(super) fn push(&mut self, argument: Argument, storage: Option<&'a Storage>) {
+        self.arguments.push(argument);
+        self.storages.extend(storage);
+    }
+
+    pub(crate) fn device<'b>(&self, output: Option<&View<'b>>) -> Result<&'b Device>
+    where
+        'a: 'b,
+    {
+        let device = self.device.or(self.storages.first().map(|storage| &storage.device));
+        device.or(output.map(View::device)).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "no argument of `{}` is a tensor: choose a device with `.with(…).on(&device)`",
+                self.program.name
+            )
+        })
+    }
+
+    /// `output` is where each return value will be stored.
+    pub(crate) fn shape(&self, output: Option<&View<'_>>) -> Result<Dims<usize>> {
+        match (&self.shape, output) {
+            (Some(shape), _) => shape.clone(),
+            (None, Some(output)) => Ok(output.operand.layout().shape),
+            (None, None) => ops::kernel_shape(&self.program, &self.arguments)?.ok_or_else(|| {
+                error!(InvalidShape, "no argument of `{}` is an element-wise tensor: choose a shape with `.with(…).over(shape)`", self.program.name)
+            }),
+        }
+    }
+
+    fn collect(self, dtype: DType) -> Result<Buffer> {
+        let (device, shape) = (self.device(None)?, self.shape(None)?);
+        let output = device.allocate(dtype, &shape)?;
+        self.submit(device, &shape, Some((output.view(), None))).map(|()| output)
+    }
+
+    fn collect_into(self, output: View<'_>) -> Result<()> {
+        let (device, shape) = (self.device(Some(&output))?, self.shape(Some(&output))?);
+        self.submit(device, &shape, Some((output, None)))
+    }
+
+    /// The caller has the right to write the output, whose type is that of the results.
+    pub(crate) fn submit(
+        self,
+        device: &Device,
+        shape: &[usize],
+        output: Option<(View<'_>, Option<Reduction>)>,
+    ) -> Result<()> {
+        let results = output.map(|(view, reduction)| Results { output: view.operand, reduction });
+        let op = ops::kernel(self.program, self.arguments, shape, results)?;
+        let given = op.operands().zip(&self.storages).map(|((operand, is_written), storage)| {
+            let usage = if is_written { Usage::Update } else { Usage::Read };
+            Access { view: View { storage, operand: *operand }, usage }
+        });
+        let accesses: SmallVec<[_; 8]> =
+            given.chain(output.map(|(view, _)| Access { view, usage: Usage::Overwrite })).collect();
+        // SAFETY: the borrows give the right to write what is written, and keep writers from the rest.
+        unsafe { device.launch(&op, &accesses) }
+    }
+
+    fn code(self) -> Result<KernelCode> {
+        let (device, shape) = (self.device(None)?, self.shape(None)?);
+        if shape.contains(&0) {
+            bail!(InvalidShape, "a launch of shape {shape:?} runs no code");
+        }
+        let layout = Layout::contiguous(&shape)?;
+        let unallocated = |dtype| Operand::new(Address::new(std::ptr::null::<u8>()), dtype, layout);
+        let results = self
+            .program
+            .returns
+            .map(|dtype| Results { output: unallocated(dtype), reduction: None });
+        device.backend()?.kernel_code(&ops::kernel(self.program, self.arguments, &shape, results)?)
+    }
+}
+
+#[doc(hidden)]
+pub fn output<'a, T: Element>(launch: &mut Pending<'a>, tensor: &'a mut TensorRef<T>) {
+    let view = TensorRef::untyped(tensor);
+    launch.push(Argument::Output(view.operand), Some(view.storage));
+}
+
+#[doc(hidden)]
+pub fn input<'a, T: Element>(launch: &mut Pending<'a>, given: impl TensorOrScalar<T> + 'a) {
+    given.give(launch);
+}
+
+#[doc(hidden)]
+pub fn shared<'a, S: Shared>(launch: &mut Pending<'a>, given: S::Given<'a>) {
+    S::give(launch, given);
+}
+
+#[doc(hidden)]
+pub fn value<T: Plain>(launch: &mut Pending<'_>, value: T) {
+    launch.push(Argument::Value(Immediate::new(value)), None);
+}
+
+#[doc(hidden)]
+pub fn constant<T: Plain>(launch: &mut Pending<'_>, value: T) {
+    launch.push(Argument::Constant(Immediate::new(value)), None);
+}
+
+#[doc(hidden)]
+pub fn index<I: Index>(launch: &mut Pending<'_>) {
+    launch.push(I::ARGUMENT, None);
+}

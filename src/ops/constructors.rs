@@ -1,0 +1,85 @@
+//! Tensors that are filled by a rule.
+
+use crate::kernel::{Cast, Number, RealFloat};
+use crate::{Device, Element, Result, Tensor, TensorRef, kernel};
+
+#[kernel]
+fn eye<T: Number>(#[index] [row, column]: [usize; 2]) -> T {
+    (row == column).cast()
+}
+
+#[kernel]
+fn arange<T: Number>(#[index] position: usize) -> T {
+    position.cast()
+}
+
+#[kernel]
+fn linspace<T: RealFloat>(
+    #[index] position: usize,
+    start: f64,
+    step: f64,
+    last: usize,
+    end: f64,
+) -> T {
+    T::of(if position == last { end } else { start + position as f64 * step })
+}
+
+impl Device {
+    /// A new row-major tensor that `fill` writes whole.
+    pub(super) fn filled<T: Element>(
+        &self,
+        shape: &[usize],
+        fill: impl FnOnce(&mut TensorRef<T>) -> Result<()>,
+    ) -> Result<Tensor<T>> {
+        let mut tensor = Tensor::new(self.allocate(T::DTYPE, shape)?);
+        fill(&mut tensor).map(|()| tensor)
+    }
+
+    /// A new tensor with one value everywhere.
+    pub fn full<T: Element>(&self, shape: impl AsRef<[usize]>, value: T) -> Result<Tensor<T>> {
+        self.filled(shape.as_ref(), |tensor| tensor.fill(value))
+    }
+
+    /// A new tensor of ones.
+    pub fn ones<T: Number>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.full(shape, T::ONE)
+    }
+
+    /// The identity matrix.
+    pub fn eye<T: Number>(&self, size: usize) -> Result<Tensor<T>> {
+        self.filled(&[size, size], TensorRef::fill_eye)
+    }
+
+    /// The numbers from 0 to `len - 1`, each [cast](Cast::cast) to `T`.
+    pub fn arange<T: Number>(&self, len: usize) -> Result<Tensor<T>> {
+        self.filled(&[len], TensorRef::fill_arange)
+    }
+
+    /// `len` evenly spaced numbers, of which the first is `start` and any other last is `end`.
+    pub fn linspace<T: RealFloat>(&self, start: T, end: T, len: usize) -> Result<Tensor<T>> {
+        self.filled(&[len], |tensor| tensor.fill_linspace(start, end))
+    }
+}
+
+impl<T: Number> TensorRef<T> {
+    /// Sets a matrix's diagonal to one and the rest to zero. It need not be square.
+    pub fn fill_eye(&mut self) -> Result<()> {
+        eye::with().collect_into(self)
+    }
+
+    /// Sets the elements to those of [`Device::arange`], in row-major order.
+    pub fn fill_arange(&mut self) -> Result<()> {
+        arange::with().collect_into(self)
+    }
+}
+
+impl<T: RealFloat> TensorRef<T> {
+    /// Sets the elements to those of [`Device::linspace`], in row-major order.
+    pub fn fill_linspace(&mut self, start: T, end: T) -> Result<()> {
+        if self.len() <= 1 {
+            return self.fill(start);
+        }
+        let (start, end, last): (f64, f64, _) = (start.cast(), end.cast(), self.len() - 1);
+        linspace::with(start, (end - start) / last as f64, last, end).collect_into(self)
+    }
+}

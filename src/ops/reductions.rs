@@ -1,0 +1,173 @@
+//! Reductions over any axes, of a tensor's elements or of a kernel's return values.
+
+use crate::device::{Buffer, View};
+use crate::kernel::private::Pending;
+use crate::kernel::reducers::{extreme, norm, position, scaled_norm, sum};
+use crate::kernel::{Analytic, Launch, Number, Ordered};
+use crate::{DType, Device, Element, Result, Tensor, TensorRef, kernel};
+use anyaccel_core::kernel::{MOST_STATE_BYTES, Reducer};
+use anyaccel_core::{Address, Dims, Layout, Operand, bail, ops};
+
+#[kernel]
+fn identity<T: Element>(x: &T) -> T {
+    *x
+}
+
+impl<T: Element> TensorRef<T> {
+    fn elements(&self) -> Launch<'_, T> {
+        let mut launch = identity::with(self);
+        launch.pending.program.is_identity = true;
+        launch
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reduction {
+    name: &'static str,
+    reducer: &'static dyn Reducer,
+    needs_values: bool,
+}
+
+impl Reduction {
+    /// `axes` of `None` is all of them.
+    fn collect(self, launch: Pending<'_>, axes: Option<&[usize]>) -> Result<Buffer> {
+        let (device, shape) = (launch.device(None)?, launch.shape(None)?);
+        let axes =
+            axes.map_or(Ok((0..shape.len()).collect()), |axes| self.checked(axes, &shape))?;
+        let output = device.allocate(self.reducer.output(), &kept(&shape, &axes))?;
+        self.write(launch, &axes, output.view()).map(|()| output)
+    }
+
+    /// The caller has the right to write the output.
+    fn write(self, launch: Pending<'_>, axes: &[usize], output: View<'_>) -> Result<()> {
+        let (device, shape) = (launch.device(Some(&output))?, launch.shape(None)?);
+        let axes = self.checked(axes, &shape)?;
+        let with_ones: Dims<usize> = (0..shape.len())
+            .map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] })
+            .collect();
+        if output.operand.shape() != &*with_ones {
+            ops::check_output(&output.operand, &kept(&shape, &axes))?;
+        }
+        let output =
+            output.with(output.operand.with_layout(output.operand.layout().reshape(&with_ones)?));
+        let has_no_values = axes.iter().any(|&axis| shape[axis] == 0);
+        if has_no_values && self.needs_values {
+            bail!(
+                InvalidShape,
+                "there is no {} of nothing: axes {axes:?} of shape {shape:?} are empty",
+                self.name
+            );
+        }
+        launch.submit(device, &shape, Some((output, Some((self.reducer, axes)))))?;
+        if has_no_values { self.fill_empty(device, output) } else { Ok(()) }
+    }
+
+    fn fill_empty(self, device: &Device, output: View<'_>) -> Result<()> {
+        let (mut state, mut result) = ([0u64; MOST_STATE_BYTES / 8], [0u64; 2]);
+        let value = device.allocate(self.reducer.output(), &[])?;
+        // SAFETY: the arrays can hold any state and any element, the temporary is new, and the
+        // caller has the right to write the output.
+        unsafe {
+            self.reducer.start(state.as_mut_ptr().cast(), 1);
+            self.reducer.finish(state.as_ptr().cast(), 0, result.as_mut_ptr().cast());
+            value.view().upload(&Operand::new(
+                Address::new(result.as_ptr()),
+                self.reducer.output(),
+                Layout::default(),
+            ))?;
+            output.assign(&value.view())
+        }
+    }
+
+    fn checked(self, axes: &[usize], shape: &[usize]) -> Result<Dims<usize>> {
+        if (0..axes.len()).any(|i| axes[i] >= shape.len() || axes[..i].contains(&axes[i])) {
+            bail!(
+                InvalidShape,
+                "the {} needs distinct axes of shape {shape:?}, not {axes:?}",
+                self.name
+            );
+        }
+        Dims::checked(axes)
+    }
+}
+
+fn kept(shape: &[usize], axes: &[usize]) -> Dims<usize> {
+    (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
+}
+
+/// Gives launches and tensors each reduction in three forms.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])*
+        impl[$($generics:tt)*] $element:ty: $name:ident, $axes:ident, $into:ident -> $result:ty = $reducer:expr, needs_values: $needs:literal;
+    )*) => {$(
+        fn $name<$($generics)*>(_: &Launch<'_, $element>) -> Reduction {
+            Reduction { name: stringify!($name), reducer: $reducer, needs_values: $needs }
+        }
+
+        impl<$($generics)*> Launch<'_, $element> {
+            #[doc = concat!("Runs the kernel, and gives the [`", stringify!($name), "`](TensorRef::", stringify!($name), ") of what it returns, which is never stored.")]
+            pub fn $name(self) -> Result<Tensor<$result>> {
+                $name(&self).collect(self.pending, None).map(Tensor::new)
+            }
+
+            #[doc = concat!("The same as [`", stringify!($axes), "`](TensorRef::", stringify!($axes), ") of what the kernel returns.")]
+            pub fn $axes(self, axes: impl AsRef<[usize]>) -> Result<Tensor<$result>> {
+                $name(&self).collect(self.pending, Some(axes.as_ref())).map(Tensor::new)
+            }
+
+            #[doc = concat!("The same as [`", stringify!($into), "`](TensorRef::", stringify!($into), ") of what the kernel returns.")]
+            pub fn $into(self, axes: impl AsRef<[usize]>, output: &mut TensorRef<$result>) -> Result<()> {
+                $name(&self).write(self.pending, axes.as_ref(), output.untyped())
+            }
+        }
+
+        impl<$($generics)*> TensorRef<$element> {
+            $(#[$doc])*
+            ///
+            /// The result has no axes and stays on the device; [`item`](Self::item) waits for it.
+            pub fn $name(&self) -> Result<Tensor<$result>> {
+                self.elements().$name()
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") over some axes, which the result lacks.")]
+            ///
+            /// # Errors
+            ///
+            /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if an axis is missing or named twice.
+            pub fn $axes(&self, axes: impl AsRef<[usize]>) -> Result<Tensor<$result>> {
+                self.elements().$axes(axes)
+            }
+
+            #[doc = concat!("[`", stringify!($axes), "`](Self::", stringify!($axes), ") into an output, which lacks the axes or has them with length 1.")]
+            pub fn $into(&self, axes: impl AsRef<[usize]>, output: &mut TensorRef<$result>) -> Result<()> {
+                self.elements().$into(axes, output)
+            }
+        }
+    )*};
+}
+
+reductions! {
+    /// The sum of the elements. Floats are added in double precision, and integers in a wrapping `i64`.
+    impl[T: Number] T: sum, sum_axes, sum_into -> T::Sum = sum::get::<T, T::Wide, T::Sum, false>(), needs_values: false;
+    /// The mean of the elements, added in double precision. That of none is NaN.
+    impl[T: Number] T: mean, mean_axes, mean_into -> T::Mean =
+        sum::get::<T, <T::Mean as Number>::Wide, T::Mean, true>(), needs_values: false;
+    /// The least element, or NaN if there is one. With no elements it is an error.
+    impl[T: Ordered] T: min, min_axes, min_into -> T = extreme::get::<T, false>(), needs_values: true;
+    /// The greatest element, or NaN if there is one. With no elements it is an error.
+    impl[T: Ordered] T: max, max_axes, max_into -> T = extreme::get::<T, true>(), needs_values: true;
+    /// Where the [`min`](Self::min) first is, counted row-major through the reduced axes.
+    impl[T: Ordered] T: argmin, argmin_axes, argmin_into -> i64 = position::get::<T, false>(), needs_values: true;
+    /// Where the [`max`](Self::max) first is, counted row-major through the reduced axes.
+    impl[T: Ordered] T: argmax, argmax_axes, argmax_into -> i64 = position::get::<T, true>(), needs_values: true;
+    /// The root of the sum of the squared absolute values. Nothing overflows or underflows on the way.
+    impl[T: Analytic] T: norm, norm_axes, norm_into -> T::Part =
+        if const { matches!(T::DTYPE.real(), DType::F64) } { scaled_norm::get::<T>() } else { norm::get::<T>() }, needs_values: false;
+    /// How many elements are true.
+    impl[] bool: count, count_axes, count_into -> i64 = sum::get::<bool, i64, i64, false>(), needs_values: false;
+    /// Whether an element is true.
+    impl[] bool: any, any_axes, any_into -> bool = sum::get::<bool, i64, bool, false>(), needs_values: false;
+    /// Whether no element is false.
+    impl[] bool: all, all_axes, all_into -> bool = crate::kernel::reducers::all::get(), needs_values: false;
+}

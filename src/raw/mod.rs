@@ -1,0 +1,88 @@
+//! For existing CUDA code: hand-written kernels, and memory and streams shared with other libraries.
+//!
+//! anyaccel works in each GPU's primary context, as the CUDA runtime, cudarc and cust do, so their
+//! pointers and streams are valid here and ours there. Pointers are `CUdeviceptr`s.
+
+mod arguments;
+mod kernel;
+
+pub use anyaccel_core::kernel::NativeStream;
+pub use arguments::{Argument, Arguments};
+pub use kernel::{Grid, RawKernel};
+
+use crate::device::Buffer;
+use crate::{Device, Element, Result, Tensor, TensorRef};
+use anyaccel_core::{Address, Layout, Operand, bail, error};
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+/// Gives another library tensors' addresses, and the stream on which to queue its work on them.
+///
+/// That work comes after all earlier uses of the tensors, and later uses come after it. The addresses
+/// and the stream are not to be used once `work` has returned. During it, the context is current.
+///
+/// ```no_run
+/// # fn launch_with_cudarc(stream: *mut std::ffi::c_void, x: u64, y: u64) {}
+/// let device = anyaccel::Device::auto()?;
+/// let (x, mut y) = (device.ones::<f32>([1000])?, device.zeros::<f32>([1000])?);
+/// anyaccel::raw::lend(&device, (&x, &mut y), |on, (x, y)| launch_with_cudarc(on.stream(), x, y))?;
+/// # Ok::<(), anyaccel::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// [`Unsupported`](crate::ErrorKind::Unsupported) unless it is a CUDA device, and
+/// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless each tensor is row-major with no gaps.
+pub fn lend<A: Arguments, R>(
+    device: &Device,
+    arguments: A,
+    work: impl FnOnce(NativeStream, A::Pointers) -> R,
+) -> Result<R> {
+    let given = arguments.given();
+    let (mut work, mut outcome) = (Some(work), None);
+    device.lend(&arguments::accesses(&given)?, &mut |stream| {
+        // What it queued before a panic must still be waited for.
+        outcome = work
+            .take()
+            .map(|work| catch_unwind(AssertUnwindSafe(|| work(stream, arguments.pointers()))));
+    })?;
+    let outcome = outcome.ok_or_else(|| error!(DeviceFailure, "{device} gave no stream"))?;
+    Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+}
+
+/// Uses another library's row-major array as a tensor during `work`, with no copy.
+///
+/// Work on the tensor comes after all that is queued on `stream`, and what is queued there later comes
+/// after it. The host does not wait, so to learn of a kernel's fault, [`wait`](TensorRef::wait) in `work`.
+///
+/// # Errors
+///
+/// [`Unsupported`](crate::ErrorKind::Unsupported) unless it is a CUDA device, and
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the pointer is null or not aligned to an
+/// element's size.
+///
+/// # Safety
+///
+/// The memory and the `CUstream` belong to the device's context. The memory holds values of `T` in this
+/// shape, and all its other uses, and its freeing, are in order with the stream.
+pub unsafe fn borrow<T: Element, R>(
+    device: &Device,
+    pointer: u64,
+    shape: impl AsRef<[usize]>,
+    stream: *mut c_void,
+    work: impl FnOnce(&mut TensorRef<T>) -> R,
+) -> Result<R> {
+    let layout = Layout::contiguous(shape.as_ref())?;
+    if !layout.is_empty() && (pointer == 0 || !pointer.is_multiple_of(size_of::<T>() as u64)) {
+        bail!(InvalidArgument, "{pointer:#x} is not the aligned address of a {}", T::DTYPE);
+    }
+    let operand = Operand::new(
+        Address::new(std::ptr::without_provenance::<u8>(pointer as usize)),
+        T::DTYPE,
+        layout,
+    );
+    // SAFETY: the caller makes the same promise.
+    let loan = unsafe { device.borrow(&operand, stream)? };
+    let outcome = work(&mut Tensor::new(Buffer { storage: loan.storage.clone(), operand }));
+    loan.end().map(|()| outcome)
+}

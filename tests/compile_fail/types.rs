@@ -1,0 +1,46 @@
+use anyaccel::kernel;
+use anyaccel::kernel::{Atomic, Input};
+
+#[derive(Clone, Copy, Debug)]
+struct Point;
+const ORIGIN: Point = Point;
+
+#[kernel]
+fn wide(x: &mut f32) { let y = 1u128; }
+//                             ^ kernels cannot hold a `u128`
+
+#[kernel]
+fn own_struct(x: &mut f32) { let y = ORIGIN; }
+//                                   ^ kernels cannot hold a `Point`
+
+#[kernel]
+fn element(x: &mut u16) {}
+//                 ^ a tensor cannot hold `u16`
+
+#[kernel]
+fn result(x: &f32) -> usize { 1 }
+//                    ^ a tensor cannot hold `usize`
+
+#[kernel]
+fn pair(x: &mut f32, y: (f32, f32)) {}
+//                      ^ cannot be given a `(f32, f32)` by value
+
+#[kernel]
+fn signed(#[index] i: i32) {}
+//                    ^ an `#[index]` is a `usize`
+
+#[kernel]
+fn rank(x: &Input<f32, 2>) -> f32 { x[0] }
+//                                    ^ 2 axes are indexed with `[usize; 2]`
+
+#[kernel]
+fn bytes(x: &Atomic<u8, 1>) {}
+//           ^ an `Atomic` holds
+
+#[kernel]
+fn tuples(x: &f32) -> bool { (*x, 1) == (2.0, 1) }
+//                           ^ takes a number or a `bool`
+
+#[kernel]
+fn mismatch(x: &f32) -> f64 { *x }
+//                            ^ mismatched types
