@@ -30,7 +30,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut spectrum = device.normal::<f32>([SIDE, SIDE], 2024)?.rfft_with(&plane)?;
     band_pass::launch(&mut spectrum)?;
     let mut eddies = spectrum.irfft_with(SIDE, &plane)?;
-    eddies.mul_assign(5.0 * SIDE as f32 / eddies.norm()?.item()?)?;
+    let root_mean_square = eddies.norm()?.item()? / SIDE as f32;
+    eddies.mul_assign(5.0 / root_mean_square)?;
 
     let mut flow = Flow::new(&eddies, VISCOSITY)?;
     println!("{SIDE} × {SIDE} points on {device}");

@@ -52,6 +52,7 @@ void visit(const Job& job, Faults& faults, const Walk<TRACKS, RANK>& walk, typen
         for (int i = 0; i < Job::WIDTH; i++) sink(values.items[i], at.items[TRACKS - 1] + i * walk.steps[RANK - 1][TRACKS - 1]);
         return;
     }
+#pragma unroll 1
     for (; first < walk.inner_len; first++) {
         sink(job.template step<1>(faults, at.items).items[0], at.items[TRACKS - 1]);
 #pragma unroll
