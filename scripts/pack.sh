@@ -25,7 +25,7 @@ done
 executables test --workspace --no-run | while read -r path; do
     name=${path##*/}
     case $name in
-        suite-* | quickstart-*) strip -o "$root/tests/${name%-*}" "$path" ;;
+        suite-* | quickstart-* | flow-*) strip -o "$root/tests/${name%-*}" "$path" ;;
     esac
 done
 rustc --edition=2024 --crate-type=cdylib -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"

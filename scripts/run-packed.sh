@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [sanitizer] [benchmarks]
-# With no arguments it runs them all. ACCEL defaults to cuda, so a missing GPU is a failure.
+# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [sanitizer] [benchmarks] [soak]
+# With no arguments it runs all but the last. ACCEL defaults to cuda, so a missing GPU is a failure.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
-export ACCEL=${ACCEL:-cuda}
+export ACCEL=${ACCEL:-cuda} ACCEL_CACHE_DIR=${ACCEL_CACHE_DIR:-$PWD/cache}
 
 failures=()
 step() {
@@ -15,11 +15,22 @@ step() {
 # make calls. So each test gets its own process, and the one with sixteen threads is left out.
 # Failed API calls are not reported, since the tests run out of memory on purpose.
 sanitize() {
-    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: \
-        --skip on_a_real_gpu --skip sixteen_threads |
+    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: \
+        --skip on_a_real_gpu --skip sixteen_threads --skip cache:: --skip compile_errors:: |
         sed -n 's/: test$//p' |
         xargs -P 8 -n 1 timeout --verbose 600 compute-sanitizer --error-exitcode 1 \
             --report-api-errors no --require-cuda-init no tests/suite --exact
+}
+
+# Repeats the suite on logical devices until it fails. A GPU exception leaves a dump, from which
+# cuda-gdb (`target cudacore FILE`) names the kernel.
+soak() {
+    local end=$((SECONDS + ${SOAK_SECONDS:-240}))
+    while [ "$SECONDS" -lt "$end" ]; do
+        ACCEL=logical:2 CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 \
+            CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory,skip_shared_memory,skip_local_memory \
+            tests/suite --include-ignored --skip exit_is_clean --skip kernels:: --skip ops:: || return
+    done
 }
 
 [ $# -gt 0 ] || set -- doctor tests examples sanitizer benchmarks
@@ -29,11 +40,13 @@ for part; do
         tests)
             step tests/suite --quiet --include-ignored
             step tests/quickstart --quiet
+            step tests/flow --quiet
             ;;
         examples) for example in examples/*; do step "$example"; done ;;
         sanitizer) step sanitize ;;
+        soak) step soak ;;
         benchmarks)
-            for name in resident host placement latency; do step bin/anyaccel-benches "$name"; done
+            for name in resident kernels host placement latency; do step bin/anyaccel-benches "$name"; done
             ;;
         *) failures+=("there is no part named $part") ;;
     esac

@@ -1,5 +1,6 @@
-//! Matrix products and FFTs that run on NVIDIA GPUs where one qualifies, and on the CPU everywhere
-//! else. One binary serves both, and building it needs no CUDA toolkit.
+//! Matrix products, FFTs, array operations and your own [kernels](mod@kernel), run on NVIDIA GPUs where
+//! one qualifies and on the CPU everywhere else. One binary serves both, and building it needs no CUDA
+//! toolkit.
 //!
 //! *Host functions* such as [`matmul`] and [`rfft`] take and return [`ndarray`] arrays, and the
 //! runtime places the work:
@@ -85,5 +86,6 @@ pub mod backend {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/array-operations.md")]
 #[doc = include_str!("../docs/threads-and-devices.md")]
 struct Manual;

@@ -12,7 +12,7 @@ use solver::{Flow, waves};
 
 const SIDE: usize = 256;
 const DT: f32 = 0.005;
-const VISCOSITY: f32 = 4e-4;
+const VISCOSITY: f32 = 1e-3;
 
 /// Keeps the waves of about eight periods.
 #[kernel]

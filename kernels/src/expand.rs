@@ -23,23 +23,23 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
     let (turbofish, types) =
         (applied.as_turbofish(), generics.type_params().map(|parameter| &parameter.ident));
     let returns = signature.returns.as_ref().map_or(quote!(()), |ty| quote!(#ty));
-    let (faults, source, defined) = (hidden("faults"), hidden("source"), hidden("name"));
-    let faults = quote!(#faults: &::anyaccel::__private::Faults);
+    let (returns, source, defined) =
+        (quote!(::anyaccel::__private::Checked<#returns>), hidden("source"), hidden("name"));
     let stem = translate::cuda_stem(name);
     // Recursion through other helpers is a cycle of these.
     let recursion_check = quote_spanned!(name.span()=> pub const __IS_NOT_RECURSIVE: () = { #(#helpers::__IS_NOT_RECURSIVE;)* };);
 
     let (summary, particular) = if signature.is_helper {
         let passed: Vec<_> = signature.parameters.iter().map(|parameter| &parameter.name).collect();
-        let (taken, given) = (signature.parameters.iter().map(as_written), hidden("faults"));
+        let taken = signature.parameters.iter().map(as_written);
         let call = quote! {
             impl #name {
                 #[doc(hidden)]
                 #[inline(always)]
                 #visibility fn __call #declared(
-                    _: ::anyaccel::__private::Slot<__Instance #applied>, #faults, #(#passed: #taken),*
+                    _: ::anyaccel::__private::Slot<__Instance #applied>, #(#passed: #taken),*
                 ) -> #returns #bounds {
-                    __Instance #turbofish::native(#given, #(#passed),*)
+                    __Instance #turbofish::native(#(#passed),*)
                 }
             }
         };
@@ -67,7 +67,7 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
 
             impl #declared __Instance #applied #bounds {
                 #[inline(always)]
-                fn native(#faults, #(#parameters),*) -> #returns {
+                fn native(#(#parameters),*) -> #returns {
                     #(#constants)*
                     #(let #slots = ::anyaccel::__private::Slot::NEW;)*
                     #body
@@ -78,7 +78,7 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
                 fn cuda_name(#source: &mut ::anyaccel::__private::Source) -> ::anyaccel::__private::String {
                     #(#constants)*
                     #(let #slots = ::anyaccel::__private::Slot::NEW;)*
-                    let _ = |#faults, #(#parameters),*| -> #returns { #body };
+                    let _ = |#(#parameters),*| -> #returns { #body };
                     #source.define::<Self>(#stem, |#source, #defined| {
                         ::anyaccel::__private::fill(#template, &[#(#gaps),*])
                     })
@@ -187,9 +187,9 @@ fn given_type(Parameter { role, ty, .. }: &Parameter, lifetime: &TokenStream) ->
 fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenStream {
     let (name, (declared, applied, bounds)) =
         (&function.sig.ident, function.sig.generics.split_for_impl());
-    let [row, len, i, results, worst, faults] =
-        ["row", "len", "i", "results", "worst", "faults"].map(hidden);
-    let (mut taken, mut read, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+    let [row, len, i, results] = ["row", "len", "i", "results"].map(hidden);
+    let (mut taken, mut read, mut passed, mut shared) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (position, Parameter { role, ty, .. }) in signature.parameters.iter().enumerate() {
         let own = hidden(&format!("p{position}"));
         let (of_type, reader, argument) = match role {
@@ -218,21 +218,29 @@ fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenSt
         taken.push(quote!(#own: #of_type));
         read.push(quote!(#reader(#row, #position)));
         passed.push(argument);
+        shared.extend((*role == Role::Shared).then_some(own));
     }
     let returns = signature.returns.as_ref().map_or(quote!(()), |ty| quote!(#ty));
     let dtype = signature.returns.as_ref().map_or(
         quote!(::anyaccel::__private::None),
         |ty| quote_spanned!(ty.span()=> ::anyaccel::__private::dtype::<#ty>()),
     );
+    let each = quote! {
+        for #i in 0..#len {
+            unsafe { #results.get_unchecked_mut(#i).write(Self::native(#(#passed),*)?) };
+        }
+    };
+    // In the first copy, the optimiser knows that the last axes' strides are one.
+    let each = match shared.as_slice() {
+        [] => each,
+        _ => {
+            quote!(if #(::anyaccel::__private::Shared::has_packed_rows(#shared))&&* { #each } else { #each })
+        }
+    };
     let looping = quote! {
-        (#len: usize, #results: &mut [::anyaccel::__private::MaybeUninit<#returns>], #(#taken),*) -> u32 {
-            let mut #worst = 0;
-            for #i in 0..#len {
-                let #faults = ::anyaccel::__private::Faults::new();
-                unsafe { #results.get_unchecked_mut(#i).write(Self::native(&#faults, #(#passed),*)) };
-                #worst = #faults.or(#worst);
-            }
-            #worst
+        (#len: usize, #results: &mut [::anyaccel::__private::MaybeUninit<#returns>], #(#taken),*) -> ::anyaccel::__private::Checked<()> {
+            #each
+            ::anyaccel::__private::Ok(())
         }
     };
     let arguments = quote!(#row.len, ::anyaccel::__private::results(#row), #(#read),*);
@@ -255,7 +263,7 @@ fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenSt
             const RETURNS: ::anyaccel::__private::Returns = #dtype;
             const WEIGHT: u32 = #weight;
 
-            unsafe fn run(#row: &::anyaccel::__private::Row<'_>) -> u32 {
+            unsafe fn run(#row: &::anyaccel::__private::Row<'_>) -> ::anyaccel::__private::Checked<()> {
                 #[cfg(target_arch = "x86_64")]
                 if ::anyaccel::__private::has_avx2() {
                     return unsafe { Self::with_avx2(#arguments) };

@@ -76,7 +76,14 @@ impl Causes {
 
 /// One device's unsettled doubts. They are kept until their kernels have finished with their flags.
 #[derive(Default)]
-pub(super) struct Doubts(Mutex<(Vec<(Arc<Doubt>, Mark)>, usize)>);
+pub(super) struct Doubts(Mutex<Unsettled>);
+
+#[derive(Default)]
+struct Unsettled {
+    open: Vec<(Arc<Doubt>, Mark)>,
+    /// How many the last sweep left.
+    kept: usize,
+}
 
 impl Doubts {
     /// The doubt about what an operation wrote, which ends at `mark`.
@@ -91,7 +98,7 @@ impl Doubts {
             return causes.pop();
         }
         let doubt = Arc::new(Doubt(Mutex::new(State { check, causes, verdict: None })));
-        let (open, kept) = &mut *lock(&self.0);
+        let Unsettled { open, kept } = &mut *lock(&self.0);
         if open.len() >= FEW_DOUBTS.max(2 * *kept) {
             sweep(open);
             *kept = open.len();

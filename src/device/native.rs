@@ -28,8 +28,8 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         let accelerator = self.asynchronous()?;
-        // SAFETY: this thread's stream is open.
         accelerator.in_order(accesses, true, |stream| {
+            // SAFETY: this thread's stream is open.
             unsafe { accelerator.backend.with_native_stream(stream, work) }.map(|()| None)
         })
     }

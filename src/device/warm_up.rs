@@ -9,7 +9,8 @@ impl Device {
     /// Does now what would slow the first real calls: this thread's stream and library handles,
     /// the libraries' and our own kernels, and the pinned ring. A thread with deadlines should call
     /// it for itself, inside [`Stream::run`](crate::Stream::run) if it uses one, and make an
-    /// [`FftPlan`](crate::FftPlan) for each transform.
+    /// [`FftPlan`](crate::FftPlan) for each transform. A kernel or an array operation is compiled at its
+    /// first use, so run each of those once too.
     ///
     /// Its few small operations appear in the device's counts.
     pub fn warm_up(&self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::Ordered;
 use super::input::{Held, Position, Shared, Whole, whole_parameter};
-use super::language::{Arithmetic, Faults, Len, Order, Shape, inlined};
+use super::language::{Arithmetic, Checked, Len, Order, Shape, in_bounds, inlined};
 use super::launch::Pending;
 use crate::TensorRef;
 use anyaccel_core::kernel::{Describe, Row, Source};
@@ -59,15 +59,15 @@ macro_rules! updates {
 
         #[allow(missing_docs)]
         pub trait Update<T, I> {
-            $(fn $name(&self, index: I, value: T, faults: &Faults, line: u32) -> T;)*
+            $(fn $name(&self, index: I, value: T, line: u32) -> Checked<T>;)*
         }
 
         impl<T: AtomicNumber, const N: usize, I: Position<N>> Update<T, I> for Atomic<T, N> {$(
             #[inline(always)]
-            fn $name(&self, index: I, value: T, faults: &Faults, line: u32) -> T {
-                let Some(element) = self.0.find_or_fault(index, faults, line) else { return T::ZERO };
+            fn $name(&self, index: I, value: T, line: u32) -> Checked<T> {
+                let element = in_bounds(self.0.find(index), line)?;
                 // SAFETY: as above.
-                unsafe { T::exchange(element, |old| $change(old, value)) }
+                Ok(unsafe { T::exchange(element, |old| $change(old, value)) })
             }
         )*}
     };

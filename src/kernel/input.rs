@@ -1,6 +1,6 @@
 //! Whole tensors, as invocations see them.
 
-use super::language::{Faults, Len, Read, Shape, inlined};
+use super::language::{Checked, Len, Read, Shape, in_bounds, inlined};
 use super::launch::Pending;
 use crate::{Element, TensorRef};
 use anyaccel_core::Operand;
@@ -14,6 +14,11 @@ pub trait Shared: Describe {
     type Given<'a>;
     fn give<'a>(launch: &mut Pending<'a>, given: Self::Given<'a>);
     unsafe fn read(row: &Row<'_>, parameter: usize) -> impl Deref<Target = Self>;
+
+    #[inline(always)]
+    fn has_packed_rows(&self) -> bool {
+        true
+    }
 }
 
 /// An index into `N` axes: an array, or for one axis a bare number too.
@@ -42,7 +47,7 @@ impl Position<1> for usize {
 pub(super) struct Whole<T, const N: usize> {
     first: *mut T,
     pub shape: [usize; N],
-    strides: [isize; N],
+    pub strides: [isize; N],
 }
 
 impl<T, const N: usize> Whole<T, N> {
@@ -60,22 +65,17 @@ impl<T, const N: usize> Whole<T, N> {
 
         /// The element, if the index is in bounds.
         pub(super) fn find(&self, index: impl Position<N>) -> Option<*mut T> {
-            let (index, mut inside, mut offset) = (index.coordinates(), true, 0isize);
-            let mut axis = 0;
+            let (index, mut offset, mut axis) = (index.coordinates(), 0, 0);
             // Not an iterator, which is many times slower in a debug build.
             while axis < N {
-                inside &= index[axis] < self.shape[axis];
-                offset = offset.wrapping_add((index[axis] as isize).wrapping_mul(self.strides[axis]));
+                if index[axis] >= self.shape[axis] {
+                    return None;
+                }
+                offset += index[axis] as isize * self.strides[axis];
                 axis += 1;
             }
             // SAFETY: an index that is in bounds leads to one of the tensor's elements.
-            if inside { Some(unsafe { self.first.offset(offset) }) } else { None }
-        }
-
-        pub(super) fn find_or_fault(&self, index: impl Position<N>, faults: &Faults, line: u32) -> Option<*mut T> {
-            let element = self.find(index);
-            faults.in_bounds(element.is_some(), line);
-            element
+            Some(unsafe { self.first.offset(offset) })
         }
     }
 
@@ -118,6 +118,11 @@ macro_rules! whole_parameter {
             unsafe fn read(row: &Row<'_>, parameter: usize) -> impl Deref<Target = Self> {
                 // SAFETY: the slot is what `give` gave, and its rank has been checked.
                 Held(Self(unsafe { Whole::in_slot(row, parameter) }))
+            }
+
+            #[inline(always)]
+            fn has_packed_rows(&self) -> bool {
+                self.0.strides[N - 1] == 1
             }
         }
 
@@ -164,12 +169,9 @@ impl<T: Element, const N: usize, I: Position<N>> Read<I> for Input<T, N> {
     type Item = T;
 
     #[inline(always)]
-    fn read(&self, faults: &Faults, line: u32, index: I) -> T {
-        match self.0.find_or_fault(index, faults, line) {
-            // SAFETY: as for `index`.
-            Some(element) => unsafe { *element },
-            None => T::AFTER_FAULT,
-        }
+    fn read(&self, line: u32, index: I) -> Checked<T> {
+        // SAFETY: as for `index`.
+        in_bounds(self.0.find(index), line).map(|element| unsafe { *element })
     }
 }
 
@@ -183,33 +185,31 @@ const _: () = {
 
     impl<T: Element, const N: usize> Scatter<T, N> {
         pub(crate) fn read_own(&self, index: impl Position<N>) -> T {
-            Own::read_own(self, index, &Faults::new(), 0)
+            Own::read_own(self, index, 0).expect("the index is out of bounds")
         }
 
         pub(crate) fn write_own(&self, index: impl Position<N>, value: T) {
-            Own::write_own(self, index, value, &Faults::new(), 0);
+            Own::write_own(self, index, value, 0).expect("the index is out of bounds");
         }
     }
 };
 
 #[allow(missing_docs)]
 pub trait Own<T, I> {
-    fn read_own(&self, index: I, faults: &Faults, line: u32) -> T;
-    fn write_own(&self, index: I, value: T, faults: &Faults, line: u32);
+    fn read_own(&self, index: I, line: u32) -> Checked<T>;
+    fn write_own(&self, index: I, value: T, line: u32) -> Checked<()>;
 }
 
 impl<T: Element, const N: usize, I: Position<N>> Own<T, I> for Scatter<T, N> {
     inlined! {
-        fn read_own(&self, index: I, faults: &Faults, line: u32) -> T {
+        fn read_own(&self, index: I, line: u32) -> Checked<T> {
             // SAFETY: the kernel sees to it that no other invocation uses the element.
-            self.0.find_or_fault(index, faults, line).map_or(T::AFTER_FAULT, |element| unsafe { *element })
+            in_bounds(self.0.find(index), line).map(|element| unsafe { *element })
         }
 
-        fn write_own(&self, index: I, value: T, faults: &Faults, line: u32) {
-            if let Some(element) = self.0.find_or_fault(index, faults, line) {
-                // SAFETY: as for `read_own`.
-                unsafe { element.write(value) };
-            }
+        fn write_own(&self, index: I, value: T, line: u32) -> Checked<()> {
+            // SAFETY: as for `read_own`.
+            in_bounds(self.0.find(index), line).map(|element| unsafe { element.write(value) })
         }
     }
 }

@@ -105,7 +105,7 @@ impl<R: Element> Launch<'_, R> {
         self.pending.collect(R::DTYPE).map(Tensor::new)
     }
 
-    /// [`collect`](Self::collect) into an output, which gives the launch its shape if nothing else does.
+    /// [`collect`](Self::collect) into an output, which has the launch's shape.
     pub fn collect_into(self, output: &mut TensorRef<R>) -> Result<()> {
         self.pending.collect_into(output.untyped())
     }
@@ -141,7 +141,7 @@ impl<'a> Pending<'a> {
             is_identity: false,
             weight: K::WEIGHT,
             // SAFETY: a backend passes a row of this launch.
-            run: |row| Fault(unsafe { K::run(row) }),
+            run: |row| unsafe { K::run(row) }.err().unwrap_or(Fault::NONE),
             describe: K::cuda_name,
         };
         Self {

@@ -11,4 +11,5 @@ pub use crate::{Result, Tensor, TensorRef};
 pub use anyaccel_core::kernel::{Describe, Row, Scalar, Source, Value};
 pub use std::mem::MaybeUninit;
 pub use std::option::Option::None;
+pub use std::result::Result::{Err, Ok};
 pub use std::string::String;

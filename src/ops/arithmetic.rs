@@ -3,7 +3,8 @@
 use super::elementwise;
 use crate::kernel::{Cast, Number, Ordered, TensorOrScalar};
 use crate::{Result, Tensor, TensorRef, TensorView, kernel};
-use num_complex::{Complex, Complex64};
+use half::{bf16, f16};
+use num_complex::{Complex, Complex32, Complex64};
 use std::ops::Neg;
 
 /// A complex quotient by Smith's method, which never squares the divisor.
@@ -117,3 +118,25 @@ macro_rules! operators {
     )*};
 }
 operators!(Tensor<T>, TensorRef<T>, TensorView<'_, T>);
+
+/// `number * &tensor` and the like, which the orphan rule allows only type by type.
+macro_rules! scalar_first {
+    ($($number:ty)*) => {$(
+        scalar_first!(@tensor $number: Tensor<$number>, TensorRef<$number>, TensorView<'_, $number>);
+    )*};
+    (@tensor $number:ty: $($tensor:ty),*) => {$(
+        scalar_first!(@operator $number, $tensor: Add add add, Sub sub rsub, Mul mul mul, Div div rdiv);
+    )*};
+    (@operator $number:ty, $tensor:ty: $($trait:ident $method:ident $reversed:ident),*) => {$(
+        impl std::ops::$trait<&$tensor> for $number {
+            type Output = Result<Tensor<$number>>;
+
+            // So that only programs which use it compile its kernel.
+            #[inline]
+            fn $method(self, tensor: &$tensor) -> Self::Output {
+                TensorRef::$reversed(tensor, self)
+            }
+        }
+    )*};
+}
+scalar_first!(f32 f64 f16 bf16 Complex32 Complex64 i32 i64 u32 u8);

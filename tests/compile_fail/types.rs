@@ -3,6 +3,7 @@ use anyaccel::kernel::{Atomic, Input};
 
 #[derive(Clone, Copy, Debug)]
 struct Point;
+impl Point { fn of(x: f32) -> f32 { x + 1.0 } }
 const ORIGIN: Point = Point;
 
 #[kernel]
@@ -44,3 +45,7 @@ fn tuples(x: &f32) -> bool { (*x, 1) == (2.0, 1) }
 #[kernel]
 fn mismatch(x: &f32) -> f64 { *x }
 //                            ^ mismatched types
+
+#[kernel]
+fn namesake(x: &f32) -> f32 { Point::of(*x) }
+//                            ^ takes a number or a `bool`, not `Point`

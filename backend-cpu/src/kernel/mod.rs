@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// The simple operations that make another thread worth waking.
 const GRAIN: f64 = 4e5;
 /// Invocations can differ greatly in cost, so each thread takes several pieces.
-const PIECES_PER_THREAD: usize = 16;
+const MOST_PIECES_PER_THREAD: usize = 16;
 /// A row this short costs more to set up than a longer one costs to gather.
 const SHORT_ROW: usize = 16;
 
@@ -23,8 +23,13 @@ const SHORT_ROW: usize = 16;
 /// The operands are valid host memory, and no other thread uses those that are written.
 pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
     let (mut outer, reduced, reduced_is_dense) = op.walks();
-    let width = workers.width(op.invocations() as f64 * f64::from(op.program().weight), GRAIN);
-    let team = Team { workers, width, fault: AtomicU32::new(0) };
+    // Moving an element costs about as much as an operation on it.
+    let weight = f64::from(op.program().weight) + op.operands().count() as f64;
+    let work = op.invocations() as f64 * weight;
+    let width = workers.width(work, GRAIN);
+    let per_thread = ((work / GRAIN) as usize / width).clamp(2, MOST_PIECES_PER_THREAD);
+    let pieces = if width == 1 { 1 } else { width * per_thread };
+    let team = Team { workers, width, pieces, fault: AtomicU32::new(0) };
     if let Some(reducer) = op.reducer() {
         // SAFETY: the caller makes the same promise.
         unsafe { reduce::run(&team, op, reducer, [outer, reduced], reduced_is_dense)? };
@@ -33,9 +38,9 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
         let axis = Axis::take(&mut outer, level);
         team.share(op.invocations(), &|range| {
             Rows::with(op, &axis, |rows| {
-                // SAFETY: the ranges are disjoint, and within the launch.
                 rows.cover(&outer, &[], range, |rows, offsets, len| {
-                    _ = unsafe { rows.run(offsets, len) }
+                    // SAFETY: the ranges are disjoint, and within the launch.
+                    unsafe { rows.run(offsets, len) };
                 })
             })
         });
@@ -47,13 +52,13 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
 struct Team<'a> {
     workers: &'a Workers,
     width: usize,
+    pieces: usize,
     fault: AtomicU32,
 }
 
 impl Team<'_> {
     fn share(&self, len: usize, task: &(dyn Fn(Range<usize>) -> Fault + Sync)) {
-        let pieces = if self.width == 1 { 1 } else { self.width * PIECES_PER_THREAD };
-        let step = len.div_ceil(pieces);
+        let step = len.div_ceil(self.pieces);
         self.workers.for_each(self.width, len.div_ceil(step), &|_, piece| {
             let fault = task(piece * step..len.min((piece + 1) * step));
             if fault != Fault::NONE {

@@ -155,7 +155,11 @@ impl<'a> Rows<'a> {
         }
         // SAFETY: each slot is what its parameter expects, and the rows lie within their operands.
         unsafe {
-            self.fault = self.fault.max((op.program().run)(&Row { len, slots: &slots, results }));
+            let fault = (op.program().run)(&Row { len, slots: &slots, results });
+            if let (Some(dtype), true) = (op.program().returns, fault != Fault::NONE) {
+                results.write_bytes(0, len * dtype.size());
+            }
+            self.fault = self.fault.max(fault);
             for (output, track, buffer) in scatters {
                 copy(output.dtype().size(), (buffer, 1), strided(output, track), len);
             }

@@ -22,10 +22,10 @@ typedef Complex<f32> Complex32;
 typedef Complex<f64> Complex64;
 template <typename T, int N> struct Array { T items[N]; };
 
-// Mirrors `Fault` in anyaccel-core.
+// Mirrors `Fault` in anyaccel-core. The first is kept, since later ones may come of made-up values.
 struct Faults {
     u32 code;
-    void note(u32 fault) { code = fault > code ? fault : code; }
+    void note(u32 fault) { code = code != 0 ? code : fault; }
     bool in_bounds(bool holds, u32 line) { return note(holds ? 0 : line << 2 | 1), holds; }
     bool divides(bool holds, u32 line) { return note(holds ? 0 : line << 2 | 2), holds; }
 };

@@ -2,8 +2,8 @@
 
 use crate::{Result, bail};
 
-/// A cause and a source line in one word, so that noting one needs no branch. The greater of two
-/// is kept. The GPU's prelude has the same encoding.
+/// A cause and a source line in one word, which a GPU can report with one store. Its prelude
+/// has the same encoding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Fault(pub u32);

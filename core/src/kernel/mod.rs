@@ -34,7 +34,7 @@ pub struct Program {
     pub is_identity: bool,
     /// About how many simple operations one invocation takes.
     pub weight: u32,
-    /// Runs a row of invocations on the CPU.
+    /// Runs a row of invocations on the CPU. After a fault, some results are not written.
     pub run: unsafe fn(&Row<'_>) -> Fault,
     /// Adds the function to CUDA source, and returns its name there.
     pub describe: fn(&mut Source) -> String,

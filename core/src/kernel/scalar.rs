@@ -58,7 +58,7 @@ macro_rules! scalars {
 
         #[allow(unused_parens)]
         impl Value for $type {
-            const AFTER_FAULT: Self = $zero;
+            const ZEROED: Self = $zero;
 
             fn cuda_literal(&self, _: &mut Source) -> String {
                 ($literal as fn(Self, &str) -> String)(*self, stringify!($type))
@@ -139,7 +139,7 @@ impl<T: Real> Describe for Complex<T> {
 }
 
 impl<T: Real> Value for Complex<T> {
-    const AFTER_FAULT: Self = Self::new(T::AFTER_FAULT, T::AFTER_FAULT);
+    const ZEROED: Self = Self::new(T::ZEROED, T::ZEROED);
 
     fn cuda_literal(&self, source: &mut Source) -> String {
         let [re, im] = [self.re, self.im].map(|part| part.cuda_literal(source));
@@ -156,7 +156,7 @@ impl<T: Real> Scalar for Complex<T> {
         U::convert_parts(self.re, self.im)
     }
 
-    conversions!(|value| Self::new(value.convert_to(), T::AFTER_FAULT));
+    conversions!(|value| Self::new(value.convert_to(), T::ZEROED));
 
     #[inline(always)]
     fn convert_parts<P: Scalar>(re: P, im: P) -> Self {

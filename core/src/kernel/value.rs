@@ -13,9 +13,9 @@ const MOST_ARRAY_BYTES: usize = 4096;
     note = "they take numbers, `bool`, complex numbers, and tuples and arrays of those"
 )]
 pub trait Value: Describe + Copy + Debug {
-    /// What an operation gives after a fault.
+    /// The value whose bytes are zero.
     #[doc(hidden)]
-    const AFTER_FAULT: Self;
+    const ZEROED: Self;
 
     /// A CUDA C expression for exactly this value.
     #[doc(hidden)]
@@ -44,7 +44,7 @@ impl<T: Value, const N: usize> Describe for [T; N] {
 }
 
 impl<T: Value, const N: usize> Value for [T; N] {
-    const AFTER_FAULT: Self = [T::AFTER_FAULT; N];
+    const ZEROED: Self = [T::ZEROED; N];
 
     fn cuda_literal(&self, source: &mut Source) -> String {
         let items = self.each_ref().map(|item| item.cuda_literal(source));
@@ -68,7 +68,7 @@ macro_rules! tuples {
         }
 
         impl<$($type: Value),*> Value for ($($type,)*) {
-            const AFTER_FAULT: Self = ($($type::AFTER_FAULT,)*);
+            const ZEROED: Self = ($($type::ZEROED,)*);
 
             fn cuda_literal(&self, source: &mut Source) -> String {
                 let fields: &[String] = &[$(self.$field.cuda_literal(source)),*];

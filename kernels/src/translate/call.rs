@@ -1,11 +1,12 @@
 //! Calls of methods, associated functions and helpers.
 
 use super::methods::{self, CONVERSIONS, Kind};
-use super::{Translator, Twin, bare, joined, runtime, site};
+use super::{Translator, Twin, bare, checked, joined, runtime, site};
 use crate::signature::Role;
 use crate::{hidden, refuse};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, PathArguments, Result};
 
 const PRIMITIVES: &[&str] = &[
@@ -15,12 +16,18 @@ const PRIMITIVES: &[&str] = &[
 const SLOW_WEIGHT: u32 = 20;
 const HELPER_WEIGHT: u32 = 60;
 
-fn is_associated(ExprPath { qself, path, .. }: &ExprPath) -> bool {
-    let owner = path.segments.iter().rev().nth(1).map(|segment| segment.ident.to_string());
-    qself.is_some()
-        || owner.is_some_and(|owner| {
-            owner.starts_with(char::is_uppercase) || PRIMITIVES.contains(&owner.as_str())
-        })
+/// The type that a function belongs to, judging by its name.
+fn owner(ExprPath { qself, path, .. }: &ExprPath) -> Option<TokenStream> {
+    if let Some(qualified) = qself {
+        return Some(qualified.ty.to_token_stream());
+    }
+    let (colons, segments) = (&path.leading_colon, path.segments.iter().rev().skip(1).rev());
+    let name = segments.clone().next_back()?.ident.to_string();
+    let inferred = (name == "Complex"
+        && segments.clone().all(|segment| segment.arguments.is_none()))
+    .then(|| quote!(<f32>));
+    (name.starts_with(char::is_uppercase) || PRIMITIVES.contains(&name.as_str()))
+        .then(|| quote!(#colons #(#segments)::* #inferred))
 }
 
 impl Translator {
@@ -70,7 +77,7 @@ impl Translator {
         arguments.push(&site.rust);
         let cuda = format!("{mark}{name}({}, {})", site.cuda, joined(&operands));
         Ok(Twin::new(
-            runtime(span, &function, &arguments),
+            checked(span, runtime(span, &function, &arguments)),
             if kind == Kind::Accesses { self.held(&cuda) } else { cuda },
         ))
     }
@@ -82,9 +89,10 @@ impl Translator {
         let Some(name) = path.path.segments.last().map(|segment| &segment.ident) else {
             return refuse(path, "this names nothing");
         };
-        if !is_associated(path) {
-            return self.helper(path, name, call);
-        }
+        let Some(owner) = owner(path) else { return self.helper(path, name, call) };
+        // Another type's function of the same name could mean anything.
+        let slot = quote_spanned!(path.span()=> ::anyaccel::__private::Slot::<#owner>::NEW);
+        self.gap_from(path.span(), "owns_functions", &slot);
         let (native, cuda) = match name.to_string().as_str() {
             "new" => ("complex", "from_parts<>"),
             "from_parts" => ("Analytic::from_parts", "from_parts<>"),
@@ -121,21 +129,21 @@ impl Translator {
     }
 
     fn helper(&mut self, path: &ExprPath, name: &Ident, call: &ExprCall) -> Result<Twin> {
-        let (span, mut owner) = (name.span(), path.path.clone());
-        let generics = owner
+        let (span, mut helper) = (name.span(), path.path.clone());
+        let generics = helper
             .segments
             .last_mut()
             .map(|last| std::mem::replace(&mut last.arguments, PathArguments::None));
-        if owner.is_ident(&self.own_name) {
+        if helper.is_ident(&self.own_name) {
             return refuse(name, "kernels cannot be recursive; use a loop");
         }
         let operands = self.in_order(&call.args, Self::argument)?;
-        let (slot, faults, values) =
-            (self.slot(span), hidden("faults"), operands.iter().map(|operand| &operand.rust));
-        let rust = quote_spanned!(span=> #owner::__call #generics(#slot, #faults, #(#values),*));
+        let (slot, values) = (self.slot(span), operands.iter().map(|operand| &operand.rust));
+        let rust =
+            checked(span, quote_spanned!(span=> #helper::__call #generics(#slot, #(#values),*)));
         let passed: String = operands.iter().map(|operand| format!(", {}", operand.cuda)).collect();
         let cuda = format!("{}(faults{passed})", self.gap_from(span, "name", &slot));
-        self.function.helpers.push(owner);
+        self.function.helpers.push(helper);
         self.weigh(HELPER_WEIGHT);
         Ok(Twin::new(rust, self.held(&cuda)))
     }

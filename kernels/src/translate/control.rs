@@ -1,8 +1,8 @@
 //! Statements, branches and loops.
 
 use super::expression::is_literal;
-use super::{Translator, Twin, bare, joined, runtime, site};
-use crate::{hidden, refuse};
+use super::{Translator, Twin, bare, checked, joined, runtime, site};
+use crate::refuse;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -149,7 +149,8 @@ impl Translator {
                 {
                     self.line("return {};");
                 }
-                quote_spanned!(span=> return #value)
+                let value = value.unwrap_or(quote!(()));
+                quote_spanned!(span=> return ::anyaccel::__private::Ok(#value))
             }
             Expr::Assign(assignment) => self.assign(assignment)?,
             Expr::Binary(update) if super::operator::assigns(&update.op) => self.update(update)?,
@@ -284,10 +285,10 @@ impl Translator {
                     (self.steps(&call.receiver)?, self.value(&call.args[0])?);
                 let (span, mark) = (call.method.span(), self.may_fault());
                 let site = site(span);
-                let checked = runtime(span, "step", &[&step.rust, &site.rust]);
+                let nonzero = checked(span, runtime(span, "step", &[&step.rust, &site.rust]));
                 let cuda =
                     self.held(&format!("{mark}{cuda}.step_by({}, {})", site.cuda, step.cuda));
-                Ok(Twin::new(quote_spanned!(span=> #rust.step_by(#checked)), cuda))
+                Ok(Twin::new(quote_spanned!(span=> #rust.step_by(#nonzero)), cuda))
             }
             Expr::MethodCall(call) => refuse(
                 &call.method,
@@ -297,8 +298,8 @@ impl Translator {
         }
     }
 
-    /// Adds the body and closes the loop. After a fault the values are made up, so a loop that
-    /// could run on and on `watches` for one.
+    /// Adds the body and closes the loop. After a fault a GPU goes on with made-up values, so a
+    /// loop that could run on and on `watches` for one.
     fn loop_body(
         &mut self,
         label: &Option<Label>,
@@ -325,11 +326,7 @@ impl Translator {
         }
         self.line("}");
         self.lines.extend(is_left.then(|| format!("{name}_end:;")));
-        let faults = hidden("faults");
-        let watch = watches.then(
-            || quote!(if #faults.any() { return ::anyaccel::__private::Value::AFTER_FAULT; }),
-        );
-        Ok(quote!({ #watch #rust }))
+        Ok(rust)
     }
 
     fn outside_loops<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

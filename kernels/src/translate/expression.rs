@@ -1,7 +1,7 @@
 //! Expressions that give a value.
 
 use super::control::Destination;
-use super::{Translator, Twin, bare, joined, runtime, site};
+use super::{Translator, Twin, bare, checked, joined, runtime, site};
 use crate::refuse;
 use crate::signature::Role;
 use quote::{ToTokens, quote, quote_spanned};
@@ -57,8 +57,8 @@ impl Translator {
             Expr::Const(block) => self.constant(&block.block),
             Expr::Cast(cast) => {
                 let (from, ty) = (self.value(&cast.expr)?, &cast.ty);
-                let checked = runtime(span, "scalar", &[&from.rust]);
-                let (rust, to) = self.typed(ty.span(), &quote_spanned!(span=> (#checked as #ty)));
+                let number = runtime(span, "scalar", &[&from.rust]);
+                let (rust, to) = self.typed(ty.span(), &quote_spanned!(span=> (#number as #ty)));
                 Twin::new(rust, format!("cast<{to}>({})", from.cuda))
             }
             Expr::Unary(unary) => self.unary(unary)?,
@@ -130,7 +130,10 @@ impl Translator {
         let base = &parts[0].rust;
         self.weigh(3);
         Ok(Twin::new(
-            runtime(span, "Read::read", &[&quote!(&#base), &site.rust, &parts[1].rust]),
+            checked(
+                span,
+                runtime(span, "Read::read", &[&quote!(&#base), &site.rust, &parts[1].rust]),
+            ),
             format!("{}read({}, {})", self.may_fault(), site.cuda, joined(&parts)),
         ))
     }

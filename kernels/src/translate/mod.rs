@@ -103,6 +103,8 @@ pub(crate) fn function(item: &ItemFn, signature: &Signature) -> Result<Function>
         translator.line("return {};");
     }
     translator.line("}");
+    let body =
+        quote_spanned!(item.block.brace_token.span.close()=> ::anyaccel::__private::Ok(#body));
     Ok(Function { body, template: indented(&translator.lines), ..translator.function })
 }
 
@@ -131,10 +133,19 @@ fn runtime(span: Span, function: &str, arguments: &[&dyn ToTokens]) -> TokenStre
     quote_spanned!(span=> ::anyaccel::__private #(::#path)*(#(#arguments),*))
 }
 
-/// The arguments with which an operation notes a fault.
+/// What an operation that can fault is told of its place.
 fn site(span: Span) -> Twin {
-    let (faults, line) = (hidden("faults"), span.unwrap().line() as u32);
-    Twin::new(quote!(#faults, #line), format!("faults, {line}"))
+    let line = span.unwrap().line() as u32;
+    Twin::new(quote!(#line), format!("faults, {line}"))
+}
+
+/// Ends the invocation if a call faults. `?` would cost several calls in a debug build.
+fn checked(span: Span, call: TokenStream) -> TokenStream {
+    let (value, fault) = (hidden("value"), hidden("fault"));
+    quote_spanned!(span=> (match #call {
+        ::anyaccel::__private::Ok(#value) => #value,
+        ::anyaccel::__private::Err(#fault) => return ::anyaccel::__private::Err(#fault),
+    }))
 }
 
 fn joined(twins: &[Twin]) -> String {

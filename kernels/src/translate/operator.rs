@@ -1,7 +1,7 @@
 //! Operators. The native copy calls functions that never panic, and keeps the operator itself in a
 //! dead branch, because rustc infers its operands' types by special rules.
 
-use super::{Translator, Twin, joined, runtime, site};
+use super::{Translator, Twin, checked, joined, runtime, site};
 use crate::signature::Role;
 use crate::{hidden, refuse};
 use proc_macro2::{Span, TokenStream};
@@ -91,7 +91,7 @@ impl Translator {
         }
         let (site, mark) = (site(span), self.divisor(span, &mut operands[1]));
         Some(Twin::new(
-            runtime(span, function, &[&x, &y, &site.rust]),
+            checked(span, runtime(span, function, &[&x, &y, &site.rust])),
             format!("{mark}{name}({}, {})", site.cuda, joined(operands)),
         ))
     }

@@ -1,7 +1,7 @@
 //! What can be assigned to.
 
 use super::expression::member_name;
-use super::{Translator, Twin, bare, runtime, site};
+use super::{Translator, Twin, bare, checked, runtime, site};
 use crate::signature::Role;
 use crate::{hidden, refuse};
 use proc_macro2::TokenStream;
@@ -51,7 +51,10 @@ impl Translator {
                     "auto& {name} = {mark}place({}, {cuda}, {});",
                     site.cuda, position.cuda
                 ));
-                let item = runtime(span, "place", &[&quote!(&mut #array), &site.rust, &held]);
+                let item = checked(
+                    span,
+                    runtime(span, "place", &[&quote!(&mut #array), &site.rust, &held]),
+                );
                 Ok(Twin::new(quote_spanned!(span=> (*#item)), name))
             }
             (other, _) => {

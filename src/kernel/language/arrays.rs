@@ -1,12 +1,13 @@
 //! Indexing that notes a fault in place of a panic.
 
-use super::{Faults, inlined};
+use super::faults::unless_zero;
+use super::{Checked, in_bounds, inlined};
 use anyaccel_core::kernel::Value;
 
 #[diagnostic::on_unimplemented(message = "a kernel cannot index `{Self}` with `{Index}`")]
 pub trait Read<Index> {
     type Item;
-    fn read(&self, faults: &Faults, line: u32, index: Index) -> Self::Item;
+    fn read(&self, line: u32, index: Index) -> Checked<Self::Item>;
 }
 
 #[allow(clippy::len_without_is_empty)]
@@ -22,8 +23,8 @@ impl<T: Value, const N: usize> Read<usize> for [T; N] {
     type Item = T;
 
     #[inline(always)]
-    fn read(&self, faults: &Faults, line: u32, index: usize) -> T {
-        if faults.in_bounds(index < N, line) { self[index] } else { T::AFTER_FAULT }
+    fn read(&self, line: u32, index: usize) -> Checked<T> {
+        in_bounds(self.get(index).copied(), line)
     }
 }
 
@@ -35,12 +36,12 @@ impl<T: Value, const N: usize> Len for [T; N] {
 }
 
 inlined! {
-    pub fn place<'a, T, const N: usize>(array: &'a mut [T; N], faults: &Faults, line: u32, index: usize) -> &'a mut T {
-        &mut array[if faults.in_bounds(index < N, line) { index } else { 0 }]
+    pub fn place<T, const N: usize>(array: &mut [T; N], line: u32, index: usize) -> Checked<&mut T> {
+        in_bounds(array.get_mut(index), line)
     }
 
     /// The argument of `step_by`.
-    pub fn step(step: usize, faults: &Faults, line: u32) -> usize {
-        if faults.divides(step != 0, line) { step } else { 1 }
+    pub fn step(step: usize, line: u32) -> Checked<usize> {
+        unless_zero(step == 0, line, || step)
     }
 }

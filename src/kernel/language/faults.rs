@@ -1,35 +1,20 @@
-//! One invocation's note of what went wrong.
+//! A fault ends its invocation and its row. Such early exits, unlike flags, are what the optimiser
+//! knows how to move out of a vector loop.
 
 use super::inlined;
 use anyaccel_core::kernel::Fault;
-use std::cell::Cell;
 
-#[derive(Default)]
-pub struct Faults(Cell<u32>);
+pub type Checked<T> = Result<T, Fault>;
 
-impl Faults {
-    inlined! {
-        pub fn new() -> Self {
-            Self(Cell::new(0))
+inlined! {
+    pub(crate) fn in_bounds<T>(found: Option<T>, line: u32) -> Checked<T> {
+        match found {
+            Some(found) => Ok(found),
+            None => Err(Fault::index(line)),
         }
+    }
 
-        pub fn any(&self) -> bool {
-            self.0.get() != 0
-        }
-
-        /// The greater of this fault and another.
-        pub fn or(&self, other: u32) -> u32 {
-            if self.0.get() > other { self.0.get() } else { other }
-        }
-
-        pub(crate) fn in_bounds(&self, holds: bool, line: u32) -> bool {
-            self.0.set(self.or(if holds { 0 } else { Fault::index(line).0 }));
-            holds
-        }
-
-        pub(super) fn divides(&self, holds: bool, line: u32) -> bool {
-            self.0.set(self.or(if holds { 0 } else { Fault::division(line).0 }));
-            holds
-        }
+    pub(super) fn unless_zero<T>(is_zero: bool, line: u32, divide: impl FnOnce() -> T) -> Checked<T> {
+        if is_zero { Err(Fault::division(line)) } else { Ok(divide()) }
     }
 }

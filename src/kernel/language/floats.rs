@@ -1,6 +1,6 @@
 //! Real floats. Half precision is computed in f32 and rounded once.
 
-use super::{Faults, Negate, Order, inlined, own_arithmetic, power};
+use super::{Checked, Negate, Order, inlined, own_arithmetic, power};
 use crate::kernel::{Analytic, Number, RealFloat};
 use anyaccel_core::kernel::Scalar;
 use half::{bf16, f16};
@@ -51,9 +51,9 @@ macro_rules! floats {
         impl Order for $type {
             widened!($wide: abs() signum());
             inlined! {
-                fn remainder(self, other: Self, _: &Faults, _: u32) -> Self { self % other }
-                fn rem_euclid_or_fault(self, other: Self, _: &Faults, _: u32) -> Self { RealFloat::rem_euclid(self, other) }
-                fn div_euclid_or_fault(self, other: Self, _: &Faults, _: u32) -> Self { RealFloat::div_euclid(self, other) }
+                fn remainder(self, other: Self, _: u32) -> Checked<Self> { Ok(self % other) }
+                fn rem_euclid_or_fault(self, other: Self, _: u32) -> Checked<Self> { Ok(RealFloat::rem_euclid(self, other)) }
+                fn div_euclid_or_fault(self, other: Self, _: u32) -> Checked<Self> { Ok(RealFloat::div_euclid(self, other)) }
             }
         }
 

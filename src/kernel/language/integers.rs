@@ -1,6 +1,7 @@
 //! Integers, which wrap.
 
-use super::{Arithmetic, Faults, Negate, Order, inlined, power};
+use super::faults::unless_zero;
+use super::{Arithmetic, Checked, Negate, Order, inlined, power};
 use anyaccel_core::kernel::Scalar;
 
 #[diagnostic::on_unimplemented(
@@ -69,7 +70,7 @@ pub trait Integer: Scalar {
     fn unsigned_abs(self) -> Self::Unsigned;
     fn wrapping_add_signed(self, other: Self::Signed) -> Self;
     fn is_multiple_of(self, other: Self) -> bool;
-    fn div_ceil_or_fault(self, other: Self, faults: &Faults, line: u32) -> Self;
+    fn div_ceil_or_fault(self, other: Self, line: u32) -> Checked<Self>;
 }
 
 macro_rules! integers {
@@ -84,8 +85,8 @@ macro_rules! integers {
                 fn plus(self, other: Self) -> Self { self.wrapping_add(other) }
                 fn minus(self, other: Self) -> Self { self.wrapping_sub(other) }
                 fn times(self, other: Self) -> Self { self.wrapping_mul(other) }
-                fn over(self, other: Self, faults: &Faults, line: u32) -> Self {
-                    if faults.divides(other != 0, line) { self.wrapping_div(other) } else { 0 }
+                fn over(self, other: Self, line: u32) -> Checked<Self> {
+                    unless_zero(other == 0, line, || self.wrapping_div(other))
                 }
             }
         }
@@ -99,14 +100,14 @@ macro_rules! integers {
             inlined! {
                 fn abs(self) -> Self { if self < 0 { self.wrapping_neg() } else { self } }
                 fn signum(self) -> Self { if self < 0 { !0 } else { Self::from(self != 0) } }
-                fn remainder(self, other: Self, faults: &Faults, line: u32) -> Self {
-                    if faults.divides(other != 0, line) { self.wrapping_rem(other) } else { 0 }
+                fn remainder(self, other: Self, line: u32) -> Checked<Self> {
+                    unless_zero(other == 0, line, || self.wrapping_rem(other))
                 }
-                fn rem_euclid_or_fault(self, other: Self, faults: &Faults, line: u32) -> Self {
-                    if faults.divides(other != 0, line) { self.wrapping_rem_euclid(other) } else { 0 }
+                fn rem_euclid_or_fault(self, other: Self, line: u32) -> Checked<Self> {
+                    unless_zero(other == 0, line, || self.wrapping_rem_euclid(other))
                 }
-                fn div_euclid_or_fault(self, other: Self, faults: &Faults, line: u32) -> Self {
-                    if faults.divides(other != 0, line) { self.wrapping_div_euclid(other) } else { 0 }
+                fn div_euclid_or_fault(self, other: Self, line: u32) -> Checked<Self> {
+                    unless_zero(other == 0, line, || self.wrapping_div_euclid(other))
                 }
             }
         }
@@ -125,9 +126,9 @@ macro_rules! integers {
                 fn is_multiple_of(self, other: Self) -> bool {
                     if other == 0 { self == 0 } else { self.wrapping_rem(other) == 0 }
                 }
-                fn div_ceil_or_fault(self, other: Self, faults: &Faults, line: u32) -> Self {
-                    let rest = self.remainder(other, faults, line);
-                    self.over(other, faults, line).wrapping_add(Self::from(rest != 0 && (rest < 0) == (other < 0)))
+                fn div_ceil_or_fault(self, other: Self, line: u32) -> Checked<Self> {
+                    let rest = self.remainder(other, line)?;
+                    Ok(self.over(other, line)?.wrapping_add(Self::from(rest != 0 && (rest < 0) == (other < 0))))
                 }
             }
         }

@@ -12,7 +12,8 @@ mod slots;
 
 pub use arrays::{Len, Read, Shape, place, step};
 pub use complex::{cis, complex, from_polar};
-pub use faults::Faults;
+pub use faults::Checked;
+pub(super) use faults::in_bounds;
 pub use floats::Bits;
 pub use integers::{Integer, Logic};
 pub use rows::*;
@@ -24,7 +25,7 @@ pub trait Arithmetic<Rhs>: Copy {
     fn plus(self, other: Rhs) -> Self::Out;
     fn minus(self, other: Rhs) -> Self::Out;
     fn times(self, other: Rhs) -> Self::Out;
-    fn over(self, other: Rhs, faults: &Faults, line: u32) -> Self::Out;
+    fn over(self, other: Rhs, line: u32) -> Checked<Self::Out>;
 }
 
 pub trait Negate: Copy {
@@ -37,9 +38,9 @@ pub trait Negate: Copy {
 pub trait Order: Copy + PartialOrd {
     fn abs(self) -> Self;
     fn signum(self) -> Self;
-    fn remainder(self, other: Self, faults: &Faults, line: u32) -> Self;
-    fn rem_euclid_or_fault(self, other: Self, faults: &Faults, line: u32) -> Self;
-    fn div_euclid_or_fault(self, other: Self, faults: &Faults, line: u32) -> Self;
+    fn remainder(self, other: Self, line: u32) -> Checked<Self>;
+    fn rem_euclid_or_fault(self, other: Self, line: u32) -> Checked<Self>;
+    fn div_euclid_or_fault(self, other: Self, line: u32) -> Checked<Self>;
 
     #[inline(always)]
     fn min(self, other: Self) -> Self {
@@ -80,7 +81,7 @@ macro_rules! own_arithmetic {
                 fn plus(self, other: $right) -> $out { self + other }
                 fn minus(self, other: $right) -> $out { self - other }
                 fn times(self, other: $right) -> $out { self * other }
-                fn over(self, other: $right, _: &super::Faults, _: u32) -> $out { self / other }
+                fn over(self, other: $right, _: u32) -> super::Checked<$out> { Ok(self / other) }
             }
         }
     )*};

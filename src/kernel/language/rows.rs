@@ -1,6 +1,6 @@
 //! Reads a row's slots as the types that its kernel declares.
 
-use super::inlined;
+use super::{Checked, inlined};
 use crate::{DType, Element};
 use anyaccel_core::kernel::{Describe, Plain, Row};
 use anyaccel_core::ops::Argument;
@@ -13,13 +13,13 @@ pub type Returns = Option<DType>;
 /// # Safety
 ///
 /// `run` reads each slot as the argument that the kernel's `with` gave for it, and writes a result
-/// of type `RETURNS` for each invocation. The CUDA C takes the same arguments.
+/// of type `RETURNS` for each invocation, unless one faults. The CUDA C takes the same arguments.
 pub unsafe trait Kernel: Describe {
     const NAME: &'static str;
     const PARAMETERS: &'static [&'static str];
     const RETURNS: Returns;
     const WEIGHT: u32;
-    unsafe fn run(row: &Row<'_>) -> u32;
+    unsafe fn run(row: &Row<'_>) -> Checked<()>;
 }
 
 #[diagnostic::on_unimplemented(

@@ -47,6 +47,10 @@ pub fn literal<T: Value>(source: &mut Source, value: T) -> String {
     value.cuda_literal(source)
 }
 
+pub fn owns_functions<T: Scalar>(_: &mut Source, _: Slot<T>) -> String {
+    String::new()
+}
+
 pub fn may_fault(source: &mut Source) -> String {
     source.note_fault();
     String::new()

@@ -27,7 +27,7 @@ pub(crate) trait Steps: 'static {
 /// three helpers take, and those that `finish` takes.
 macro_rules! reducer {
     ([$($declared:tt)*] [$($shared:ident),*] [$($all:ident),*] $item:ty => $state:ty => $output:ty $(, $flag:ident)?) => {
-        use $crate::__private::{Faults, Slot, Source, name};
+        use $crate::__private::{Slot, Source, Value, name};
 
         struct Own<$($declared)*>(Slot<($item, $state, $output)>);
 
@@ -42,21 +42,21 @@ macro_rules! reducer {
             $(const USES_POSITIONS: bool = !stringify!($flag).is_empty();)?
 
             $crate::kernel::language::inlined! {
-                fn start() -> $state { start::__call::<$($shared),*>(Slot::NEW, &Faults::new()) }
+                fn start() -> $state { start::__call::<$($shared),*>(Slot::NEW).unwrap_or(Value::ZEROED) }
                 fn lift(value: $item, position: usize) -> $state {
-                    lift::__call::<$($shared),*>(Slot::NEW, &Faults::new(), value, position)
+                    lift::__call::<$($shared),*>(Slot::NEW, value, position).unwrap_or(Value::ZEROED)
                 }
-                fn merge(a: $state, b: $state) -> $state { merge::__call::<$($shared),*>(Slot::NEW, &Faults::new(), a, b) }
+                fn merge(a: $state, b: $state) -> $state { merge::__call::<$($shared),*>(Slot::NEW, a, b).unwrap_or(Value::ZEROED) }
                 fn finish(state: $state, count: usize) -> $output {
-                    finish::__call::<$($all),*>(Slot::NEW, &Faults::new(), state, count)
+                    finish::__call::<$($all),*>(Slot::NEW, state, count).unwrap_or(Value::ZEROED)
                 }
             }
 
             fn names(source: &mut Source) -> [String; 4] {
                 let slots = (Slot::NEW, Slot::NEW, Slot::NEW, Slot::NEW);
-                let _ = |faults, value| {
-                    let (none, one) = (start::__call::<$($shared),*>(slots.0, faults), lift::__call::<$($shared),*>(slots.1, faults, value, 0));
-                    finish::__call::<$($all),*>(slots.3, faults, merge::__call::<$($shared),*>(slots.2, faults, none, one), 1)
+                let _ = |value, state| {
+                    let _ = (start::__call::<$($shared),*>(slots.0), lift::__call::<$($shared),*>(slots.1, value, 0));
+                    let _ = (merge::__call::<$($shared),*>(slots.2, state, state), finish::__call::<$($all),*>(slots.3, state, 1));
                 };
                 [name(source, slots.0), name(source, slots.1), name(source, slots.2), name(source, slots.3)]
             }

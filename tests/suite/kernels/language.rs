@@ -1,5 +1,6 @@
 //! Each construct means what Rust means by it: the original function is the reference.
 #![allow(clippy::needless_range_loop, clippy::manual_range_contains, clippy::never_loop)]
+#![allow(clippy::unnecessary_cast, clippy::while_let_loop)]
 
 use super::{assert_same, everywhere, values, vector};
 use crate::support::child::in_child;

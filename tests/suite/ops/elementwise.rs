@@ -46,6 +46,11 @@ fn integers_wrap_and_refuse_a_zero_divisor() {
     everywhere(|device| {
         assert_eq!(values(vector(device, &[250u8, 3]).add(10)), [4, 13]);
         assert_eq!(values(vector(device, &[0u32, 3]).sub(1)), [u32::MAX, 2]);
+        let x = vector(device, &[2i32, 5]);
+        assert_eq!(
+            [10 + &x, 10 - &x, 10 * &x.view(), 10 / &*x].map(values),
+            [[12, 15], [8, 5], [20, 50], [5, 2]]
+        );
         let mut x = vector(device, &[i32::MIN, -7, 7, 0]);
         assert_eq!(values(x.div(-1)), [i32::MIN, 7, -7, 0]);
         assert_eq!(values(x.rem(4)), [0, -3, 3, 0]);
