@@ -4,8 +4,9 @@
 use crate::hidden;
 use crate::signature::{Parameter, Role, Signature};
 use crate::translate::{self, Function};
-use proc_macro2::TokenStream;
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
+use std::collections::HashSet;
 use syn::spanned::Spanned;
 use syn::{Error, ItemFn, Result};
 
@@ -25,9 +26,10 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
     let returns = signature.returns.as_ref().map_or(quote!(()), |ty| quote!(#ty));
     let (returns, source, defined) =
         (quote!(::anyaccel::__private::Checked<#returns>), hidden("source"), hidden("name"));
+    let native = without_slots(body.clone(), &slots.iter().map(ToString::to_string).collect());
     let stem = translate::cuda_stem(name);
     // Recursion through other helpers is a cycle of these.
-    let recursion_check = quote_spanned!(name.span()=> pub const __IS_NOT_RECURSIVE: () = { #(#helpers::__IS_NOT_RECURSIVE;)* };);
+    let recursion_check = quote_spanned!(name.span()=> #visibility const __IS_NOT_RECURSIVE: () = { #(#helpers::__IS_NOT_RECURSIVE;)* };);
 
     let (summary, particular) = if signature.is_helper {
         let passed: Vec<_> = signature.parameters.iter().map(|parameter| &parameter.name).collect();
@@ -55,7 +57,8 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
         #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
         #visibility enum #name {}
 
-        #[allow(warnings, unused, unreachable_code, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        #[allow(warnings, unused, unused_qualifications, trivial_numeric_casts)]
+        #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         const _: () = {
             #visibility struct __Instance #declared(::anyaccel::__private::Slot<(#(#types,)*)>) #bounds;
 
@@ -69,8 +72,7 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
                 #[inline(always)]
                 fn native(#(#parameters),*) -> #returns {
                     #(#constants)*
-                    #(let #slots = ::anyaccel::__private::Slot::NEW;)*
-                    #body
+                    #native
                 }
             }
 
@@ -88,6 +90,22 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
             #particular
         };
     })
+}
+
+/// The copy that runs needs no names for its slots, which would only crowd a debugger's list.
+fn without_slots(tokens: TokenStream, slots: &HashSet<String>) -> TokenStream {
+    let replace = |token: TokenTree| match &token {
+        TokenTree::Ident(name) if slots.contains(&name.to_string()) => {
+            quote_spanned!(name.span()=> ::anyaccel::__private::Slot::NEW)
+        }
+        TokenTree::Group(group) => {
+            let mut copy = Group::new(group.delimiter(), without_slots(group.stream(), slots));
+            copy.set_span(group.span());
+            TokenTree::Group(copy).into()
+        }
+        _ => token.into(),
+    };
+    tokens.into_iter().map(replace).collect()
 }
 
 fn as_written(Parameter { role, ty, .. }: &Parameter) -> TokenStream {

@@ -8,6 +8,7 @@ use anyaccel_core::ops::{Argument, Kernel};
 use anyaccel_core::{Operand, Result};
 
 /// Mirrors `Frame` in `loops.cu`, which is a `Job`'s first field.
+#[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub(super) struct Frame {
     pub flag: u64,
@@ -24,26 +25,9 @@ const FRAME_WORDS: usize = size_of::<Frame>() / 8;
 
 impl Frame {
     pub(super) fn write(self, words: &mut [u64]) {
-        let Self {
-            flag,
-            results,
-            partial,
-            count,
-            parts,
-            lanes,
-            lanes_are_adjacent,
-            is_second_pass,
-        } = self;
-        words[..FRAME_WORDS].copy_from_slice(&[
-            flag,
-            results,
-            partial,
-            count,
-            parts,
-            lanes,
-            lanes_are_adjacent,
-            is_second_pass,
-        ]);
+        // SAFETY: it is `repr(C)`, and its fields are all words.
+        let own: [u64; FRAME_WORDS] = unsafe { std::mem::transmute(self) };
+        words[..FRAME_WORDS].copy_from_slice(&own);
     }
 }
 

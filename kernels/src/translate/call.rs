@@ -1,9 +1,9 @@
 //! Calls of methods, associated functions and helpers.
 
 use super::methods::{self, CONVERSIONS, Kind};
-use super::{Translator, Twin, bare, checked, joined, runtime, site};
+use super::{Translator, Twin, bare, checked, joined, runtime, site, temporary};
+use crate::refuse;
 use crate::signature::Role;
-use crate::{hidden, refuse};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -117,7 +117,7 @@ impl Translator {
     ) -> Result<Twin> {
         let (span, operands) = (name.span(), self.in_order(operands, Self::receiver)?);
         let names: Vec<_> =
-            (0..operands.len()).map(|position| hidden(&format!("x{position}"))).collect();
+            (0..operands.len()).map(|position| temporary(&format!("x{position}"), span)).collect();
         let (written, values) = (written(&names), operands.iter().map(|operand| &operand.rust));
         let native = runtime(span, native, &names.iter().map(|name| name as _).collect::<Vec<_>>());
         let both = quote_spanned!(span=> match (#(#values,)*) { (#(#names,)*) => if false { #written } else { #native } });

@@ -133,6 +133,12 @@ fn runtime(span: Span, function: &str, arguments: &[&dyn ToTokens]) -> TokenStre
     quote_spanned!(span=> ::anyaccel::__private #(::#path)*(#(#arguments),*))
 }
 
+/// A variable of the native copy. It has the user's span, so that errors point there, and a debugger
+/// finds code on that line.
+fn temporary(name: &str, span: Span) -> Ident {
+    Ident::new(&format!("__{name}"), span)
+}
+
 /// What an operation that can fault is told of its place.
 fn site(span: Span) -> Twin {
     let line = span.unwrap().line() as u32;
@@ -141,7 +147,7 @@ fn site(span: Span) -> Twin {
 
 /// Ends the invocation if a call faults. `?` would cost several calls in a debug build.
 fn checked(span: Span, call: TokenStream) -> TokenStream {
-    let (value, fault) = (hidden("value"), hidden("fault"));
+    let (value, fault) = (temporary("value", span), temporary("fault", span));
     quote_spanned!(span=> (match #call {
         ::anyaccel::__private::Ok(#value) => #value,
         ::anyaccel::__private::Err(#fault) => return ::anyaccel::__private::Err(#fault),
@@ -173,8 +179,7 @@ impl Translator {
     }
 
     fn slot(&mut self, span: Span) -> Ident {
-        // Not hidden, so that an error about its type points at the user's token.
-        let slot = Ident::new(&format!("__anyaccel_slot{}", self.function.slots.len()), span);
+        let slot = temporary(&format!("slot{}", self.function.slots.len()), span);
         self.function.slots.push(slot.clone());
         slot
     }

@@ -1,9 +1,9 @@
 //! Operators. The native copy calls functions that never panic, and keeps the operator itself in a
 //! dead branch, because rustc infers its operands' types by special rules.
 
-use super::{Translator, Twin, checked, joined, runtime, site};
+use super::{Translator, Twin, checked, joined, runtime, site, temporary};
+use crate::refuse;
 use crate::signature::Role;
-use crate::{hidden, refuse};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
@@ -23,7 +23,7 @@ impl Translator {
                 _ => refuse(unary, "in a kernel, `*` is for parameters of type `&T` or `&mut T`"),
             };
         }
-        let (Twin { rust, cuda, .. }, x) = (self.value(&unary.expr)?, hidden("x"));
+        let (Twin { rust, cuda, .. }, x) = (self.value(&unary.expr)?, temporary("x", span));
         self.weigh(1);
         Ok(if let UnOp::Neg(_) = unary.op {
             let negated = runtime(span, "Negate::negate", &[&x]);
@@ -45,7 +45,7 @@ impl Translator {
             return self.short_circuit(left, op, right);
         }
         let mut operands = self.in_order([&**left, &**right], Self::value)?;
-        let [x, y] = ["x", "y"].map(hidden);
+        let [x, y] = ["x", "y"].map(|name| temporary(name, span));
         let names = [x.to_token_stream(), y.to_token_stream()];
         let Some(Twin { rust, cuda, .. }) = self.arithmetic(span, &symbol, names, &mut operands)
         else {
@@ -131,7 +131,7 @@ impl Translator {
     ) -> Result<TokenStream> {
         let (span, symbol) = (op.span(), op.to_token_stream().to_string());
         let (value, place) = self.value_then_place(right, left)?;
-        let [x, y] = ["x", "y"].map(hidden);
+        let [x, y] = ["x", "y"].map(|name| temporary(name, span));
         let mut operands = [place, value];
         let names = [quote_spanned!(span=> *#x), y.to_token_stream()];
         let Some(Twin { rust, cuda, .. }) =

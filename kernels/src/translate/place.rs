@@ -1,9 +1,9 @@
 //! What can be assigned to.
 
 use super::expression::member_name;
-use super::{Translator, Twin, bare, checked, runtime, site};
+use super::{Translator, Twin, bare, checked, runtime, site, temporary};
+use crate::refuse;
 use crate::signature::Role;
-use crate::{hidden, refuse};
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -45,7 +45,7 @@ impl Translator {
                 let (Twin { rust: array, cuda, .. }, site) =
                     (self.path_to(&index.expr, indices)?, site(index.bracket_token.span.open()));
                 let (position, name) = (self.value(&index.index)?, self.fresh("t"));
-                let (held, given, mark) = (hidden(&name), position.rust, self.may_fault());
+                let (held, given, mark) = (temporary(&name, span), position.rust, self.may_fault());
                 indices.extend(quote!(let #held = #given;));
                 self.line(format!(
                     "auto& {name} = {mark}place({}, {cuda}, {});",
@@ -81,7 +81,7 @@ impl Translator {
         if matches!(bare(left), Expr::Tuple(_) | Expr::Index(_) | Expr::Field(_)) {
             value.cuda = self.held(&value.cuda);
         }
-        let (given, name) = (&value.rust, hidden("assigned"));
+        let (given, name) = (&value.rust, temporary("assigned", left.span()));
         let stores = self.store(left, &Twin::new(quote!(#name), value.cuda))?;
         Ok(quote_spanned!(left.span()=> { let #name = #given; #stores }))
     }
