@@ -1,5 +1,5 @@
-//! Adds at indices without atomics. A stable radix sort brings each destination's terms together,
-//! and one invocation adds them in order.
+//! Adds at indices without atomics. For a GPU, a stable radix sort brings each destination's terms
+//! together, and one invocation adds them in order. The CPU is faster going through them as they come.
 
 use super::gather::resolve;
 use super::{around, change_reshaped, reshaped};
@@ -12,6 +12,8 @@ const DIGIT_BITS: u32 = 6;
 const DIGITS: usize = 1 << DIGIT_BITS;
 /// The keys that one invocation counts and places.
 const SEGMENT: usize = 256;
+/// The neighbouring lanes that one of the CPU's invocations adds to.
+const BAND: usize = 64;
 
 /// A bad index faults and becomes zero, so that the sort can trust its keys.
 #[kernel]
@@ -19,6 +21,22 @@ fn index_add<T: Number, I: Integral>(index: &I, target: &Input<T, 1>) -> i64 {
     let key = resolve(*index, target.len());
     let _ = target[key];
     if key < target.len() { key as i64 } else { 0 }
+}
+
+/// Each invocation owns a band of the target's lanes.
+#[kernel]
+fn add_in_turn<T: Number>(
+    #[index] [outer, band]: [usize; 2],
+    keys: &Input<i64, 1>,
+    source: &Input<T, 3>,
+    target: &Scatter<T, 3>,
+) {
+    for i in 0..keys.len() {
+        for inner in band * BAND..source.shape()[2].min((band + 1) * BAND) {
+            let at = [outer, keys[i] as usize, inner];
+            target.write_own(at, target.read_own(at) + source[[outer, i, inner]]);
+        }
+    }
 }
 
 #[kernel(helper)]
@@ -140,8 +158,13 @@ impl<T: Number> TensorRef<T> {
         }
         let source = reshaped(&source, &[outer, count, inner], &mut spare)?;
         change_reshaped(self, &[outer, len, inner], |target| {
-            let [keys, origins] =
-                sort(index_add::launch(indices, &*target.slice(s![0, .., 0])?)?, len)?;
+            let keys = index_add::launch(indices, &*target.slice(s![0, .., 0])?)?;
+            if target.device().is_cpu() {
+                return add_in_turn::with(&keys, &source, target)
+                    .over([outer, inner.div_ceil(BAND)])
+                    .run();
+            }
+            let [keys, origins] = sort(keys, len)?;
             add_runs::with(&keys, &origins, &source, target).over([source.len()]).run()
         })
     }
