@@ -6,7 +6,10 @@ use crate::kernel::{Input, Number, Scatter};
 use crate::{Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::check_output;
 
-const SEGMENT: usize = 32;
+/// Short, because a GPU's neighbouring threads read this far apart.
+const SEGMENT: usize = 8;
+/// With this many lanes side by side, a GPU's threads write neighbouring elements anyway.
+const MANY_LANES: usize = 8;
 
 /// The outer index, the segment and the inner index of an invocation.
 #[kernel(helper)]
@@ -41,6 +44,23 @@ fn cumsum<T: Number, A: Number, O: Number>(
     }
 }
 
+/// The same additions for one element. That repeats work, but a GPU's writes then coalesce.
+#[kernel]
+fn one_cumsum<T: Number, A: Number, O: Number>(
+    #[index] index: [usize; 3],
+    x: &Input<T, 3>,
+    carried: &Input<A, 3>,
+) -> O {
+    let [outer, last, inner] = index;
+    let segment = last / SEGMENT;
+    let mut sum = if segment == 0 { A::ZERO } else { carried[[outer, segment - 1, inner]] };
+    for step in 0..SEGMENT {
+        let term = x[[outer, last.min(segment * SEGMENT + step), inner]].cast::<A>();
+        sum = if step <= last % SEGMENT { sum + term } else { sum };
+    }
+    sum.cast()
+}
+
 /// Along the middle one of three axes, adding in `A`.
 fn scan<T: Number, A: Number, O: Number>(
     x: &TensorRef<T>,
@@ -54,6 +74,9 @@ fn scan<T: Number, A: Number, O: Number>(
     } else {
         x.device().zeros::<A>([0; 3])?
     };
+    if inner < MANY_LANES && !x.device().is_cpu() {
+        return one_cumsum::with::<T, A, O>(x, &carried).over(x.shape()).collect_into(output);
+    }
     cumsum::with(x, &carried, output).over(segments).run()
 }
 

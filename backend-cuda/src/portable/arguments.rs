@@ -35,7 +35,9 @@ impl Frame {
 pub(super) fn pack(call: &Call<'_>, op: &Kernel, schedule: &Schedule) -> Result<Vec<u64>> {
     let mut words = Vec::with_capacity(64);
     words.resize(FRAME_WORDS, 0);
-    for (walk, width) in [&schedule.kept, &schedule.reduced].into_iter().zip(schedule.widths()) {
+    for (walk, width) in
+        [&schedule.kept, &schedule.reduced].into_iter().zip(schedule.variant.widths)
+    {
         push_walk(&mut words, walk, width);
     }
     for argument in op.arguments() {

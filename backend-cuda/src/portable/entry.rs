@@ -75,11 +75,12 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> (String, bool) {
             &format!("        pack_at<N>((Result*)frame.results + at[{track}]) = results;\n");
     }
     let Parts { fields, loads, passed, stores } = parts;
-    let (tracks, [kept, reduced], width) = (track + 2, variant.ranks, variant.width);
+    let (tracks, [kept, reduced]) = (track + 2, variant.ranks);
+    let [kept_width, reduced_width] = variant.widths;
     let count = if variant.counts_are_wide { "u64" } else { "u32" };
     let result = op.program().returns.map_or("Unit".into(), |dtype| dtype.to_string());
     // Narrow loads reach the memory's speed only if each thread has several in flight.
-    let unroll = if width == 1 { 4 } else { 1 };
+    let unroll = if reduced_width == 1 { 4 } else { 1 };
     let (prelude, loops, functions) =
         (include_str!("prelude.cu"), include_str!("loops.cu"), source.text());
     let text = format!(
@@ -88,7 +89,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> (String, bool) {
 {prelude}
 {loops}
 {functions}struct Job {{
-    enum {{ TRACKS = {tracks}, WIDTH = {width}, UNROLL = {unroll} }};
+    enum {{ TRACKS = {tracks}, KEPT_WIDTH = {kept_width}, REDUCED_WIDTH = {reduced_width}, UNROLL = {unroll} }};
     typedef {count} Count;
     typedef {result} Result;
     Frame frame;

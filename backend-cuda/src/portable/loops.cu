@@ -8,6 +8,7 @@ template <int TRACKS, int RANK> struct Walk {
     u64 total, inner_len;
     u64 counts[RANK];
     i64 steps[RANK][TRACKS];
+    const i64* inner_steps() const { return steps[RANK - 1]; }
 };
 
 // Mirrors `Frame` in arguments.rs.
@@ -42,14 +43,14 @@ u64 advance(const Walk<TRACKS, RANK>& walk, Count group, Array<i64, TRACKS>& at)
 }
 
 // Runs a group, and gives `sink` each return value with its position.
-template <typename Job, int TRACKS, int RANK, typename Sink>
+template <int WIDTH, typename Job, int TRACKS, int RANK, typename Sink>
 void visit(const Job& job, Faults& faults, const Walk<TRACKS, RANK>& walk, typename Job::Count group,
            Array<i64, TRACKS> at, Sink sink) {
-    u64 first = advance<Job::WIDTH>(walk, group, at);
-    if (Job::WIDTH == 1 || first + Job::WIDTH <= walk.inner_len) {
-        const auto values = job.template step<Job::WIDTH>(faults, at.items);
+    u64 first = advance<WIDTH>(walk, group, at);
+    if (WIDTH == 1 || first + WIDTH <= walk.inner_len) {
+        const auto values = job.template step<WIDTH>(faults, at.items);
 #pragma unroll
-        for (int i = 0; i < Job::WIDTH; i++) sink(values.items[i], at.items[TRACKS - 1] + i * walk.steps[RANK - 1][TRACKS - 1]);
+        for (int i = 0; i < WIDTH; i++) sink(values.items[i], at.items[TRACKS - 1] + i * walk.steps[RANK - 1][TRACKS - 1]);
         return;
     }
 #pragma unroll 1
@@ -68,15 +69,33 @@ template <typename Job> void map(const Job& job) {
     typedef typename Job::Count Count;
     Faults faults = {};
     for (Count group = Count(blockIdx.x) * THREADS + threadIdx.x; group < job.kept.total; group += Count(gridDim.x) * THREADS) {
-        visit(job, faults, job.kept, group, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
+        visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
     }
     report(job.frame, faults);
+}
+
+// Adds a group of one result's values, or one value of each of several neighbouring results.
+template <typename Reducer, typename Job>
+void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array<i64, Job::TRACKS> at,
+                typename Reducer::State* sums) {
+    if (Job::KEPT_WIDTH == 1) {
+        return visit<Job::REDUCED_WIDTH>(job, faults, job.reduced, group, at, [&](typename Job::Result value, i64 position) {
+            sums[0] = Reducer::merge(sums[0], Reducer::lift(value, position));
+        });
+    }
+    advance<1>(job.reduced, group, at);
+    const auto values = job.template step<Job::KEPT_WIDTH>(faults, at.items);
+#pragma unroll
+    for (int i = 0; i < Job::KEPT_WIDTH; i++) {
+        sums[i] = Reducer::merge(sums[i], Reducer::lift(values.items[i], at.items[Job::TRACKS - 1]));
+    }
 }
 
 // Each row of the grid adds one part of the values. If there are several, a second pass merges them.
 template <typename Reducer, typename Job> void reduce(const Job& job) {
     typedef typename Job::Count Count;
     typedef typename Reducer::State State;
+    enum { WIDTH = Job::KEPT_WIDTH, RESULTS = Job::TRACKS - 2 };
     __shared__ State states[THREADS];
     const Frame& frame = job.frame;
     const u32 lanes = u32(frame.lanes), side_by_side = THREADS / lanes, own = threadIdx.x;
@@ -84,35 +103,40 @@ template <typename Reducer, typename Job> void reduce(const Job& job) {
     const u32 lane = adjacent ? own % lanes : own / side_by_side, slot = adjacent ? own / lanes : own % side_by_side;
     Faults faults = {};
     for (Count first = Count(blockIdx.x) * side_by_side; first < job.kept.total; first += Count(gridDim.x) * side_by_side) {
-        const Count result = first + slot;
-        const bool exists = result < job.kept.total;
-        State state = Reducer::start();
+        const Count neighbours = first + slot;
+        const bool exists = neighbours < job.kept.total;
+        State sums[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) sums[i] = Reducer::start();
         Array<i64, Job::TRACKS> origin = {};
-        if (exists) advance<1>(job.kept, result, origin);
-        if (exists && frame.is_second_pass) {
-            for (u64 part = lane; part < frame.parts; part += lanes) {
-                state = Reducer::merge(state, ((const State*)frame.partial)[result * frame.parts + part]);
-            }
-        } else if (exists) {
+        if (exists) advance<WIDTH>(job.kept, neighbours, origin);
+        if (exists && !frame.is_second_pass) {
             const Count total = Count(job.reduced.total), stride = gridDim.y * lanes;
 #pragma unroll Job::UNROLL
             for (Count group = blockIdx.y * lanes + lane; group < total; group += stride) {
-                visit(job, faults, job.reduced, group, origin, [&](typename Job::Result value, i64 position) {
-                    state = Reducer::merge(state, Reducer::lift(value, position));
-                });
+                accumulate<Reducer>(job, faults, group, origin, sums);
             }
         }
-        for (u32 half = lanes / 2; half > 0; half /= 2) {
-            if (lane >= half && lane < 2 * half) states[own] = state;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            State state = sums[i], *const parts = (State*)frame.partial;
+            const u64 first_part = (u64(neighbours) * WIDTH + i) * frame.parts;
+            if (exists && frame.is_second_pass) {
+                for (u64 part = lane; part < frame.parts; part += lanes) state = Reducer::merge(state, parts[first_part + part]);
+            }
+            for (u32 half = lanes / 2; half > 0; half /= 2) {
+                if (lane >= half && lane < 2 * half) states[own] = state;
+                __syncthreads();
+                if (lane < half) state = Reducer::merge(state, states[own + half * (adjacent ? 1 : side_by_side)]);
+            }
             __syncthreads();
-            if (lane < half) state = Reducer::merge(state, states[own + half * (adjacent ? 1 : side_by_side)]);
-        }
-        __syncthreads();
-        if (!exists || lane != 0) continue;
-        if (gridDim.y > 1) {
-            ((State*)frame.partial)[result * frame.parts + blockIdx.y] = state;
-        } else {
-            ((typename Reducer::Output*)frame.results)[origin.items[Job::TRACKS - 2]] = Reducer::finish(state, frame.count);
+            if (!exists || lane != 0) continue;
+            if (gridDim.y > 1) {
+                parts[first_part + blockIdx.y] = state;
+            } else {
+                const i64 at = origin.items[RESULTS] + i * job.kept.inner_steps()[RESULTS];
+                ((typename Reducer::Output*)frame.results)[at] = Reducer::finish(state, frame.count);
+            }
         }
     }
     report(frame, faults);

@@ -18,6 +18,8 @@ const BLOCKS_PER_PROCESSOR: u64 = 32;
 /// The groups of values that make another thread worth its share of the merging.
 const LEAST_PER_THREAD: u64 = 4;
 const WARP: u64 = 32;
+/// The most results whose states one thread holds in registers.
+const MOST_STATES: usize = 4;
 
 /// All that the generated code depends on.
 #[derive(Clone, PartialEq)]
@@ -26,8 +28,8 @@ pub(crate) struct Variant {
     reducer: Option<TypeId>,
     /// The numbers of kept and of reduced loops.
     pub(super) ranks: [usize; 2],
-    /// How many neighbouring invocations a thread runs together.
-    pub(super) width: usize,
+    /// How many neighbouring invocations a thread runs together, along each walk's innermost loop.
+    pub(super) widths: [usize; 2],
     pub(super) counts_are_wide: bool,
     /// A bit for each argument: an input that is a value, and one that is the same across a width.
     uniform: u32,
@@ -57,12 +59,16 @@ impl Schedule {
             walk.counts.push(1);
             walk.steps.iter_mut().for_each(|steps| steps.push(0));
         }
-        let (width, repeated) = match op.reducer() {
-            None => vectorise(op, &kept, &reduced),
-            Some(_) if along => vectorise(op, &reduced, &kept),
-            Some(_) => None,
+        let (widths, repeated) = match op.reducer() {
+            None => vectorise(op, &kept, &reduced).map(|(width, repeated)| ([width, 1], repeated)),
+            Some(_) if along => {
+                vectorise(op, &reduced, &kept).map(|(width, repeated)| ([1, width], repeated))
+            }
+            Some(_) => vectorise(op, &kept, &reduced)
+                .map(|(width, repeated)| ([width.min(MOST_STATES), 1], repeated))
+                .filter(|([width, _], _)| kept.counts[kept.counts.len() - 1] % width == 0),
         }
-        .unwrap_or((1, 0));
+        .unwrap_or(([1, 1], 0));
         let (mut uniform, mut constants) = (0, Vec::new());
         for (position, argument) in op.arguments().iter().enumerate() {
             match argument {
@@ -75,7 +81,7 @@ impl Schedule {
             program: op.program().id,
             reducer: op.reducer().map(|reducer| reducer.id()),
             ranks: [kept.counts.len(), reduced.counts.len()],
-            width,
+            widths,
             counts_are_wide: kept.total().max(reduced.total()) >= NARROW_COUNT,
             uniform,
             repeated,
@@ -84,18 +90,9 @@ impl Schedule {
         Self { variant, kept, reduced, along }
     }
 
-    /// The widths of the kept and of the reduced walk's innermost loop.
-    pub(super) fn widths(&self) -> [usize; 2] {
-        if self.variant.reducer.is_some() {
-            [1, self.variant.width]
-        } else {
-            [self.variant.width, 1]
-        }
-    }
-
     /// The launch, and the one that merges its parts if it has several.
     pub(super) fn passes(&self, processors: u32) -> (Pass, Option<Pass>) {
-        let [kept_width, reduced_width] = self.widths();
+        let [kept_width, reduced_width] = self.variant.widths;
         let (results, values) =
             (groups(&self.kept, kept_width), groups(&self.reduced, reduced_width));
         let pass = |lanes: u64, lanes_are_adjacent, parts: u64| {
