@@ -31,5 +31,12 @@ done
 rustc --edition=2024 --crate-type=cdylib -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
 cp scripts/run-packed.sh "$root/run.sh"
 
+cargo build --locked --release --workspace --lib
+mkdir "$root/blas"
+strip -o "$root/blas/libblas.so.3" target/release/libanyaccel_blas.so
+cp scripts/netlib.sh benches/{dgemm.c,nvblas.sh} "$root/blas"
+# This run fetches the testers, for a machine that has no network.
+NETLIB_CACHE=$root/blas/testers scripts/netlib.sh "$root/blas" | tail -n 1
+
 tar -czf dist/anyaccel.tar.gz -C "$stage" anyaccel
 du -h dist/anyaccel.tar.gz

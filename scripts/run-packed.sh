@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [sanitizer] [benchmarks] [soak]
+# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [netlib] [sanitizer] [benchmarks] [soak]
 # With no arguments it runs all but the last. ACCEL defaults to cuda, so a missing GPU is a failure.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
@@ -15,8 +15,8 @@ step() {
 # make calls. So each test gets its own process, and the one with sixteen threads is left out.
 # Failed API calls are not reported, since the tests run out of memory on purpose.
 sanitize() {
-    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: \
-        --skip on_a_real_gpu --skip sixteen_threads --skip cache:: --skip compile_errors:: |
+    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: blas:: \
+        --skip on_a_real_gpu --skip sixteen_threads --skip cache:: --skip compile_errors:: --skip lent:: |
         sed -n 's/: test$//p' |
         xargs -P 8 -n 1 timeout --verbose 600 compute-sanitizer --error-exitcode 1 \
             --report-api-errors no --require-cuda-init no tests/suite --exact
@@ -29,11 +29,11 @@ soak() {
     while [ "$SECONDS" -lt "$end" ]; do
         ACCEL=logical:2 CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 \
             CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory,skip_shared_memory,skip_local_memory \
-            tests/suite --include-ignored --skip exit_is_clean --skip kernels:: --skip ops:: || return
+            tests/suite --include-ignored --skip exit_is_clean --skip kernels:: --skip ops:: --skip blas:: || return
     done
 }
 
-[ $# -gt 0 ] || set -- doctor tests examples sanitizer benchmarks
+[ $# -gt 0 ] || set -- doctor tests examples netlib sanitizer benchmarks
 for part; do
     case $part in
         doctor) step bin/anyaccel doctor ;;
@@ -43,10 +43,12 @@ for part; do
             step tests/flow --quiet
             ;;
         examples) for example in examples/*; do step "$example"; done ;;
+        netlib) NETLIB_CACHE=blas/testers step blas/netlib.sh blas ;;
         sanitizer) step sanitize ;;
         soak) step soak ;;
         benchmarks)
             for name in resident kernels host placement latency; do step bin/anyaccel-benches "$name"; done
+            step blas/nvblas.sh blas/libblas.so.3
             ;;
         *) failures+=("there is no part named $part") ;;
     esac

@@ -42,10 +42,12 @@
 extern crate self as anyaccel;
 
 mod backends;
+pub mod blas;
 pub mod collective;
 mod device;
 mod discovery;
 mod fft_plan;
+mod field;
 mod host;
 pub mod kernel;
 mod ops;
@@ -65,6 +67,7 @@ pub use anyaccel_core::{
 pub use anyaccel_kernels::kernel;
 pub use device::{CopyStrategy, Device, DeviceStats, Event, PinnedArray, Stream};
 pub use fft_plan::FftPlan;
+pub use field::Field;
 pub use host::functions::*;
 pub use host::{MatmulDim, Placement};
 #[doc(hidden)]
@@ -79,7 +82,8 @@ pub use {half, ndarray, num_complex};
 /// [`RuntimeBuilder::backends`].
 pub mod backend {
     pub use anyaccel_core::kernel::LateCheck;
-    pub use anyaccel_core::ops::{Assign, Fft, FftKind, Fill, Fold, Gemm, Kernel, Scale};
+    pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
+    pub use anyaccel_core::ops::{Assign, Blas, Fft, FftKind, Fill, Fold, Gemm, Kernel, Scale};
     pub use anyaccel_core::{Address, Backend, EventId, Operand, StreamId};
 }
 

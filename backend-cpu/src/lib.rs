@@ -2,6 +2,7 @@
 //!
 //! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
 
+mod blas;
 mod elementwise;
 mod fft;
 mod fold;
@@ -13,7 +14,7 @@ pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
 use anyaccel_core::kernel::LateCheck;
-use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
+use anyaccel_core::ops::{Assign, Blas, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
 use anyaccel_core::process::PerProcess;
 use anyaccel_core::{
     Address, Backend, Budget, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
@@ -185,6 +186,12 @@ unsafe impl Backend for CpuBackend {
     unsafe fn fold(&self, _: StreamId, op: &Fold) -> Result<()> {
         // SAFETY: the caller vouches for the operands.
         unsafe { fold::run(&self.workers, op) }
+    }
+
+    #[inline]
+    unsafe fn blas(&self, _: StreamId, op: &Blas) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { blas::run(&self.workers, op) }
     }
 
     unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {

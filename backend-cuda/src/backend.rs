@@ -11,9 +11,9 @@ use crate::logical::Lease;
 use crate::memory::pointer;
 use crate::session::{Call, Session};
 use crate::stream::Stream;
-use crate::{fft, gemm, portable, raw};
+use crate::{blas, fft, portable, raw};
 use anyaccel_core::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
-use anyaccel_core::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
+use anyaccel_core::ops::{Assign, Blas, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
 use anyaccel_core::{
     Address, Backend, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority, Result,
     StreamId, Version, lock,
@@ -358,7 +358,7 @@ unsafe impl Backend for CudaBackend {
                     self.gpu.capability >= Version::new(8, 0)
                 }
                 Family::Product if dtype == DType::F16 => self.gpu.capability >= Version::new(5, 0),
-                Family::Product => true,
+                Family::Product | Family::Blas => true,
                 Family::Fft => self.installation.cufft().is_ok(),
                 _ => session.modules.are_loadable(&current),
             }
@@ -386,7 +386,7 @@ unsafe impl Backend for CudaBackend {
 
     unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| gemm::run(call, op)) }
+        unsafe { self.operate(stream, |call| blas::gemm::run(call, op)) }
     }
 
     unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
@@ -397,6 +397,11 @@ unsafe impl Backend for CudaBackend {
     unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe { self.operate(stream, |call| Launch::fold(call, op)?.run(call)) }
+    }
+
+    unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| blas::run(call, op)) }
     }
 
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {

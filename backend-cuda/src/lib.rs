@@ -5,9 +5,9 @@
 
 mod api;
 mod backend;
+mod blas;
 mod context;
 mod fft;
-mod gemm;
 mod gpu;
 mod kernels;
 mod life;

@@ -2,17 +2,13 @@
 
 use crate::Outcome;
 use crate::data::{check_product, product_flops, random};
+use crate::openblas::OpenBlas;
 use crate::timing::{heading, race, seconds};
 use anyaccel::ndarray::ArrayD;
 use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::{Float, Runtime};
-use libloading::Library;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::c_int;
 use std::path::Path;
-use std::time::Duration;
-
-/// OpenBLAS's threads spin for about this long after a call, and would slow whoever comes next.
-const SPINNING: Duration = Duration::from_millis(150);
 
 type FortranGemm<T> = unsafe extern "C" fn(
     &u8,
@@ -31,19 +27,10 @@ type FortranGemm<T> = unsafe extern "C" fn(
 );
 
 pub fn run(path: &Path, thread_counts: &[usize], sizes: &[usize]) -> Outcome {
-    // SAFETY: the user names OpenBLAS, whose functions have these signatures.
-    let (openblas, set_threads) = unsafe {
-        let openblas = Library::new(path)?;
-        let config =
-            openblas.get::<extern "C" fn() -> *const c_char>("scipy_openblas_get_config")?();
-        println!("{}", CStr::from_ptr(config).to_string_lossy());
-        let set_threads =
-            *openblas.get::<extern "C" fn(c_int)>("scipy_openblas_set_num_threads")?;
-        (openblas, set_threads)
-    };
+    let openblas = OpenBlas::open(path)?;
     heading(&["Threads", "n", "f32", "f64", "Complex32", "Complex64"]);
     for &threads in thread_counts {
-        set_threads(threads.try_into()?);
+        openblas.set_threads(threads)?;
         let runtime = Runtime::builder().select("cpu").threads(threads).build()?;
         for &n in sizes {
             let cells = [
@@ -56,19 +43,17 @@ pub fn run(path: &Path, thread_counts: &[usize], sizes: &[usize]) -> Outcome {
         }
     }
     println!("\nEach cell is anyaccel / OpenBLAS in GFLOP/s, and their ratio.");
-    // Its threads are still running.
-    std::mem::forget(openblas);
     Ok(())
 }
 
 fn compare<T: Float>(
     runtime: &Runtime,
-    openblas: &Library,
+    openblas: &OpenBlas,
     prefix: char,
     n: usize,
 ) -> Outcome<String> {
     // SAFETY: the prefix is `T`'s, so this is the routine's signature.
-    let gemm = unsafe { openblas.get::<FortranGemm<T>>(format!("scipy_{prefix}gemm_").as_str())? };
+    let gemm = unsafe { openblas.routine::<FortranGemm<T>>(&format!("{prefix}gemm_"))? };
     let [a, b, mut ours, mut theirs]: [ArrayD<T>; 4] = [(); 4].map(|()| random(&[n, n]));
     let (side, one, zero) = (&c_int::try_from(n)?, &T::narrow(1.0.into()), &T::narrow(0.0.into()));
     let mut run_ours = |repeats| {
@@ -98,9 +83,7 @@ fn compare<T: Float>(
             }
             Ok(())
         });
-        if runtime.cpu().info().processors() > 1 {
-            std::thread::sleep(SPINNING);
-        }
+        openblas.settle();
         taken
     };
     let rounds = if product_flops(T::DTYPE, n) > 2e10 { 5 } else { 9 };

@@ -46,6 +46,12 @@ pub fn check_product<T: Float>(a: &ArrayD<T>, b: &ArrayD<T>, c: &ArrayD<T>) -> O
     check_close(times(c, &vector).into_iter().zip(times(a, &times(b, &vector))), bound)
 }
 
+/// Checks sums of so many terms against a peer's.
+pub fn check_agreement<T: Float>(ours: &[T], theirs: &[T], terms: usize) -> Outcome {
+    let pairs = ours.iter().zip(theirs).map(|(x, y)| (x.widen(), y.widen()));
+    check_close(pairs, 4.0 * epsilon(T::DTYPE) * (terms as f64).sqrt())
+}
+
 /// Checks a transform against the CPU's, which the test suite holds to the definition.
 pub fn check_transform<T: Float, D: Dimension>(
     result: &ArrayRef<T, D>,

@@ -1,6 +1,7 @@
 //! Measures anyaccel beside its peers in the same run, on random data, and checks each result.
 //! `docs/performance.md` has the method and the figures.
 
+mod blas;
 mod cpu;
 mod cpu_kernels;
 mod data;
@@ -8,6 +9,7 @@ mod gpu_kernels;
 mod host;
 mod kernels;
 mod latency;
+mod openblas;
 mod peer;
 mod resident;
 mod timing;
@@ -35,6 +37,13 @@ enum Benchmark {
         #[arg(long, value_delimiter = ',', default_value = "256,512,1024,2048")]
         sizes: Vec<usize>,
     },
+    /// The drop-in BLAS against OpenBLAS. Run it with ACCEL=cpu.
+    Blas {
+        /// libanyaccel_blas.so
+        ours: PathBuf,
+        /// libscipy_openblas.so from the scipy-openblas32 wheel.
+        openblas: PathBuf,
+    },
     /// Kernels on the CPU, against loops written with rayon.
     CpuKernels,
     /// Kernels on the GPU, against its copy bandwidth and PyTorch.
@@ -55,6 +64,7 @@ enum Benchmark {
 fn main() -> Outcome {
     match Arguments::parse().benchmark {
         Benchmark::Cpu { openblas, threads, sizes } => cpu::run(&openblas, &threads, &sizes),
+        Benchmark::Blas { ours, openblas } => blas::run(&ours, &openblas),
         Benchmark::CpuKernels => cpu_kernels::run(),
         Benchmark::Kernels => gpu_kernels::run(),
         Benchmark::Resident => resident::run(),

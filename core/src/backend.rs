@@ -1,7 +1,7 @@
 //! The seam between the portable API and one device.
 
 use crate::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
-use crate::ops::{Assign, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
+use crate::ops::{Assign, Blas, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
 use crate::{Address, DType, DeviceInfo, Error, MemoryUsage, Result, error};
 use std::any::Any;
 use std::time::Duration;
@@ -190,6 +190,11 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Combines the arrays along the input's first axis.
     unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
         Err(unsupported(self.info(), Family::Fold))
+    }
+
+    /// Runs a BLAS routine. One that the backend does not know is `Unsupported`.
+    unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<()> {
+        Err(unsupported(self.info(), Family::Blas))
     }
 
     /// Runs a kernel function. A fault is either the error, or left to the returned check, which

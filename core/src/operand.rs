@@ -90,6 +90,22 @@ impl Operand {
         Self { address, ..*self }
     }
 
+    /// With its last two axes swapped, if it has two.
+    #[inline]
+    pub fn transposed(&self) -> Self {
+        self.with_layout(self.layout.matrix_transposed())
+    }
+
+    /// A vector as a matrix of one column, and a matrix as it is.
+    #[inline]
+    pub fn as_matrix(&self) -> Self {
+        let mut matrix = *self;
+        if self.layout.rank() == 1 {
+            matrix.layout.push(1, 1);
+        }
+        matrix
+    }
+
     /// The size of the elements if they were packed.
     pub fn bytes(&self) -> usize {
         self.layout.len().saturating_mul(self.dtype.size())

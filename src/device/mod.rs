@@ -23,6 +23,7 @@ pub use stats::DeviceStats;
 pub(crate) use storage::{Buffer, Storage, View};
 pub(crate) use streams::poll;
 pub use streams::{Event, Stream};
+pub(crate) use transfer::{copy_serially, try_each};
 
 use crate::discovery::Config;
 use crate::host::lend;

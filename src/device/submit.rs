@@ -121,15 +121,15 @@ impl Device {
 }
 
 impl View<'_> {
-    /// Queues an operation whose output is this view, in order with every use of its operands.
+    /// Queues an operation whose first operand is this view, in order with every use of its operands.
     ///
     /// # Safety
     ///
-    /// The operation's inputs lie in `inputs`, in order, and are initialised. The caller has the
-    /// right to write the output, and nobody has the right to write the inputs.
-    pub(crate) unsafe fn submit(&self, op: &Op, inputs: &[&Storage]) -> Result<()> {
+    /// The other operands lie in `others`, in order, and are initialised. The caller has the right to
+    /// write the outputs, and nobody has the right to write the inputs.
+    pub(crate) unsafe fn submit(&self, op: &Op, others: &[&Storage]) -> Result<()> {
         let device = self.device();
-        inputs.iter().try_for_each(|input| device.check_same(&input.device))?;
+        others.iter().try_for_each(|other| device.check_same(&other.device))?;
         // SAFETY: the caller makes the same promises, and the CPU's memory is host memory.
         unsafe {
             let Some(accelerator) = device.accelerator()? else { return device.run_on_host(op) };
@@ -137,12 +137,13 @@ impl View<'_> {
                 return Ok(());
             }
             let usage = if op.reads_output() { Usage::Update } else { Usage::Overwrite };
-            let reads = inputs.iter().zip(op.operands().skip(1)).map(|(storage, &operand)| {
-                Access { view: View { storage, operand }, usage: Usage::Read }
-            });
-            let output =
-                op.operands().next().map(|&operand| Access { view: self.with(operand), usage });
-            let accesses: SmallVec<[_; 3]> = output.into_iter().chain(reads).collect();
+            let storages = [self.storage].into_iter().chain(others.iter().copied());
+            let access = |(index, (storage, &operand))| Access {
+                view: View { storage, operand },
+                usage: if index < op.outputs() { usage } else { Usage::Read },
+            };
+            let accesses: SmallVec<[_; 3]> =
+                storages.zip(op.operands()).enumerate().map(access).collect();
             let is_long = op.flops() >= LONG_FLOPS || self.operand.layout().len() >= LONG_ELEMENTS;
             if let Err(error) = accelerator.in_order(&accesses, is_long, |stream| {
                 op.run(&*accelerator.backend, stream).map(|()| None)

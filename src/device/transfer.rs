@@ -131,7 +131,7 @@ impl View<'_> {
                 // does. Each chunk is its own part of both arrays.
                 unsafe {
                     if is_upload {
-                        copy(&host, &staged)?;
+                        copy_serially(&host, &staged)?;
                         return slot.copy(queue, |memory| start(address, memory, bytes));
                     }
                     slot.copy(queue, |memory| start(address, memory, bytes))?;
@@ -141,7 +141,7 @@ impl View<'_> {
                             std::slice::from_raw_parts_mut(staged.address().as_ptr::<u8>(), bytes);
                         memory.iter_mut().for_each(|byte| *byte = (*byte).min(1));
                     }
-                    copy(&staged, &host)
+                    copy_serially(&staged, &host)
                 }
             })
         })
@@ -149,7 +149,7 @@ impl View<'_> {
 }
 
 /// Runs tasks on the host's threads until one fails.
-pub(super) fn try_each(
+pub(crate) fn try_each(
     device: &Device,
     width: usize,
     tasks: usize,
@@ -166,7 +166,10 @@ pub(super) fn try_each(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
-unsafe fn copy(from: &Operand, to: &Operand) -> Result<()> {
+/// # Safety
+///
+/// Both are valid host memory, and nothing else uses `to`.
+pub(crate) unsafe fn copy_serially(from: &Operand, to: &Operand) -> Result<()> {
     if let Op::Assign(op) = ops::assign(from, to)? {
         // SAFETY: the caller vouches for both.
         unsafe { CpuBackend::assign_serially(&op) };

@@ -19,6 +19,7 @@ const CORE_BYTES: f64 = 8e9;
 /// The work from which the CPU wakes another thread.
 const CORE_GRAIN: f64 = 50e-6;
 const BUS_BYTES: f64 = 25e9;
+const TINY_PRODUCT: f64 = GPU_LATENCY / 4.0 * CORE_PRODUCT_FLOPS;
 
 /// What the time of an operation depends on.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +37,9 @@ pub(super) struct Work {
 pub(super) struct Speed([f64; 2]);
 
 impl Speed {
-    /// What is assumed before CUDA has been started: a mid-range card.
-    pub(super) const TYPICAL: Self = Self([10e12, 0.3e12]);
+    /// What is assumed before CUDA has been started: a mid-range card, but with fast doubles.
+    /// Assuming slow ones would keep a program that uses only those off every GPU for good.
+    pub(super) const TYPICAL: Self = Self([10e12, 5e12]);
 
     pub(super) fn of(device: &DeviceInfo) -> Self {
         let single = 0.75 * peak_flops(device);
@@ -53,7 +55,8 @@ impl Speed {
 #[inline]
 pub(super) fn is_tiny(op: &Op) -> bool {
     match op {
-        Op::Gemm(gemm) => gemm.flops() < GPU_LATENCY / 4.0 * CORE_PRODUCT_FLOPS,
+        Op::Gemm(gemm) if !gemm.dimensions().contains(&1) => gemm.flops() < TINY_PRODUCT,
+        Op::Blas(routine) if routine.is_level_3() => routine.flops() < TINY_PRODUCT,
         Op::Fft(fft) => fft.flops() < GPU_LATENCY / 4.0 * CORE_FFT_FLOPS,
         // Anything else only moves memory, which sending it to a GPU would do as well.
         _ => true,
@@ -64,6 +67,7 @@ impl Work {
     pub(super) fn of(op: &Op) -> Option<Self> {
         let shared_bytes = match op {
             Op::Gemm(gemm) if gemm.row_axis() == 0 => gemm.a().bytes().min(gemm.b().bytes()),
+            Op::Blas(routine) if routine.splits_along(1) => routine.operands()[1].bytes(),
             _ => 0,
         };
         let (family, dtype) = (op.family()?, op.operands().next()?.dtype());

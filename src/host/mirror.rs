@@ -1,13 +1,17 @@
 //! Runs an operation on host arrays on a device: upload, compute, download.
 
-use super::tiling::stored;
-use crate::device::Buffer;
+use super::tiling::{is_in_place, stored};
+use crate::device::{Buffer, copy_serially, try_each};
 use crate::{Device, Result};
 use anyaccel_core::host_memory::HostBuffer;
+use anyaccel_core::ops::blas::Triangle;
 use anyaccel_core::ops::{self, Op};
 use anyaccel_core::{Layout, Operand};
 use anyaccel_cpu::CpuBackend;
 use std::sync::OnceLock;
+
+/// The bytes of a matrix that make another thread worth waking.
+const THREAD_BYTES: f64 = (1 << 20) as f64;
 
 /// A device's copy of a host array: its axes lie in memory in the same order.
 pub(super) struct Mirror(Buffer);
@@ -59,8 +63,7 @@ pub(super) unsafe fn run(device: &Device, op: &Op, shared: Option<Shared<'_>>) -
             Mirror::allocate(device, host)
         }?;
         let is_own = |index: usize| {
-            operands[index].address() != host.address()
-                && shared.is_none_or(|shared| shared.operand != index)
+            index > 0 && !is_in_place(op) && shared.is_none_or(|shared| shared.operand != index)
         };
         let upload = |index: usize| {
             is_own(index).then(|| Mirror::upload(device, &stored(op, operands[index]))).transpose()
@@ -84,9 +87,39 @@ pub(super) unsafe fn run(device: &Device, op: &Op, shared: Option<Shared<'_>>) -
             return result.download(host);
         }
         // A download that failed half-way would destroy the input of a second attempt.
-        let landing = HostBuffer::new(host.bytes())?;
-        let landed = result.operand.with_address(landing.address());
-        result.download(&landed)?;
-        ops::assign(&landed, host)?.run(device.host(), CpuBackend::STREAM)
+        let land = |mirror: &&Mirror| {
+            let (source, landing) = (mirror.0.view(), HostBuffer::new(mirror.0.operand.bytes())?);
+            let landed = source.operand.with_address(landing.address());
+            source.download(&landed).map(|()| (landed, landing))
+        };
+        let landings = mirrors[..op.outputs()].iter().map(land).collect::<Result<Vec<_>>>()?;
+        let triangle = if let Op::Blas(routine) = op { routine.written_triangle() } else { None };
+        landings.iter().zip(operands).try_for_each(|((landed, _), host)| match triangle {
+            Some(triangle) => copy_triangle(device, triangle, landed, host),
+            None => ops::assign(landed, host)?.run(device.host(), CpuBackend::STREAM),
+        })
     }
+}
+
+/// The host's other triangle may be in use by another thread, so it is not even rewritten.
+unsafe fn copy_triangle(
+    device: &Device,
+    triangle: Triangle,
+    from: &Operand,
+    to: &Operand,
+) -> Result<()> {
+    if from.strides()[0] < from.strides()[1] {
+        // SAFETY: these are the same elements.
+        return unsafe {
+            copy_triangle(device, triangle.opposite(), &from.transposed(), &to.transposed())
+        };
+    }
+    let (order, workers) = (to.shape()[0], device.host().workers());
+    try_each(device, workers.width(to.bytes() as f64, THREAD_BYTES), order, &|row| {
+        let columns = if triangle == Triangle::Lower { 0..row + 1 } else { row..order };
+        let [from, to] =
+            [from, to].map(|matrix| matrix.narrow(0, row..row + 1).narrow(1, columns.clone()));
+        // SAFETY: the caller vouches for both matrices, and each row is one task.
+        unsafe { copy_serially(&from, &to) }
+    })
 }

@@ -131,7 +131,7 @@ impl Runtime {
     ///
     /// The operands are valid host memory, and nothing else uses the output.
     #[inline]
-    pub(super) unsafe fn execute(&self, op: &Op) -> Result<()> {
+    pub(crate) unsafe fn execute(&self, op: &Op) -> Result<()> {
         // SAFETY: the caller makes the same promise.
         unsafe {
             match &self.config().request {

@@ -37,13 +37,15 @@ pub(super) fn stored(op: &Op, operand: &Operand) -> Operand {
     operand.with_layout(layout)
 }
 
+/// Whether the input is the output's own memory.
+pub(super) fn is_in_place(op: &Op) -> bool {
+    matches!(op, Op::Fft(_)) && op.reads_output()
+}
+
 /// The bytes that a device must hold of each operand: none of an input in its output's place.
 fn operand_bytes(op: &Op) -> impl Iterator<Item = usize> {
-    let output = op.operands().next().map(Operand::address);
-    let is_in_place =
-        move |index: usize, operand: &Operand| index > 0 && Some(operand.address()) == output;
     op.operands().enumerate().map(move |(index, operand)| {
-        if is_in_place(index, operand) { 0 } else { stored(op, operand).bytes() }
+        if index > 0 && is_in_place(op) { 0 } else { stored(op, operand).bytes() }
     })
 }
 
@@ -83,7 +85,9 @@ impl Tiling {
             let wanted =
                 EFFICIENT_TILE_BYTES.clamp(fine, coarse).clamp(LEAST_TILE_BYTES, MOST_TILE_BYTES);
             let mut step = (wanted / unit).max(1);
-            if matches!(op, Op::Gemm(gemm) if axis >= gemm.row_axis()) {
+            if matches!(op, Op::Gemm(gemm) if axis >= gemm.row_axis())
+                || matches!((op, axis), (Op::Blas(_), 1))
+            {
                 step = step.max(2 * PRODUCT_TILE) / PRODUCT_TILE * PRODUCT_TILE;
             }
             let step = step.min(fitting).min(len.div_ceil(devices));
@@ -108,9 +112,9 @@ impl Tiling {
     }
 }
 
-/// Two operations that do one's work, if they are run in order.
+/// Operations that do one's work, if they are run in order.
 pub(super) struct Halves {
-    pub ops: [Op; 2],
+    pub ops: Vec<Op>,
     _between: Option<HostBuffer>,
 }
 
@@ -119,6 +123,12 @@ pub(super) fn halve(op: &Op, room: usize) -> Result<Option<Halves>> {
     let Some(output) = op.operands().next() else { return Ok(None) };
     if total_bytes(op).saturating_mul(overhead(op)) <= room {
         return Ok(None);
+    }
+    if let Op::Blas(routine) = op
+        && let Some(order @ 2..) = routine.order()
+    {
+        let parts = routine.halves(order / 2).into_iter().filter(|part| part.outputs() > 0);
+        return Ok(Some(Halves { ops: parts.collect(), _between: None }));
     }
     let ranges = |len: usize| [0..len / 2, len / 2..len];
     let along = |axis: usize| ranges(output.shape()[axis]).map(|range| op.part(axis, range));
@@ -154,5 +164,5 @@ pub(super) fn halve(op: &Op, room: usize) -> Result<Option<Halves>> {
         }
         _ => return Ok(None),
     };
-    Ok(Some(Halves { ops, _between: between }))
+    Ok(Some(Halves { ops: ops.into(), _between: between }))
 }

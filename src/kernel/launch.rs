@@ -22,6 +22,11 @@ pub trait TensorOrScalar<T> {
     fn give<'a>(self, launch: &mut Pending<'a>)
     where
         Self: 'a;
+
+    #[doc(hidden)]
+    fn as_scalar(&self) -> Option<T> {
+        None
+    }
 }
 
 impl<T: Element> TensorOrScalar<T> for T {
@@ -30,6 +35,10 @@ impl<T: Element> TensorOrScalar<T> for T {
         Self: 'a,
     {
         launch.push(Argument::Uniform(Immediate::new(self)), None);
+    }
+
+    fn as_scalar(&self) -> Option<T> {
+        Some(*self)
     }
 }
 

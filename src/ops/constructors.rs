@@ -26,7 +26,7 @@ fn linspace<T: RealFloat>(
 
 impl Device {
     /// A new row-major tensor that `fill` writes whole.
-    pub(super) fn filled<T: Element>(
+    pub(crate) fn filled<T: Element>(
         &self,
         shape: &[usize],
         fill: impl FnOnce(&mut TensorRef<T>) -> Result<()>,

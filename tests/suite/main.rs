@@ -1,6 +1,7 @@
 //! The equivalence suite and the tests of loading and process life, in one binary to keep builds
 //! quick. `docs/testing.md` says how to run it on other devices.
 
+mod blas;
 mod copies;
 mod errors;
 mod faults;

@@ -5,15 +5,16 @@ mod native;
 #[cfg(target_arch = "x86_64")]
 mod packed;
 
-use crate::{Workers, elementwise};
-use anyaccel_core::ops::Gemm;
+use crate::{Workers, blas, elementwise};
+use anyaccel_core::ops::blas::{Storage, Structure};
+use anyaccel_core::ops::{self, Form, Gemm};
 use anyaccel_core::{Address, DType, Operand, Result, bail};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use std::ops::Range;
 
 /// The arithmetic that makes another thread worth waking, for 4-byte numbers.
-const GRAIN: f64 = 3e6;
+pub(crate) const GRAIN: f64 = 3e6;
 /// A product that only streams its operands spends this much arithmetic's time on each byte.
 const FLOPS_PER_BYTE: f64 = 4.0;
 /// Tiles start on multiples of this, so that threads seldom share a cache line of the output.
@@ -86,7 +87,11 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Gemm) -> Result<()> {
     }
 }
 
-unsafe fn run_native<T: native::Native>(workers: &Workers, op: &Gemm) -> Result<()> {
+unsafe fn run_native<T: native::Native + blas::Number>(workers: &Workers, op: &Gemm) -> Result<()> {
+    // SAFETY: the caller vouches for the operands.
+    if let Some(outcome) = unsafe { times_a_vector::<T>(workers, op) } {
+        return outcome;
+    }
     let accumulate = op.reads_output();
     if accumulate && op.beta() != Complex64::ONE {
         // SAFETY: the caller vouches for the output.
@@ -98,6 +103,25 @@ unsafe fn run_native<T: native::Native>(workers: &Workers, op: &Gemm) -> Result<
         unsafe { native::multiply(tile, conjugate, alpha, accumulate) }
     });
     Ok(())
+}
+
+/// Does the product if it has a single row or column, which leaves nothing to gain by packing.
+#[inline]
+unsafe fn times_a_vector<T: blas::Number>(workers: &Workers, op: &Gemm) -> Option<Result<()>> {
+    let op = match *op.c().shape() {
+        [_, 1] => op,
+        [1, _] => &op.transposed(),
+        _ => return None,
+    };
+    let form = match op.conjugate() {
+        [false, false] => Form::Plain,
+        [true, false] => Form::Conjugated,
+        _ => return None,
+    };
+    let matrix = ops::blas::Matrix::new(Structure::General, Storage::Full).in_form(form);
+    let weights = [op.alpha(), op.beta()].map(T::narrow);
+    // SAFETY: the caller vouches for the operands.
+    Some(unsafe { blas::multiply_vector(workers, matrix, [op.c(), op.a(), op.b()], weights) })
 }
 
 #[inline]

@@ -8,6 +8,7 @@ pub(crate) mod driver;
 pub(crate) mod nvrtc;
 pub(crate) mod texture;
 
+use anyaccel_core::{DType, bail, error};
 use std::ffi::{c_int, c_void};
 
 pub(crate) type Status = c_int;
@@ -62,6 +63,52 @@ macro_rules! table {
     };
 }
 use table;
+
+/// A function's versions for `f32`, `f64`, `Complex32` and `Complex64`, each with its name.
+pub(crate) struct Typed<F>([(&'static str, Option<F>); 4]);
+
+impl<F: Copy> Typed<F> {
+    pub(crate) fn get(&self, dtype: DType) -> anyaccel_core::Result<(&'static str, F)> {
+        let (name, function) = match dtype {
+            DType::F32 => self.0[0],
+            DType::F64 => self.0[1],
+            DType::Complex32 => self.0[2],
+            DType::Complex64 => self.0[3],
+            other => bail!(Unsupported, "NVIDIA's libraries have no such routine for {other}"),
+        };
+        function
+            .map(|function| (name, function))
+            .ok_or_else(|| error!(Unsupported, "the library lacks {name}"))
+    }
+}
+
+/// Declares a [`Table`] of [`Typed`] functions, whose first argument is a handle. None is required.
+/// `_` is a version that does not exist, and `+ "…"` overrides the names' suffix.
+macro_rules! typed_table {
+    ($table:ident, $prefix:literal, $suffix:literal {
+        $($field:ident $versions:tt $(+ $own:literal)? ($($argument:ty),*);)*
+    }) => {
+        #[allow(clippy::type_complexity)]
+        pub(crate) struct $table {
+            $(pub $field: super::Typed<unsafe extern "system" fn(super::Handle, $($argument),*) -> super::Status>,)*
+        }
+
+        impl super::Table for $table {
+            unsafe fn resolve(library: &libloading::Library) -> Result<Self, &'static str> {
+                Ok(Self {$(
+                    $field: super::Typed(typed_table!(@names $prefix [$($own)? $suffix] $versions).map(|name| {
+                        // SAFETY: each symbol has the signature that the library's header gives it.
+                        (name, unsafe { library.get(name) }.ok().map(|symbol| *symbol))
+                    })),
+                )*})
+            }
+        }
+    };
+    (@names $prefix:literal [$suffix:literal $($unused:literal)?] [$($version:tt)*]) => {
+        [$(concat!($prefix, stringify!($version), $suffix)),*]
+    };
+}
+use typed_table;
 
 /// `major.minor.patch`, from a library's `…GetProperty` function.
 pub(crate) fn version_text(

@@ -204,18 +204,6 @@ impl Launch {
     }
 
     pub(crate) fn fold(call: &Call<'_>, op: &Fold) -> Result<Self> {
-        let element = match op.output().dtype() {
-            DType::F32 => "float",
-            DType::F64 => "double",
-            DType::F16 => "Half",
-            DType::BF16 => "Brain",
-            DType::I32 => "int",
-            DType::I64 => "i64",
-            DType::U32 => "unsigned",
-            DType::U8 => "unsigned char",
-            DType::Complex32 | DType::Complex64 => pair(op.output()),
-            other => bail!(Unsupported, "the GPU cannot reduce {other}"),
-        };
         let reduction = match op.reduction() {
             Reduction::Sum => 0,
             Reduction::Min => 1,
@@ -227,7 +215,36 @@ impl Launch {
             ..Arguments::new(&Walk::new(&op.first(), op.output()))
         };
         arguments.set_loop(ROWS, (op.input().shape()[0], [0, op.input().strides()[0]]));
-        Self::kernel(call, Kernel("fold", element), THREADS, arguments)
+        Self::kernel(call, Kernel("fold", element(op.output())?), THREADS, arguments)
+    }
+
+    /// The two passes of `reduce.cu`: over `x`, or the products of `x` and `y`, then over their parts.
+    pub(crate) fn reduction(
+        call: &mut Call<'_>,
+        result: &Operand,
+        start: f64,
+        x: &Operand,
+        y: Option<&Operand>,
+    ) -> Result<[Self; 2]> {
+        const PARTIAL_BYTES: usize = 16;
+        let (total, second) = (x.shape()[0] as u64, y.unwrap_or(x));
+        let per_block =
+            total.div_ceil(8 * u64::from(call.session.processors)).max(4 * u64::from(THREADS));
+        let blocks = total.div_ceil(per_block);
+        let partials = pointer(call.temporary_bytes(blocks as usize * PARTIAL_BYTES)?);
+        let (input, value) = (pointer(x.address()), [pointer(second.address()), 0]);
+        let mut first = Arguments { output: partials, input, total, value, ..Arguments::default() };
+        first.set_loop(0, (0, [second.strides()[0], x.strides()[0]]));
+        let (output, value) = (pointer(result.address()), [start.to_bits(), 0]);
+        let last =
+            Arguments { output, input: partials, total: blocks, value, ..Arguments::default() };
+        let template = if y.is_some() { "add_products" } else { "find_greatest" };
+        let function =
+            call.session.modules.function(&call.current, Kernel(template, element(x)?))?;
+        Ok([
+            Self::Kernel { function, blocks, arguments: first },
+            Self::kernel(call, Kernel("finish_reduction", element(result)?), u32::MAX, last)?,
+        ])
     }
 
     /// Makes `planes` Hermitian over up to two axes, for each index of the others.
@@ -279,4 +296,19 @@ impl Launch {
 
 fn pair(operand: &Operand) -> &'static str {
     if operand.dtype() == DType::Complex32 { "float2" } else { "double2" }
+}
+
+fn element(operand: &Operand) -> Result<&'static str> {
+    Ok(match operand.dtype() {
+        DType::F32 => "float",
+        DType::F64 => "double",
+        DType::F16 => "Half",
+        DType::BF16 => "Brain",
+        DType::I32 => "int",
+        DType::I64 => "i64",
+        DType::U32 => "unsigned",
+        DType::U8 => "unsigned char",
+        DType::Complex32 | DType::Complex64 => pair(operand),
+        other => bail!(Unsupported, "the GPU cannot reduce {other}"),
+    })
 }

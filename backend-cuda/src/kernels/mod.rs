@@ -21,7 +21,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// A template in `layout.cu`, and its type argument.
+/// A template in `layout.cu` or `reduce.cu`, and its type argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Kernel(&'static str, &'static str);
 
@@ -31,7 +31,7 @@ impl Kernel {
         let entry = format!(
             "extern \"C\" __global__ void entry(const Arguments a) {{ {template}<{argument}>(a); }}"
         );
-        format!("{}\n{entry}\n", include_str!("layout.cu"))
+        format!("{}\n{}\n{entry}\n", include_str!("layout.cu"), include_str!("reduce.cu"))
     }
 }
 
@@ -139,7 +139,10 @@ mod tests {
         };
         let units = ["unsigned char", "unsigned short", "unsigned", "u64", "uint4"];
         let numbers = ["Half", "Brain", "float", "float2", "float4", "double", "double2"];
-        let families: [(&[&str], &[&str]); 5] = [
+        let families: [(&[&str], &[&str]); 8] = [
+            (&["find_greatest"], &["float", "double", "float2", "double2"]),
+            (&["add_products"], &["float"]),
+            (&["finish_reduction"], &["i64", "float", "double"]),
             (&["fold"], &["float", "double", "Half", "Brain", "float2", "double2"]),
             (&["fold"], &["int", "i64", "unsigned", "unsigned char"]),
             (&["copy", "fill", "transpose"], &units),

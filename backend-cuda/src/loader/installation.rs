@@ -4,7 +4,7 @@ use super::names::{Part, Platform, RELEASES, Release};
 use super::nvrtc::{find_builtins, open_compiler};
 use super::{Driver, Search, load, open};
 use crate::api::WithDriver;
-use crate::api::cublas::Cublas;
+use crate::api::cublas::{Cublas, Routines};
 use crate::api::cufft::Cufft;
 use crate::kernels::Compiler;
 use crate::life::Permit;
@@ -84,6 +84,7 @@ pub struct Installation {
     pub(super) files: Candidate,
     pub(crate) driver: &'static Driver,
     pub(crate) cublas: Cublas,
+    pub(crate) routines: Routines,
     pub(crate) compiler: Compiler,
     cufft: OnceLock<Result<Cufft, String>>,
 }
@@ -169,8 +170,16 @@ impl Installation {
     ) -> Result<Self, String> {
         let compiler = open_compiler(nvrtc, builtins)?;
         std::mem::forget(open(cublas_lt)?);
-        let cublas = WithDriver { table: load(cublas)?, driver: &driver.api };
-        Ok(Self { files: candidate.clone(), driver, cublas, compiler, cufft: OnceLock::new() })
+        let (routines, cublas) =
+            (load(cublas)?, WithDriver { table: load(cublas)?, driver: &driver.api });
+        Ok(Self {
+            files: candidate.clone(),
+            driver,
+            cublas,
+            routines,
+            compiler,
+            cufft: OnceLock::new(),
+        })
     }
 
     /// Whether the libraries have code for a GPU.

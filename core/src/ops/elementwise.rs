@@ -91,3 +91,19 @@ impl Scale {
         self.factor
     }
 }
+
+/// Describes `output *= factor`. Even a factor of zero keeps NaN.
+#[inline]
+pub fn scale(output: &Operand, factor: Complex64) -> Op {
+    if output.layout().is_empty() || factor == Complex64::ONE {
+        Op::Nothing
+    } else {
+        Op::Scale(Scale { output: *output, factor })
+    }
+}
+
+/// Describes `output *= beta` as BLAS means it: zero does not read the output.
+#[inline]
+pub(super) fn weigh(output: &Operand, beta: Complex64) -> Op {
+    if beta == Complex64::ZERO { fill_zero(output) } else { scale(output, beta) }
+}

@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::{Op, Scale, check_output, fill_zero};
+use super::{Op, check_output, weigh};
 use crate::{DType, Dims, Layout, Loops, Operand, Result, bail, error};
 use num_complex::Complex64;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub enum Form {
 
 impl Form {
     #[inline]
-    fn layout_of(self, factor: &Operand) -> Layout {
+    pub(super) fn layout_of(self, factor: &Operand) -> Layout {
         match self {
             Self::Plain | Self::Conjugated => *factor.layout(),
             Self::Transposed | Self::Adjoint => factor.layout().matrix_transposed(),
@@ -31,7 +31,7 @@ impl Form {
     }
 
     #[inline]
-    fn conjugates(self, dtype: DType) -> bool {
+    pub(super) fn conjugates(self, dtype: DType) -> bool {
         matches!(self, Self::Conjugated | Self::Adjoint) && dtype.is_complex()
     }
 }
@@ -161,8 +161,7 @@ impl Gemm {
 
     /// The same work written as `cᵀ = bᵀ · aᵀ`.
     pub fn transposed(&self) -> Self {
-        let [b, a, c] =
-            [&self.a, &self.b, &self.c].map(|x| x.with_layout(x.layout().matrix_transposed()));
+        let [b, a, c] = [&self.a, &self.b, &self.c].map(Operand::transposed);
         Self { a, b, c, conjugate: [self.conjugate[1], self.conjugate[0]], ..*self }
     }
 
@@ -236,11 +235,7 @@ pub fn gemm(product: &Product<'_>, output: &Operand, precision: Precision) -> Re
     }
     // As in Netlib's BLAS, the factors are not read then, even if they hold NaN.
     if a.layout().is_empty() || alpha == Complex64::ZERO {
-        return Ok(match beta {
-            Complex64::ZERO => fill_zero(output),
-            Complex64::ONE => Op::Nothing,
-            factor => Op::Scale(Scale { output: *output, factor }),
-        });
+        return Ok(weigh(output, beta));
     }
     if layouts.iter().any(|layout| layout.rank() != 2) {
         layouts = as_batch_of_matrices(layouts);

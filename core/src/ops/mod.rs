@@ -1,13 +1,16 @@
 //! Operation descriptors. The functions here are the only way to make one: they check shapes and
 //! aliasing and settle empty and trivial cases, so that backends cannot disagree about those.
 
+pub mod blas;
 mod elementwise;
 mod fft;
 mod fold;
 mod gemm;
 mod kernel;
 
-pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero};
+pub use blas::Blas;
+use elementwise::weigh;
+pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero, scale};
 pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
 pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
@@ -35,6 +38,8 @@ pub enum Family {
     Fold,
     /// `#[kernel]` functions, and the array operations that are built on them.
     Kernel,
+    /// BLAS routines, except those that are just a product, a copy or a scaling.
+    Blas,
 }
 
 impl Family {
@@ -46,7 +51,7 @@ impl Family {
                 matches!(dtype.real(), DType::F32 | DType::F64 | DType::F16 | DType::BF16)
             }
             Self::Fold => dtype != DType::Bool,
-            Self::Fft => matches!(dtype.real(), DType::F32 | DType::F64),
+            Self::Fft | Self::Blas => matches!(dtype.real(), DType::F32 | DType::F64),
         }
     }
 }
@@ -61,6 +66,7 @@ impl fmt::Display for Family {
             Self::Fft => "FFT",
             Self::Fold => "fold",
             Self::Kernel => "kernel",
+            Self::Blas => "BLAS",
         })
     }
 }
@@ -77,6 +83,7 @@ pub enum Op {
     Gemm(Gemm),
     Fft(Fft),
     Fold(Fold),
+    Blas(Blas),
 }
 
 impl Op {
@@ -91,10 +98,21 @@ impl Op {
             Self::Gemm(_) => Family::Product,
             Self::Fft(_) => Family::Fft,
             Self::Fold(_) => Family::Fold,
+            Self::Blas(_) => Family::Blas,
         })
     }
 
-    /// The output, then the inputs.
+    /// How many of the [`operands`](Self::operands) are written.
+    #[inline]
+    pub fn outputs(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Blas(op) => op.outputs(),
+            _ => 1,
+        }
+    }
+
+    /// The outputs, then the inputs.
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
         let operands = match self {
             Self::Nothing => [None; 3],
@@ -105,6 +123,7 @@ impl Op {
             | Self::Fft(Fft { input, output, .. })
             | Self::Fold(Fold { input, output, .. }) => [Some(output), Some(input), None],
             Self::Gemm(Gemm { a, b, c, .. }) => [Some(c), Some(a), Some(b)],
+            Self::Blas(op) => [0, 1, 2].map(|index| op.operands().get(index)),
         };
         operands.into_iter().flatten()
     }
@@ -124,6 +143,7 @@ impl Op {
             Self::Fft(op) => Self::Fft(Fft { output: copies[0], input: copies[1], ..*op }),
             Self::Fold(op) => Self::Fold(Fold { output: copies[0], input: copies[1], ..*op }),
             Self::Gemm(op) => Self::Gemm(Gemm { c: copies[0], a: copies[1], b: copies[2], ..*op }),
+            Self::Blas(op) => Self::Blas(op.with_operands(copies)),
         }
     }
 
@@ -132,6 +152,7 @@ impl Op {
         match self {
             Self::Nothing | Self::Fold(_) => false,
             Self::Fft(op) => !op.axes().contains(&axis),
+            Self::Blas(op) => op.splits_along(axis),
             Self::Fill(_) | Self::Assign(_) | Self::Scale(_) | Self::Gemm(_) => true,
         }
     }
@@ -142,6 +163,7 @@ impl Op {
         let narrow = |operand: &Operand| operand.narrow(axis, range.clone());
         match self {
             Self::Gemm(op) => Self::Gemm(op.part(axis, range)),
+            Self::Blas(op) => Self::Blas(op.part(axis, range)),
             _ => self.rebuilt(&self.operands().map(narrow).collect::<Vec<_>>()),
         }
     }
@@ -152,6 +174,7 @@ impl Op {
             Self::Fill(_) | Self::Assign(_) | Self::Fold(_) => false,
             Self::Nothing | Self::Scale(_) => true,
             Self::Gemm(op) => op.reads_output(),
+            Self::Blas(op) => op.reads_output(),
             Self::Fft(op) => op.is_in_place(),
         }
     }
@@ -162,6 +185,7 @@ impl Op {
         match self {
             Self::Gemm(op) => op.flops(),
             Self::Fft(op) => op.flops(),
+            Self::Blas(op) => op.flops(),
             _ => self.operands().next().map_or(0.0, |output| output.layout().len() as f64),
         }
     }
@@ -183,6 +207,7 @@ impl Op {
                 Self::Gemm(op) => backend.gemm(stream, op),
                 Self::Fft(op) => backend.fft(stream, op),
                 Self::Fold(op) => backend.fold(stream, op),
+                Self::Blas(op) => backend.blas(stream, op),
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::sim::{Fault, Simulation};
 use crate::{DType, DeviceInfo, DeviceKind, Error, Family, MemoryUsage, Priority, Result, Version};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
-use anyaccel_core::ops::{Assign, Fft, Fill, Fold, Gemm, Kernel, Op, Scale};
+use anyaccel_core::ops::{Assign, Blas, Fft, Fill, Fold, Gemm, Kernel, Op, Scale};
 use anyaccel_core::{Address, Backend, Budget, EventId, Operand, StreamId, error, lock};
 use anyaccel_cpu::CpuBackend;
 use faults::Faults;
@@ -213,7 +213,10 @@ impl SimBackend {
                 let old = state.spoiler([output.span()])?.filter(|_| op.reads_output() || has_gaps);
                 let failure = old.or(state.spoiler(op.operands().skip(1).map(Operand::span))?);
                 let failure = failure.or_else(|| op.run(&*state.inner, CpuBackend::STREAM).err());
-                lock(&state.memory).note_write(&output.span(), failure)
+                let mut outputs = op.operands().take(op.outputs());
+                outputs.try_for_each(|output| {
+                    lock(&state.memory).note_write(&output.span(), failure.clone())
+                })
             })
         }
     }
@@ -424,5 +427,5 @@ unsafe impl Backend for SimBackend {
         self.0.inner.plan_fft(op)
     }
 
-    operations!(fill: Fill, assign: Assign, scale: Scale, gemm: Gemm, fft: Fft, fold: Fold);
+    operations!(fill: Fill, assign: Assign, scale: Scale, gemm: Gemm, fft: Fft, fold: Fold, blas: Blas);
 }

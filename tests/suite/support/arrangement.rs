@@ -64,6 +64,14 @@ impl<T: Number> Placed<T> {
         Self { arrangement, tensor: device.upload(&host).unwrap(), original: host.clone(), host }
     }
 
+    /// Holds these values, with random ones round them.
+    pub fn holding(device: &Device, values: ArrayViewD<'_, T>, random: &mut Random) -> Self {
+        let arrangement = Arrangement::new(values.shape(), Strides::Any, random);
+        let mut host = random.array(&arrangement.parent);
+        Self::carve(&arrangement, &mut host).assign(&values);
+        Self { arrangement, tensor: device.upload(&host).unwrap(), original: host.clone(), host }
+    }
+
     /// Calls `read` with the host's view. A broadcast view cannot outlive the one that it stretches.
     pub fn with_host<R>(&self, read: impl FnOnce(ArrayViewD<'_, T>) -> R) -> R {
         let Arrangement { permutation, ranges, shape, .. } = &self.arrangement;
@@ -112,9 +120,14 @@ impl<T: Number> Placed<T> {
         self.tensor.upload_from(&self.host).unwrap();
     }
 
+    fn is_original(&self, parent: &ArrayD<T>) -> bool {
+        let bits = |x: &T| [x.exact().re, x.exact().im].map(f64::to_bits);
+        parent.iter().map(bits).eq(self.original.iter().map(bits))
+    }
+
     pub fn assert_unchanged(&self) {
-        assert!(self.host == self.original, "a host input changed");
-        assert!(self.tensor.download().unwrap() == self.original, "a tensor input changed");
+        assert!(self.is_original(&self.host), "a host input changed");
+        assert!(self.is_original(&self.tensor.download().unwrap()), "a tensor input changed");
     }
 
     /// What was written to the tensor and to the host array, after checking what lies round them.
@@ -123,7 +136,7 @@ impl<T: Number> Placed<T> {
             let mut output = Self::carve(&self.arrangement, &mut parent);
             let values = output.to_owned();
             output.assign(&Self::carve(&self.arrangement, &mut self.original.clone()));
-            assert!(parent == self.original, "an element outside {:?} changed", self.arrangement);
+            assert!(self.is_original(&parent), "an element outside {:?} changed", self.arrangement);
             values
         })
     }

@@ -2,6 +2,7 @@
 
 pub mod arrangement;
 pub mod child;
+pub mod dense;
 pub mod devices;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 pub mod double;

@@ -90,3 +90,14 @@ macro_rules! for_each_float {
     }};
 }
 pub(crate) use for_each_float;
+
+/// Calls a generic function once for each type of linear algebra.
+macro_rules! for_each_field {
+    ($function:ident $arguments:tt) => {{
+        $function::<f32> $arguments;
+        $function::<f64> $arguments;
+        $function::<anyaccel::num_complex::Complex32> $arguments;
+        $function::<anyaccel::num_complex::Complex64> $arguments;
+    }};
+}
+pub(crate) use for_each_field;

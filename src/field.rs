@@ -1,0 +1,17 @@
+//! The element types of linear algebra.
+
+use crate::kernel::Analytic;
+use crate::{Float, Real};
+use num_complex::{Complex32, Complex64};
+
+/// An element of [BLAS](crate::blas) routines and solvers: `f32`, `f64`, `Complex32` or `Complex64`.
+/// `T::Part` is the real type of the same precision.
+#[diagnostic::on_unimplemented(
+    message = "this is for f32, f64, Complex32 and Complex64, not `{Self}`"
+)]
+pub trait Field: Float + Analytic<Part: Real> {}
+
+impl Field for f32 {}
+impl Field for f64 {}
+impl Field for Complex32 {}
+impl Field for Complex64 {}
