@@ -15,7 +15,7 @@ executables() {
         sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
 }
 
-executables build --release --workspace --bins --examples | while read -r path; do
+executables build --release --workspace --lib --bins --examples | while read -r path; do
     case $path in
         */examples/*) strip -o "$root/examples/${path##*/}" "$path" ;;
         *) strip -o "$root/bin/${path##*/}" "$path" ;;
@@ -31,7 +31,6 @@ done
 rustc --edition=2024 --crate-type=cdylib -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
 cp scripts/run-packed.sh "$root/run.sh"
 
-cargo build --locked --release --workspace --lib
 mkdir "$root/blas"
 strip -o "$root/blas/libblas.so.3" target/release/libanyaccel_blas.so
 cp scripts/netlib.sh benches/{dgemm.c,nvblas.sh} "$root/blas"

@@ -6,14 +6,18 @@ use super::level1::in_shares;
 use super::vector::Vector;
 use super::{Number, level2, triangle};
 use crate::{Workers, gemm};
-use anyaccel_core::ops::blas::{Blas, Matrix, Routine};
+use anyaccel_core::host_memory::HostBuffer;
+use anyaccel_core::ops::blas::{Blas, Matrix, Routine, Triangle};
 use anyaccel_core::ops::{self, Form, Op, Precision, Product};
 use anyaccel_core::{Address, Layout, Operand, Result, bail};
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 /// The side of a symmetric block that is written out whole on the stack.
 const SMALL_SQUARE: usize = 32;
+/// Each halving packs the factors again, so a triangle of these sides is updated in one pass.
+const ONE_PASS: RangeInclusive<usize> = 192..=512;
 /// A triangle that meets a single vector is left whole up to this side.
 const SMALL_FOR_A_VECTOR: usize = 128;
 /// The columns that make a thread of their own worthwhile, given that each packs the whole matrix.
@@ -76,17 +80,25 @@ unsafe fn by_halves<T: Number>(workers: &Workers, op: &Blas, order: usize) -> Re
                 }
             }
             Routine::Apply(matrix) | Routine::Solve(matrix) => {
-                if order <= triangle::largest::<T>() {
+                if order <= triangle::LARGEST {
                     triangle::run(matrix, solve, alpha, &operands[1], &operands[0]);
                     return Ok(());
                 }
+            }
+            Routine::Update(matrix, _)
+                if ONE_PASS.contains(&order)
+                    && update_in_one_pass::<T>(workers, op, matrix, order) =>
+            {
+                return Ok(());
             }
             _ if order > SMALL_SQUARE => {}
             Routine::Multiply(matrix) => return multiply_small::<T>(workers, op, matrix, order),
             Routine::Update(matrix, _) => return update_small::<T>(workers, op, matrix, order),
             other => bail!(Unsupported, "the CPU has no {other:?}"),
         }
-        in_order::<T>(workers, &op.halves((order / 2).next_multiple_of(16)))
+        // Large halves start on a cache line, and small ones are even.
+        let unit = if order > 2 * SMALL_SQUARE { 16 } else { 1 };
+        in_order::<T>(workers, &op.halves((order / 2).next_multiple_of(unit)))
     }
 }
 
@@ -136,17 +148,55 @@ unsafe fn update_small<T: Number>(
     matrix: Matrix,
     order: usize,
 ) -> Result<()> {
-    let (mut square, beta) = (Square::<T>::uninit(), T::narrow(op.beta()));
+    let mut square = Square::<T>::uninit();
     let terms = operand_in(&mut square, order)?;
     // SAFETY: the caller vouches for the operands, and the products fill the square without reading it.
     unsafe {
         in_order::<T>(workers, &op.rectangle(&(0..order), &(0..order), 0.0.into(), &terms))?;
-        stored(matrix, order).for_each(|[row, column]| {
-            let target = element::<T>(&op.operands()[0], row, column);
-            let old = if beta == T::ZERO { beta } else { (*target).weighed(beta) };
-            let new = *element::<T>(&terms, row, column) + old;
-            *target = if matrix.is_hermitian() && row == column { new.real() } else { new };
-        });
+        add_terms::<T>(op, matrix, &terms);
     }
     Ok(())
+}
+
+/// Returns false, with the output untouched, if the products are better left to `gemm::run`.
+unsafe fn update_in_one_pass<T: Number>(
+    workers: &Workers,
+    op: &Blas,
+    matrix: Matrix,
+    order: usize,
+) -> bool {
+    if workers.width(op.flops(), gemm::GRAIN) > 1 {
+        return false;
+    }
+    let (Ok(square), Ok(layout)) =
+        (HostBuffer::new(order * order * size_of::<T>()), Layout::contiguous(&[order; 2]))
+    else {
+        return false;
+    };
+    let terms = Operand::new(square.address(), T::DTYPE, layout);
+    let needed = if matrix.is_lower() { Triangle::Lower } else { Triangle::Upper };
+    // SAFETY: the caller vouches for the operands, and the first product fills the square's triangle.
+    unsafe {
+        let products = op.rectangle(&(0..order), &(0..order), 0.0.into(), &terms);
+        let is_done = products.iter().all(|product| match product {
+            Op::Gemm(product) => gemm::run_triangle(product, needed),
+            other => matches!(other, Op::Nothing),
+        });
+        if is_done {
+            add_terms::<T>(op, matrix, &terms);
+        }
+        is_done
+    }
+}
+
+/// Adds the triangle of `terms` to that of the weighted output.
+unsafe fn add_terms<T: Number>(op: &Blas, matrix: Matrix, terms: &Operand) {
+    let beta = T::narrow(op.beta());
+    // SAFETY: the caller vouches for both triangles.
+    stored(matrix, terms.shape()[0]).for_each(|[row, column]| unsafe {
+        let target = element::<T>(&op.operands()[0], row, column);
+        let old = if beta == T::ZERO { beta } else { (*target).weighed(beta) };
+        let new = *element::<T>(terms, row, column) + old;
+        *target = if matrix.is_hermitian() && row == column { new.real() } else { new };
+    });
 }

@@ -8,20 +8,16 @@ use anyaccel_core::ops::blas::Matrix;
 use pulp::{Arch, Simd, WithSimd};
 use std::mem::MaybeUninit;
 
-const LARGEST: usize = 64;
+/// The greatest order. The triangle and a strip then stay in the first-level cache.
+pub(super) const LARGEST: usize = 32;
 /// A row of a strip is this many registers, whose sums are independent.
 const REGISTERS: usize = 8;
-
-/// The greatest order, at which the triangle and a strip fill the first-level cache.
-pub(super) const fn largest<T>() -> usize {
-    if size_of::<T>() > 8 { LARGEST / 2 } else { LARGEST }
-}
 
 /// `b = alpha · a · b`, or with the inverse of `a` if it is to `solve`.
 ///
 /// # Safety
 ///
-/// The operands are valid, `a`'s order is at most [`largest`], and nothing else uses `b`.
+/// The operands are valid, `a`'s order is at most [`LARGEST`], and nothing else uses `b`.
 pub(super) unsafe fn run<T: Number>(
     matrix: Matrix,
     solve: bool,
@@ -102,20 +98,29 @@ impl<T: Number> WithSimd for Strips<T> {
                 }
                 for step in 0..order {
                     let row = if solve { step } else { order - 1 - step };
-                    let (weights, starts_with_own) =
-                        (lower.add(row * (row + 1) / 2), solve || is_unit);
-                    let mut sums = if starts_with_own { *rows.add(row) } else { zeros };
-                    for column in 0..row + usize::from(!starts_with_own) {
+                    let (weights, adds_own) = (lower.add(row * (row + 1) / 2), solve || is_unit);
+                    let mut sums = zeros;
+                    for column in 0..row + usize::from(!adds_own) {
                         let (weight, terms) =
                             ((*weights.add(column)).splat(simd), &*rows.add(column));
                         for i in 0..REGISTERS {
                             sums[i] = T::multiply_add::<S, false>(simd, weight, terms[i], sums[i]);
                         }
                     }
-                    *rows.add(row) = sums;
+                    let elements =
+                        std::slice::from_raw_parts_mut(rows.add(row).cast::<T>(), breadth);
+                    // The row comes last, as in a product, so that small terms are not lost in it.
+                    if adds_own {
+                        for (i, element) in elements.iter_mut().enumerate() {
+                            *element = *element + *sums.as_ptr().cast::<T>().add(i);
+                        }
+                    } else {
+                        elements.copy_from_slice(std::slice::from_raw_parts(
+                            sums.as_ptr().cast(),
+                            breadth,
+                        ));
+                    }
                     if solve && !is_unit {
-                        let elements =
-                            std::slice::from_raw_parts_mut(rows.add(row).cast(), breadth);
                         T::divide(elements, *weights.add(row));
                     }
                 }

@@ -4,12 +4,15 @@ mod halves;
 mod native;
 #[cfg(target_arch = "x86_64")]
 mod packed;
+#[cfg(target_arch = "x86_64")]
+mod panels;
 
 use crate::{Workers, blas, elementwise};
-use anyaccel_core::ops::blas::{Storage, Structure};
+use anyaccel_core::ops::blas::{Storage, Structure, Triangle};
 use anyaccel_core::ops::{self, Form, Gemm};
 use anyaccel_core::{Address, DType, Operand, Result, bail};
 use half::{bf16, f16};
+use native::Native;
 use num_complex::{Complex32, Complex64};
 use std::ops::Range;
 
@@ -87,7 +90,26 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Gemm) -> Result<()> {
     }
 }
 
-unsafe fn run_native<T: native::Native + blas::Number>(workers: &Workers, op: &Gemm) -> Result<()> {
+/// Does at least one triangle of a square product, on this thread, and returns true if it suits the
+/// packed kernel. `beta` is zero or one.
+///
+/// # Safety
+///
+/// As for [`run`].
+pub(crate) unsafe fn run_triangle(op: &Gemm, needed: Triangle) -> bool {
+    let multiply = match op.c().dtype() {
+        DType::F32 => f32::multiply_packed,
+        DType::F64 => f64::multiply_packed,
+        DType::Complex32 => Complex32::multiply_packed,
+        DType::Complex64 => Complex64::multiply_packed,
+        _ => return false,
+    };
+    let tile = [op.c(), op.a(), op.b()].map(|operand| Matrix::of(operand, 0));
+    // SAFETY: the caller vouches for the operands, which have the kernel's type.
+    unsafe { multiply(&tile, op.conjugate(), op.alpha(), op.reads_output(), Some(needed)) }
+}
+
+unsafe fn run_native<T: Native + blas::Number>(workers: &Workers, op: &Gemm) -> Result<()> {
     // SAFETY: the caller vouches for the operands.
     if let Some(outcome) = unsafe { times_a_vector::<T>(workers, op) } {
         return outcome;

@@ -2,6 +2,7 @@
 
 use super::{Matrix, Tile};
 use anyaccel_core::Float;
+use anyaccel_core::ops::blas::Triangle;
 use faer::linalg::matmul::matmul_with_conj;
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 use num_complex::{Complex32, Complex64};
@@ -13,6 +14,7 @@ pub(super) trait Native: Float + faer::traits::ComplexField {
         conjugate: [bool; 2],
         alpha: Complex64,
         accumulate: bool,
+        needed: Option<Triangle>,
     ) -> bool;
 }
 
@@ -21,11 +23,11 @@ macro_rules! natives {
         impl Native for $type {
             #[inline]
             #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-            unsafe fn multiply_packed(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool) -> bool {
+            unsafe fn multiply_packed(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool, needed: Option<Triangle>) -> bool {
                 #[cfg(target_arch = "x86_64")]
                 if alpha.im == 0.0 {
                     // SAFETY: the caller vouches for the tile, whose elements have these parts.
-                    return unsafe { super::packed::multiply::<$real, $parts>(tile, conjugate, alpha.re as $real, accumulate) };
+                    return unsafe { super::packed::multiply::<$real, $parts>(tile, conjugate, alpha.re as $real, accumulate, needed) };
                 }
                 false
             }
@@ -47,7 +49,7 @@ pub(super) unsafe fn multiply<T: Native>(
     accumulate: bool,
 ) {
     // SAFETY: the caller makes the same promise.
-    if unsafe { T::multiply_packed(tile, conjugate, alpha.widen(), accumulate) } {
+    if unsafe { T::multiply_packed(tile, conjugate, alpha.widen(), accumulate, None) } {
         return;
     }
     let [c, a, b] = tile;
