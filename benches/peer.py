@@ -7,31 +7,51 @@ formula NAME N                     prepares one of FORMULAS on two f32 matrices
 host_product DTYPE N               prepares a CuPy product, host arrays in and out
 upload BYTES                       prepares a PyTorch copy from pageable memory
 download BYTES new|existing        prepares one to pageable memory
+sparse_product DTYPE PATTERN SIZE  prepares a sparse matrix times a vector
+factorise FUNCTION DTYPE N         prepares one of CuPy's lu, cholesky, eigh and eigvalsh
+conjugate_gradient SIDE            prepares a Poisson solve
+iterations                         replies with those of that solve
 time REPEATS                       runs what was prepared, and replies with the seconds
+
+With the argument `cpu`, it needs only SciPy, and has only the sparse requests.
 """
+
+from __future__ import annotations
 
 import sys
 import time
 from collections.abc import Callable
 
-import cupy
-import torch
+import numpy
+import scipy.sparse
+import scipy.sparse.linalg
+
+ON_GPU = sys.argv[1:] != ["cpu"]
+if ON_GPU:
+    import cupy
+    import cupyx.scipy.linalg
+    import cupyx.scipy.sparse.linalg
+    import torch
 
 Work = Callable[[], object]
 
 DTYPES = {
-    "f32": torch.float32,
-    "f64": torch.float64,
-    "Complex32": torch.complex64,
-    "Complex64": torch.complex128,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
+    "f32": "float32",
+    "f64": "float64",
+    "Complex32": "complex64",
+    "Complex64": "complex128",
+    "f16": "float16",
+    "bf16": "bfloat16",
 }
+
+# As in solvers.rs.
+TOLERANCE = 1e-8
+SCATTERED_PER_ROW = 32
 
 
 def random(dtype: str, *shape: int) -> torch.Tensor:
     """Each part is uniform on [-1, 1), as on the Rust side."""
-    values = torch.rand(shape, dtype=DTYPES[dtype], device="cuda")
+    values = torch.rand(shape, dtype=getattr(torch, DTYPES[dtype]), device="cuda")
     return values * 2 - (1 + 1j if values.is_complex() else 1)
 
 
@@ -83,27 +103,81 @@ def download(size: str, target: str) -> Work:
     return lambda: existing.copy_(data)
 
 
+def sparse_matrix(dtype: str, pattern: str, size: int) -> scipy.sparse.csr_matrix:
+    if pattern == "poisson":
+        line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(size, size))
+        matrix = scipy.sparse.kronsum(line, line, format="csr")
+    else:
+        generator, entries = numpy.random.default_rng(), size * SCATTERED_PER_ROW
+        offsets = numpy.arange(0, entries + 1, SCATTERED_PER_ROW)
+        arrays = generator.random(entries), generator.integers(0, size, entries), offsets
+        matrix = scipy.sparse.csr_matrix(arrays, shape=(size, size))
+    matrix.sum_duplicates()
+    matrix = matrix.astype(DTYPES[dtype])
+    return cupyx.scipy.sparse.csr_matrix(matrix) if ON_GPU else matrix
+
+
+def sparse_product(dtype: str, pattern: str, size: str) -> Work:
+    a = sparse_matrix(dtype, pattern, int(size))
+    x = cupy.asarray(random(dtype, a.shape[1]))
+    return lambda: a @ x
+
+
+def factorise(function: str, dtype: str, side: str) -> Work:
+    a = cupy.asarray(random(dtype, int(side), int(side)))
+    if function == "lu":
+        return lambda: cupyx.scipy.linalg.lu_factor(a)
+    a = a + a.T + int(side) * cupy.eye(int(side), dtype=a.dtype)
+    return lambda: getattr(cupy.linalg, function)(a)
+
+
+iterates: list[None] = []
+
+
+def conjugate_gradient(side: str) -> Work:
+    a = sparse_matrix("f64", "poisson", int(side))
+    b = (cupy if ON_GPU else numpy).random.uniform(-1, 1, a.shape[0])
+    cg = (cupyx.scipy if ON_GPU else scipy).sparse.linalg.cg
+
+    def solve() -> None:
+        iterates.clear()
+        _, failure = cg(a, b, rtol=TOLERANCE, callback=lambda _: iterates.append(None))
+        if failure:
+            sys.exit("the peer's conjugate gradient did not converge")
+
+    return solve
+
+
+DENSE = (product, fft, formula, host_product, upload, download)
 PREPARERS: dict[str, Callable[..., Work]] = {
     preparer.__name__: preparer
-    for preparer in (product, fft, formula, host_product, upload, download)
+    for preparer in (*DENSE, sparse_product, factorise, conjugate_gradient)
 }
 
 
+def clock() -> float:
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def seconds(work: Work, repeats: int) -> float:
-    torch.cuda.synchronize()
-    start = time.perf_counter()
+    start = clock()
     for _ in range(repeats):
         work()
-    torch.cuda.synchronize()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def main() -> None:
     work: Work = list
     for line in sys.stdin:
         command, *arguments = line.split()
-        if command == "versions":
+        if command == "versions" and ON_GPU:
             print(f"PyTorch {torch.__version__}, CuPy {cupy.__version__}")
+        elif command == "versions":
+            print(f"SciPy {scipy.__version__}, NumPy {numpy.__version__}")
+        elif command == "iterations":
+            print(len(iterates))
         elif command == "time":
             print(seconds(work, int(arguments[0])))
         else:

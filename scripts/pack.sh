@@ -30,6 +30,7 @@ executables test --workspace --no-run | while read -r path; do
 done
 rustc --edition=2024 --crate-type=cdylib -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
 cp scripts/run-packed.sh "$root/run.sh"
+[ -z "${ANYACCEL_TEST_DATA:-}" ] || cp -r "$ANYACCEL_TEST_DATA" "$root/data"
 
 mkdir "$root/blas"
 strip -o "$root/blas/libblas.so.3" target/release/libanyaccel_blas.so

@@ -4,6 +4,7 @@
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 export ACCEL=${ACCEL:-cuda} ACCEL_CACHE_DIR=${ACCEL_CACHE_DIR:-$PWD/cache}
+[ ! -d data ] || export ANYACCEL_TEST_DATA=$PWD/data
 
 failures=()
 step() {
@@ -15,8 +16,8 @@ step() {
 # make calls. So each test gets its own process, and the one with sixteen threads is left out.
 # Failed API calls are not reported, since the tests run out of memory on purpose.
 sanitize() {
-    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: blas:: \
-        --skip on_a_real_gpu --skip sixteen_threads --skip cache:: --skip compile_errors:: --skip lent:: |
+    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: blas:: solvers:: \
+        --skip on_a_real_gpu --skip sixteen_threads --skip cache:: --skip compile_errors:: --skip lent:: --skip reference:: |
         sed -n 's/: test$//p' |
         xargs -P 8 -n 1 timeout --verbose 600 compute-sanitizer --error-exitcode 1 \
             --report-api-errors no --require-cuda-init no tests/suite --exact
@@ -47,7 +48,7 @@ for part; do
         sanitizer) step sanitize ;;
         soak) step soak ;;
         benchmarks)
-            for name in resident kernels host placement latency; do step bin/anyaccel-benches "$name"; done
+            for name in resident kernels solvers host placement latency; do step bin/anyaccel-benches "$name"; done
             step blas/nvblas.sh blas/libblas.so.3
             ;;
         *) failures+=("there is no part named $part") ;;

@@ -49,12 +49,16 @@ mod discovery;
 mod fft_plan;
 mod field;
 mod host;
+pub mod iterative;
 pub mod kernel;
+pub mod linalg;
+pub mod matrix_market;
 mod ops;
 mod panels;
 pub mod raw;
 mod runtime;
 pub mod sim;
+pub mod sparse;
 mod tensor;
 
 pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision, Reduction};
@@ -83,7 +87,10 @@ pub use {half, ndarray, num_complex};
 pub mod backend {
     pub use anyaccel_core::kernel::LateCheck;
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
-    pub use anyaccel_core::ops::{Assign, Blas, Fft, FftKind, Fill, Fold, Gemm, Kernel, Scale};
+    pub use anyaccel_core::ops::{
+        Assign, Blas, Combination, Combine, Csr, Decompose, Decomposition, Fft, FftKind, Fill,
+        Fold, Gemm, Kernel, Room, Scale, Sparse, SparsePlan, SparseRoutine,
+    };
     pub use anyaccel_core::{Address, Backend, EventId, Operand, StreamId};
 }
 

@@ -3,18 +3,22 @@
 //! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
 
 mod blas;
+mod decompose;
 mod elementwise;
 mod fft;
 mod fold;
 mod gemm;
 mod kernel;
+mod sparse;
 mod workers;
 
 pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
 use anyaccel_core::kernel::LateCheck;
-use anyaccel_core::ops::{Assign, Blas, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
+use anyaccel_core::ops::{
+    Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
+};
 use anyaccel_core::process::PerProcess;
 use anyaccel_core::{
     Address, Backend, Budget, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
@@ -192,6 +196,21 @@ unsafe impl Backend for CpuBackend {
     unsafe fn blas(&self, _: StreamId, op: &Blas) -> Result<()> {
         // SAFETY: the caller vouches for the operands.
         unsafe { blas::run(&self.workers, op) }
+    }
+
+    unsafe fn decompose(&self, _: StreamId, op: &Decompose) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { decompose::run(&self.workers, op) }
+    }
+
+    unsafe fn sparse(&self, _: StreamId, op: &Sparse) -> Result<()> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { sparse::apply(&self.workers, op) }
+    }
+
+    unsafe fn combine(&self, _: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for the operands and the room.
+        unsafe { sparse::combine(&self.workers, op, room) }
     }
 
     unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {

@@ -1,12 +1,13 @@
 //! Threads that help the caller. The caller always works too and never waits for a helper to
 //! start, so a busy pool makes a call slower but cannot stall it.
 
+use anyaccel_core::lock;
 use anyaccel_core::process::PerProcess;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -17,11 +18,13 @@ const SPIN: Duration = Duration::from_micros(100);
 pub struct Workers {
     threads: usize,
     pool: PerProcess<Option<ThreadPool>>,
+    /// For code that calls rayon itself. Its threads spin, so it serves one caller at a time.
+    exclusive_pool: PerProcess<Option<Mutex<ThreadPool>>>,
 }
 
 impl Workers {
     pub(crate) fn new(threads: usize) -> Self {
-        Self { threads, pool: PerProcess::new() }
+        Self { threads, pool: PerProcess::new(), exclusive_pool: PerProcess::new() }
     }
 
     /// How many threads `work` can keep busy if each should get at least `grain` of it.
@@ -75,14 +78,28 @@ impl Workers {
         });
     }
 
-    /// `None` where the system refuses more threads: the caller then does all the work.
-    fn pool(&self) -> Option<&ThreadPool> {
-        let start = || {
-            let builder = ThreadPoolBuilder::new().num_threads(self.threads - 1);
-            builder.thread_name(|index| format!("anyaccel-cpu-{index}")).build().ok()
-        };
-        self.pool.get_or_init(start).as_ref()
+    /// Calls `work` with the number of rayon's threads that it may use, which is at most `width`.
+    pub(crate) fn in_own_pool<R: Send>(
+        &self,
+        width: usize,
+        work: impl FnOnce(usize) -> R + Send,
+    ) -> R {
+        let start = || start_pool(self.threads).map(Mutex::new);
+        match (width > 1).then(|| self.exclusive_pool.get_or_init(start).as_ref()).flatten() {
+            Some(pool) => lock(pool).install(|| work(width)),
+            None => work(1),
+        }
     }
+
+    fn pool(&self) -> Option<&ThreadPool> {
+        self.pool.get_or_init(|| start_pool(self.threads - 1)).as_ref()
+    }
+}
+
+/// `None` where the system refuses more threads: the caller then does all the work.
+fn start_pool(threads: usize) -> Option<ThreadPool> {
+    let builder = ThreadPoolBuilder::new().num_threads(threads);
+    builder.thread_name(|index| format!("anyaccel-cpu-{index}")).build().ok()
 }
 
 type Task = *const (dyn Fn(usize, usize) + Sync);

@@ -11,9 +11,12 @@ use crate::logical::Lease;
 use crate::memory::pointer;
 use crate::session::{Call, Session};
 use crate::stream::Stream;
-use crate::{blas, fft, portable, raw};
+use crate::{blas, decompose, fft, portable, raw, sparse};
 use anyaccel_core::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
-use anyaccel_core::ops::{Assign, Blas, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
+use anyaccel_core::ops::{
+    Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
+    SparsePlan,
+};
 use anyaccel_core::{
     Address, Backend, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority, Result,
     StreamId, Version, lock,
@@ -360,6 +363,8 @@ unsafe impl Backend for CudaBackend {
                 Family::Product if dtype == DType::F16 => self.gpu.capability >= Version::new(5, 0),
                 Family::Product | Family::Blas => true,
                 Family::Fft => self.installation.cufft().is_ok(),
+                Family::Decomposition => self.installation.cusolver().is_ok(),
+                Family::Sparse => self.installation.cusparse().is_ok(),
                 _ => session.modules.are_loadable(&current),
             }
     }
@@ -402,6 +407,26 @@ unsafe impl Backend for CudaBackend {
     unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe { self.operate(stream, |call| blas::run(call, op)) }
+    }
+
+    unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| decompose::run(call, op)) }
+    }
+
+    unsafe fn plan_sparse(&self, stream: StreamId, op: &Sparse) -> Result<Option<SparsePlan>> {
+        // SAFETY: the caller vouches for the stream.
+        unsafe { self.operate(stream, |call| sparse::apply::plan(call, op).map(Some)) }
+    }
+
+    unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<()> {
+        // SAFETY: the caller vouches for the stream, the operands and the plan.
+        unsafe { self.operate(stream, |call| sparse::apply::run(call, op)) }
+    }
+
+    unsafe fn combine(&self, stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for the stream, the operands and the room.
+        unsafe { self.operate(stream, |call| sparse::combine::run(call, op, room)) }
     }
 
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {

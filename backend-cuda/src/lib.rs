@@ -7,8 +7,10 @@ mod api;
 mod backend;
 mod blas;
 mod context;
+mod decompose;
 mod fft;
 mod gpu;
+mod handles;
 mod kernels;
 mod life;
 mod loader;
@@ -17,6 +19,7 @@ mod memory;
 mod portable;
 mod raw;
 mod session;
+mod sparse;
 mod stream;
 
 pub use backend::{CudaBackend, Settings};

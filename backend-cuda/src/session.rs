@@ -5,6 +5,7 @@ use crate::api::driver::*;
 use crate::backend::Settings;
 use crate::context::{Context, Current};
 use crate::gpu::Gpu;
+use crate::handles::Handles;
 use crate::kernels::Modules;
 use crate::loader::Installation;
 use crate::memory::Memory;
@@ -33,6 +34,8 @@ pub(crate) struct Session {
     pub workspace_bytes: usize,
     pub idle_handles: Mutex<Vec<Handle>>,
     pub idle_events: Mutex<Vec<Handle>>,
+    pub solver_handles: Handles,
+    pub sparse_handles: Handles,
     streams: Mutex<Vec<Arc<Stream>>>,
 }
 
@@ -62,6 +65,8 @@ impl Session {
             workspace_bytes,
             idle_handles: Mutex::default(),
             idle_events: Mutex::default(),
+            solver_handles: Handles::default(),
+            sparse_handles: Handles::default(),
             streams: Mutex::default(),
         })
     }
@@ -169,6 +174,13 @@ impl Drop for Session {
             lock(&self.idle_handles)
                 .drain(..)
                 .for_each(|h| _ = (self.installation.cublas.cublasDestroy_v2)(h));
+            for handle in self.solver_handles.take_all() {
+                let _ =
+                    self.installation.cusolver().map(|(api, _)| (api.cusolverDnDestroy)(handle));
+            }
+            for handle in self.sparse_handles.take_all() {
+                let _ = self.installation.cusparse().map(|(api, _)| (api.cusparseDestroy)(handle));
+            }
             lock(&self.idle_events)
                 .drain(..)
                 .for_each(|event| _ = (current.api.cuEventDestroy_v2)(event));
@@ -214,6 +226,12 @@ impl<'a> Call<'a> {
     /// Notes that work which changes the output has been queued.
     pub(crate) fn note_written(&mut self) {
         self.written = true;
+    }
+
+    /// Waits for all that is queued on the stream.
+    pub(crate) fn finish(&self) -> Result<()> {
+        // SAFETY: the context is current, and the stream is live.
+        unsafe { call!(self.current.api, cuStreamSynchronize(self.stream.handle)) }
     }
 
     pub(crate) fn temporary_bytes(&mut self, bytes: usize) -> Result<Address> {

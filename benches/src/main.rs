@@ -12,6 +12,7 @@ mod latency;
 mod openblas;
 mod peer;
 mod resident;
+mod solvers;
 mod timing;
 
 use clap::{Parser, Subcommand};
@@ -50,6 +51,10 @@ enum Benchmark {
     Kernels,
     /// Products and FFTs of data that is on the GPU, against PyTorch.
     Resident,
+    /// Sparse products, factorisations and conjugate gradient on the GPU, against CuPy.
+    Solvers,
+    /// Conjugate gradient on the CPU, against SciPy.
+    CpuSolvers,
     /// Products of host arrays against CuPy, and transfers against PyTorch.
     Host,
     /// ACCEL=auto against the forced CPU and the forced GPU.
@@ -68,6 +73,8 @@ fn main() -> Outcome {
         Benchmark::CpuKernels => cpu_kernels::run(),
         Benchmark::Kernels => gpu_kernels::run(),
         Benchmark::Resident => resident::run(),
+        Benchmark::Solvers => solvers::on_gpu(),
+        Benchmark::CpuSolvers => solvers::on_cpu(),
         Benchmark::Host => host::against_peers(),
         Benchmark::Placement => host::placement(),
         Benchmark::Latency { samples } => latency::run(samples),

@@ -1,4 +1,4 @@
-//! A Python process that runs PyTorch's and CuPy's side of a benchmark, in turns with ours.
+//! A Python process that runs the peers' side of a benchmark, in turns with ours.
 
 use crate::Outcome;
 use std::io::{BufRead, BufReader, Write};
@@ -13,9 +13,14 @@ pub struct Peer {
 impl Peer {
     /// Starts `python3`, and prints the peers' versions.
     pub fn start() -> Outcome<Self> {
+        Self::start_on("gpu")
+    }
+
+    /// `place` is `gpu` or `cpu`.
+    pub fn start_on(place: &str) -> Outcome<Self> {
         let mut command = Command::new("python3");
         command
-            .args(["-u", "-c", include_str!("../peer.py")])
+            .args(["-u", "-c", include_str!("../peer.py"), place])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let mut process = command.spawn().map_err(|error| format!("starting python3: {error}"))?;
@@ -31,7 +36,10 @@ impl Peer {
         writeln!(self.requests, "{request}")?;
         let mut reply = String::new();
         if self.replies.read_line(&mut reply)? == 0 {
-            return Err(format!("python3 ended at {request:?}; it needs PyTorch and CuPy").into());
+            return Err(format!(
+                "python3 ended at {request:?}; it needs SciPy, and for a GPU PyTorch and CuPy"
+            )
+            .into());
         }
         Ok(reply.trim().to_owned())
     }

@@ -1,7 +1,10 @@
 //! The seam between the portable API and one device.
 
 use crate::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
-use crate::ops::{Assign, Blas, Family, Fft, Fill, Fold, Gemm, Kernel, Scale};
+use crate::ops::{
+    Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
+    SparsePlan,
+};
 use crate::{Address, DType, DeviceInfo, Error, MemoryUsage, Result, error};
 use std::any::Any;
 use std::time::Duration;
@@ -195,6 +198,27 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Runs a BLAS routine. One that the backend does not know is `Unsupported`.
     unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<()> {
         Err(unsupported(self.info(), Family::Blas))
+    }
+
+    /// Factorises a dense matrix. A kind that the backend does not know is `Unsupported`.
+    unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<()> {
+        Err(unsupported(self.info(), Family::Decomposition))
+    }
+
+    /// What to keep with `op`'s matrix, for the same routine on inputs of the same shape.
+    unsafe fn plan_sparse(&self, stream: StreamId, op: &Sparse) -> Result<Option<SparsePlan>> {
+        Ok(None)
+    }
+
+    /// Applies a sparse matrix to dense vectors.
+    unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<()> {
+        Err(unsupported(self.info(), Family::Sparse))
+    }
+
+    /// Makes a sparse matrix in the memory that one call of `room` allocates on this stream. It has
+    /// finished when it returns, even with an error. With no entries, the offsets need not be written.
+    unsafe fn combine(&self, stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
+        Err(unsupported(self.info(), Family::Sparse))
     }
 
     /// Runs a kernel function. A fault is either the error, or left to the returned check, which

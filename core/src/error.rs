@@ -31,6 +31,12 @@ pub enum ErrorKind {
     /// A kernel used an index that is out of bounds, or divided an integer by zero. The device
     /// stays usable.
     KernelFault,
+    /// A system has no single solution, to the precision of its type.
+    Singular,
+    /// Cholesky's factorisation does not exist, to the precision of its type.
+    NotPositiveDefinite,
+    /// A file cannot be read, or is malformed.
+    InvalidFile,
 }
 
 /// Why a call failed: a [`kind`](Error::kind) for programs, and a message for people.

@@ -4,7 +4,8 @@
 //!
 //! With no file it uses the sunspot record and the photograph in `examples/data`.
 
-mod files;
+#[path = "../common/npy.rs"]
+mod npy;
 #[path = "../common/picture.rs"]
 mod picture;
 
@@ -71,7 +72,7 @@ fn top_singular_value(
 }
 
 fn analyse(name: &Path, npy: &[u8], unit: &str) -> Outcome<()> {
-    let data = files::read_npy(npy)?.squeeze();
+    let data = npy::read_npy(npy)?.squeeze();
     let label = name.display();
     match data.ndim() {
         1 => {
@@ -149,14 +150,14 @@ mod tests {
 
     #[test]
     fn sunspots_have_an_eleven_year_cycle() -> Outcome<()> {
-        let signal = files::read_npy(SUNSPOTS)?.into_dimensionality()?;
+        let signal = npy::read_npy(SUNSPOTS)?.into_dimensionality()?;
         assert_eq!(strongest_period(&Device::auto()?, &signal)?, Some(309.0 / 28.0));
         Ok(())
     }
 
     #[test]
     fn the_photograph_has_the_singular_value_that_lapack_finds() -> Outcome<()> {
-        let image = files::read_npy(CAMERA)?.into_dimensionality()?;
+        let image = npy::read_npy(CAMERA)?.into_dimensionality()?;
         let (value, steps) = top_singular_value(&Device::auto()?, &image)?;
         assert!((value - 70966.03483871756).abs() < 1e-6 && steps.is_some(), "{value}");
         Ok(())
@@ -177,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_cut_off_file_is_refused() {
-        let error = files::read_npy(&CAMERA[..1000]).unwrap_err().to_string();
+        let error = npy::read_npy(&CAMERA[..1000]).unwrap_err().to_string();
         assert!(error.contains("cut off"), "{error}");
     }
 }

@@ -20,7 +20,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     let generated = signature::Signature::take(options.into(), &mut function)
         .and_then(|signature| expand::items(&function, &signature))
         .unwrap_or_else(|error| expand::after_error(&function, &error));
-    quote!(#[allow(dead_code)] #function #generated).into()
+    quote!(#[allow(dead_code, clippy::too_many_arguments)] #function #generated).into()
 }
 
 /// A variable that the user's code cannot see.

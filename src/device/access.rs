@@ -6,15 +6,8 @@ use super::doubt::Causes;
 use crate::{DType, ErrorKind, Result};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
+use anyaccel_core::ops::Usage;
 use anyaccel_core::{Address, Layout, Operand, StreamId};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Usage {
-    Read,
-    Update,
-    /// Every element is written, and none is read.
-    Overwrite,
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {

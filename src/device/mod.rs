@@ -2,6 +2,7 @@
 
 mod accelerator;
 mod access;
+mod composite;
 mod doubt;
 mod native;
 mod peer;
@@ -15,7 +16,8 @@ mod submit;
 mod transfer;
 mod warm_up;
 
-pub(crate) use access::{Access, Usage};
+pub(crate) use access::Access;
+pub(crate) use anyaccel_core::ops::Usage;
 pub(crate) use peer::ChooseStrategy;
 pub use peer::CopyStrategy;
 pub use pinned::PinnedArray;

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const FAMILIES: usize = Family::Blas as usize + 1;
+const FAMILIES: usize = Family::Sparse as usize + 1;
 /// Reasons that name sizes can differ without end, so the record of them starts afresh at this.
 const MOST_REASONS: usize = 256;
 

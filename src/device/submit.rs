@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 /// An operation with this much arithmetic, or this many elements, takes far longer than an event.
 const LONG_FLOPS: f64 = 2e8;
-const LONG_ELEMENTS: usize = 1 << 20;
+pub(super) const LONG_ELEMENTS: usize = 1 << 20;
 
 impl Device {
     /// Runs an operation on this CPU device.
@@ -40,7 +40,7 @@ impl Device {
     }
 
     /// The CPU, if work may go there after `error`, which is then counted as a fallback.
-    fn fall_back(&self, error: Error) -> Result<&Self> {
+    pub(crate) fn fall_back(&self, error: Error) -> Result<&Self> {
         let cpu = self.stand_in(&error).ok_or_else(|| error.context(self))?;
         self.note_fallback(&error);
         Ok(cpu)

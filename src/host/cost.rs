@@ -10,6 +10,10 @@ use anyaccel_core::ops::Op;
 pub(super) const START_UP: f64 = 0.5;
 /// Two uploads, a launch and a download, of next to nothing.
 pub(super) const GPU_LATENCY: f64 = 40e-6;
+/// One of several steps that wait for each other, as a factorisation's columns do.
+const GPU_STEP: f64 = 3e-6;
+/// A solve's checks and substitutions take about as long as this many.
+const SOLVE_OVERHEAD_STEPS: f64 = 200.0;
 /// Starting one more device's lanes.
 const LANE_LATENCY: f64 = 100e-6;
 /// One core's `f32` arithmetic in products and in FFTs, and the bytes that it copies, in a second.
@@ -30,6 +34,8 @@ pub(super) struct Work {
     pub bytes: f64,
     /// What each further device needs a copy of.
     shared_bytes: f64,
+    /// The small steps that a GPU must take one after another.
+    steps: f64,
 }
 
 /// A GPU's useful `f32` and `f64` arithmetic in a second.
@@ -77,7 +83,25 @@ impl Work {
             flops: op.flops(),
             bytes: total_bytes(op) as f64,
             shared_bytes: shared_bytes as f64,
+            steps: 0.0,
         })
+    }
+
+    /// A system of this order, whose right-hand sides have `elements` in all.
+    pub(super) fn solve(dtype: DType, order: usize, elements: usize) -> Self {
+        let (order, elements) = (order as f64, elements as f64);
+        let flops = 2.0
+            * order
+            * (order * order / 3.0 + elements)
+            * if dtype.is_complex() { 4.0 } else { 1.0 };
+        let bytes = (order * order + 2.0 * elements) * dtype.size() as f64;
+        let steps = order + SOLVE_OVERHEAD_STEPS;
+        Self { family: Family::Decomposition, dtype, flops, bytes, shared_bytes: 0.0, steps }
+    }
+
+    /// Whether the CPU would finish before a GPU had taken its steps.
+    pub(super) fn is_tiny(&self) -> bool {
+        self.on_cpu(1) < self.steps * GPU_STEP / 4.0
     }
 
     fn is_double(&self) -> bool {
@@ -100,7 +124,11 @@ impl Work {
         let computing = self.flops
             / gpus.iter().map(|speed| speed.0[usize::from(self.is_double())]).sum::<f64>();
         // The two overlap, though never completely.
-        GPU_LATENCY + further * LANE_LATENCY + copying.max(computing) + copying.min(computing) / 3.0
+        GPU_LATENCY
+            + self.steps * GPU_STEP
+            + further * LANE_LATENCY
+            + copying.max(computing)
+            + copying.min(computing) / 3.0
     }
 }
 
@@ -113,6 +141,7 @@ impl Work {
             flops: 2.0 * n * n * n,
             bytes: 12.0 * n * n,
             shared_bytes: 4.0 * n * n,
+            steps: 0.0,
         }
     }
 }

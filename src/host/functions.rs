@@ -2,7 +2,7 @@
 
 pub use super::fft::{fftfreq, rfftfreq};
 
-use crate::{Device, Element, FftOptions, Float, Form, MatmulDim, Real, Result, Runtime};
+use crate::{Device, Element, FftOptions, Field, Float, Form, MatmulDim, Real, Result, Runtime};
 use ndarray::{Array, ArrayRef, Dimension};
 use num_complex::Complex;
 
@@ -29,6 +29,9 @@ on_the_default_runtime! {
     fn gemm[T: Float, A: Dimension, B: Dimension, C: Dimension](
         alpha: T, a: &ArrayRef<T, A>, a_form: Form, b: &ArrayRef<T, B>, b_form: Form, beta: T,
         c: &mut ArrayRef<T, C>) -> ();
+
+    "The `x` for which `a · x = b`."
+    fn solve[T: Field, A: Dimension, B: Dimension](a: &ArrayRef<T, A>, b: &ArrayRef<T, B>) -> Array<T, B>;
 
     "The Fourier transform along the last axis."
     fn fft[T: Real, D: Dimension](input: &ArrayRef<Complex<T>, D>) -> Array<Complex<T>, D>;

@@ -8,6 +8,7 @@ mod mirror;
 mod pipeline;
 mod placement;
 mod product;
+mod solve;
 mod tiling;
 
 pub use explain::Placement;

@@ -25,6 +25,11 @@ const ONE_GPU: usize = 1;
 const ALL_GPUS: usize = 2;
 const ROUTES: [&str; 3] = ["the CPU", "one GPU", "all GPUs"];
 
+const ASKED_FOR_CPU: &str = "the CPU was asked for";
+const TOO_SMALL: &str = "it is too small for a GPU to finish first";
+
+type Run<'a> = &'a mut dyn FnMut(&[&Device]) -> Result<()>;
+
 /// What a runtime has learnt about its machine.
 #[derive(Default)]
 pub(crate) struct Placer {
@@ -132,53 +137,83 @@ impl Runtime {
     /// The operands are valid host memory, and nothing else uses the output.
     #[inline]
     pub(crate) unsafe fn execute(&self, op: &Op) -> Result<()> {
-        // SAFETY: the caller makes the same promise.
-        unsafe {
-            match &self.config().request {
-                Request::Cpu => self.run_on(&[], op, || "the CPU was asked for".into()),
-                Request::Auto if cost::is_tiny(op) => {
-                    self.run_on(&[], op, || "it is too small for a GPU to finish first".into())
+        let cpu = self.cpu();
+        let mut run = |gpus: &[&Device]| {
+            // SAFETY: the caller makes the same promise.
+            unsafe {
+                match gpus {
+                    [] => cpu.run_on_host(op),
+                    _ => pipeline::run(gpus, self.config().fallback.then_some(cpu), op),
                 }
-                Request::Auto => self.place(op),
-                request => {
-                    let mut devices = self.usable_devices()?;
-                    let is_kept_whole = devices.len() > 1 && pipeline::is_small(op);
-                    if is_kept_whole {
-                        devices.truncate(1);
-                    }
-                    let detail = match devices.len() {
-                        0 => ", but none of it is usable",
-                        _ if is_kept_whole => ", and work this small is not split",
-                        _ => "",
-                    };
-                    self.run_on(&devices, op, || format!("the selection is {request}{detail}"))
-                }
+            }
+        };
+        let request = &self.config().request;
+        match request {
+            Request::Cpu => self.run_on(&[], &mut run, || ASKED_FOR_CPU.into()),
+            Request::Auto if cost::is_tiny(op) => self.run_on(&[], &mut run, || TOO_SMALL.into()),
+            Request::Auto => Work::of(op)
+                .map_or(Ok(()), |work| self.place(&work, !pipeline::is_small(op), &mut run)),
+            _ => {
+                self.run_on_selection(pipeline::is_small(op).then_some("work this small"), &mut run)
             }
         }
     }
 
-    /// Runs on the CPU if `devices` is empty.
-    #[inline]
-    unsafe fn run_on(
+    /// Places a computation on tensors, which cannot be split. It runs again on the CPU if a GPU fails.
+    pub(super) fn execute_whole(
         &self,
-        devices: &[&Device],
-        op: &Op,
+        work: &Work,
+        computation: &mut dyn FnMut(&Device) -> Result<()>,
+    ) -> Result<()> {
+        let mut run = |gpus: &[&Device]| {
+            if let Some(gpu) = gpus.first() {
+                match computation(gpu) {
+                    Err(error) if error.is_device_failure() && self.config().fallback => {
+                        gpu.note_fallback(&error)
+                    }
+                    outcome => return outcome,
+                }
+            }
+            computation(self.cpu())
+        };
+        match &self.config().request {
+            Request::Cpu => self.run_on(&[], &mut run, || ASKED_FOR_CPU.into()),
+            Request::Auto if work.is_tiny() => self.run_on(&[], &mut run, || TOO_SMALL.into()),
+            Request::Auto => self.place(work, false, &mut run),
+            _ => self.run_on_selection(Some("this work"), &mut run),
+        }
+    }
+
+    /// `run` is given the GPUs, and uses the CPU if there is none.
+    #[inline]
+    fn run_on(
+        &self,
+        gpus: &[&Device],
+        run: &mut (impl FnMut(&[&Device]) -> Result<()> + ?Sized),
         reason: impl FnOnce() -> String,
     ) -> Result<()> {
-        let cpu = self.cpu();
-        // SAFETY: the caller vouches for the operands.
-        unsafe {
-            if devices.is_empty() {
-                note(&[cpu], reason);
-                return cpu.run_on_host(op);
-            }
-            note(devices, reason);
-            pipeline::run(devices, self.config().fallback.then_some(cpu), op)
-        }
+        let cpu = [self.cpu()];
+        note(if gpus.is_empty() { &cpu } else { gpus }, reason);
+        run(gpus)
     }
 
-    unsafe fn place(&self, op: &Op) -> Result<()> {
-        let Some(work) = Work::of(op) else { return Ok(()) };
+    /// `kept_whole` describes work that takes only one device.
+    fn run_on_selection(&self, kept_whole: Option<&str>, run: Run<'_>) -> Result<()> {
+        let (mut devices, request) = (self.usable_devices()?, &self.config().request);
+        let kept_whole = kept_whole.filter(|_| devices.len() > 1);
+        if kept_whole.is_some() {
+            devices.truncate(1);
+        }
+        self.run_on(&devices, run, || match kept_whole {
+            Some(work) => format!("the selection is {request}, and {work} is not split"),
+            None if devices.is_empty() => {
+                format!("the selection is {request}, but none of it is usable")
+            }
+            None => format!("the selection is {request}"),
+        })
+    }
+
+    fn place(&self, work: &Work, may_split: bool, run: Run<'_>) -> Result<()> {
         let (placer, threads) = (self.placer(), self.config().threads);
         let on_cpu = work.on_cpu(threads);
         if !self.has_started()
@@ -191,8 +226,7 @@ impl Runtime {
                     seconds(START_UP)
                 )
             };
-            // SAFETY: the caller vouches for the operands.
-            return unsafe { self.run_on(&[], op, reason) };
+            return self.run_on(&[], run, reason);
         }
         let mut gpus = self.usable_devices()?;
         let speeds =
@@ -200,14 +234,12 @@ impl Runtime {
         let modelled = [
             Some(on_cpu),
             gpus.get(..1).map(|best| work.on_gpus(&speeds(best), threads)),
-            (gpus.len() > 1 && !pipeline::is_small(op))
-                .then(|| work.on_gpus(&speeds(&gpus), threads)),
+            (gpus.len() > 1 && may_split).then(|| work.on_gpus(&speeds(&gpus), threads)),
         ];
         if gpus.is_empty() {
-            // SAFETY: the caller vouches for the operands.
-            return unsafe { self.run_on(&[], op, || "no GPU qualifies".into()) };
+            return self.run_on(&[], run, || "no GPU qualifies".into());
         }
-        let choice = placer.choose(&work, modelled);
+        let choice = placer.choose(work, modelled);
         gpus.truncate([0, 1, usize::MAX][choice.route]);
         // Only now is a library loaded, or a further GPU given its context.
         gpus.retain(|gpu| {
@@ -224,14 +256,11 @@ impl Runtime {
         });
         let lacking = gpus.is_empty() && choice.route != CPU;
         let start = Instant::now();
-        // SAFETY: the caller vouches for the operands.
-        unsafe {
-            self.run_on(&gpus, op, || {
-                if lacking { format!("no GPU has this {}", work.family) } else { choice.reason() }
-            })?
-        };
+        self.run_on(&gpus, run, || {
+            if lacking { format!("no GPU has this {}", work.family) } else { choice.reason() }
+        })?;
         placer.learn(
-            &work,
+            work,
             choice.route,
             start.elapsed().as_secs_f64() / modelled[choice.route].unwrap_or(on_cpu),
         );

@@ -7,6 +7,7 @@ use crate::support::{assert_fails, assert_mentions};
 use anyaccel::ErrorKind::{DeviceFailure, NoDevice, Unsupported};
 use anyaccel::ndarray::{Array2, arr1, array, s};
 use anyaccel::num_complex::Complex32;
+use anyaccel::sparse::CsrMatrix;
 use anyaccel::{CopyStrategy, DType, Family, FftOptions, FftPlan, Runtime, RuntimeBuilder};
 
 pub fn assert_multiplies(runtime: &Runtime) {
@@ -343,6 +344,43 @@ fn without_cufft_transforms_go_through_the_cpu() {
                 confined().select("cuda").build().unwrap().rfft(&arr1(&[1.0, 0.0])),
                 Unsupported,
                 &["libcufft.so.12"],
+            );
+        },
+    );
+}
+
+#[test]
+fn without_cusolver_and_cusparse_their_work_goes_through_the_cpu() {
+    in_child(
+        |child| {
+            let _machine = Machine::working(child);
+            child.run();
+        },
+        || {
+            let runtime = confined().build().unwrap();
+            let device = runtime.device().unwrap();
+            let a = CsrMatrix::from_triplets(&device, [2, 2], &[0, 1], &[1, 0], &[2.0f32, 3.0])
+                .unwrap();
+            let square = a.matmul_sparse(&a).unwrap();
+            let y = square.matmul(&device.upload(&arr1(&[1.0, 2.0])).unwrap()).unwrap();
+            assert_eq!(
+                (square.device(), y.download().unwrap()),
+                (&device, arr1(&[6.0, 12.0]).into_dyn())
+            );
+            assert_eq!(
+                (runtime.cpu().stats().operations_of(Family::Sparse), device.stats().fallbacks()),
+                (2, 2)
+            );
+            assert!(!device.supports(Family::Decomposition, DType::F32));
+            assert_mentions(
+                runtime.report(),
+                &["libcusparse.so.12 was not found", "libcusolver.so.12 was not found"],
+            );
+            let strict = confined().select("cuda").build().unwrap().device().unwrap();
+            assert_fails(
+                a.to(&strict).and_then(|a| a.add(&a)),
+                Unsupported,
+                &["libcusparse.so.12"],
             );
         },
     );

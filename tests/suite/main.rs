@@ -17,6 +17,7 @@ mod process_life;
 mod products;
 mod settings;
 mod small_calls;
+mod solvers;
 mod streams;
 mod support;
 mod views;

@@ -10,7 +10,7 @@ use anyaccel_core::{Operand, Result};
 use std::ops::Range;
 
 /// So many full rows share each load of a vector.
-const GROUP: usize = 4;
+const GROUP: usize = 8;
 /// The columns whose sums stay in the first-level cache while all rows are added to them.
 const PANEL_BYTES: usize = 16 << 10;
 

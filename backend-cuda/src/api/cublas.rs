@@ -1,7 +1,8 @@
 //! `cublas_api.h` and `library_types.h`.
 
 use super::{Handle, Status, table, typed_table};
-use anyaccel_core::{ErrorKind, Result};
+use anyaccel_core::{DType, ErrorKind, Result, bail};
+use num_complex::Complex64;
 use std::ffi::{c_int, c_longlong, c_void};
 
 pub(crate) const CUBLAS_OP_N: c_int = 0;
@@ -110,5 +111,38 @@ impl Cublas {
             _ => (ErrorKind::DeviceFailure, "an unknown code"),
         };
         Err(self.driver.library_error(kind, function, status, name))
+    }
+}
+
+pub(crate) fn data_type(dtype: DType) -> Result<c_int> {
+    Ok(match dtype {
+        DType::F32 => CUDA_R_32F,
+        DType::F64 => CUDA_R_64F,
+        DType::Complex32 => CUDA_C_32F,
+        DType::Complex64 => CUDA_C_64F,
+        DType::F16 => CUDA_R_16F,
+        DType::BF16 => CUDA_R_16BF,
+        other => bail!(Unsupported, "NVIDIA's libraries cannot multiply {other}"),
+    })
+}
+
+/// Alpha or beta in the compute type. cuBLAS loads a complex one with aligned instructions.
+#[repr(C, align(16))]
+pub(crate) union Weight {
+    single: [f32; 2],
+    double: [f64; 2],
+}
+
+impl Weight {
+    pub(crate) fn new(value: Complex64, dtype: DType) -> Self {
+        match dtype.real() {
+            DType::F64 => Self { double: [value.re, value.im] },
+            _ => Self { single: [value.re as f32, value.im as f32] },
+        }
+    }
+
+    /// A routine that takes a real weight reads only the first part.
+    pub(crate) fn pointer(&self) -> *const c_void {
+        std::ptr::from_ref(self).cast()
     }
 }

@@ -4,6 +4,8 @@
 pub(crate) mod cublas;
 pub(crate) mod cudart;
 pub(crate) mod cufft;
+pub(crate) mod cusolver;
+pub(crate) mod cusparse;
 pub(crate) mod driver;
 pub(crate) mod nvrtc;
 pub(crate) mod texture;

@@ -3,8 +3,7 @@
 use crate::api::cublas::*;
 use crate::kernels::Launch;
 use crate::session::Call;
-use anyaccel_core::{DType, Layout, Operand, Result, error};
-use num_complex::Complex64;
+use anyaccel_core::{Layout, Operand, Result, error};
 use std::ffi::{c_int, c_void};
 
 pub(super) const ANY_WAY: &[c_int] = &[CUBLAS_OP_T, CUBLAS_OP_C];
@@ -197,26 +196,5 @@ impl Vector {
         let (vector, temporary) = Self::packed(call, operand)?;
         // SAFETY: the caller vouches for the operand, and the temporary is the call's own.
         unsafe { through(call, [operand, &temporary], true, conjugate, |call| work(call, vector)) }
-    }
-}
-
-/// Alpha or beta in the compute type. cuBLAS loads a complex one with aligned instructions.
-#[repr(C, align(16))]
-pub(super) union Weight {
-    single: [f32; 2],
-    double: [f64; 2],
-}
-
-impl Weight {
-    pub(super) fn new(value: Complex64, dtype: DType) -> Self {
-        match dtype.real() {
-            DType::F64 => Self { double: [value.re, value.im] },
-            _ => Self { single: [value.re as f32, value.im as f32] },
-        }
-    }
-
-    /// A routine that takes a real weight reads only the first part.
-    pub(super) fn pointer(&self) -> *const c_void {
-        std::ptr::from_ref(self).cast()
     }
 }

@@ -1,12 +1,12 @@
 //! Products.
 
-use super::argument::{ANY_WAY, Argument, Weight, by_columns};
+use super::argument::{ANY_WAY, Argument, by_columns};
 use super::handle;
 use crate::api::cublas::*;
 use crate::api::driver::call;
 use crate::session::Call;
 use anyaccel_core::ops::{Gemm, Precision};
-use anyaccel_core::{DType, Loops, Result, bail};
+use anyaccel_core::{DType, Loops, Result};
 use std::ffi::c_int;
 
 /// cuBLAS counts in 32 bits, and some of its kernels overflow close to the top of that range.
@@ -136,13 +136,10 @@ fn types(dtype: DType, precision: Precision) -> Result<(c_int, c_int)> {
         Precision::Fast => CUBLAS_COMPUTE_32F_FAST_TF32,
         _ => CUBLAS_COMPUTE_32F,
     };
-    Ok(match dtype {
-        DType::F32 => (CUDA_R_32F, single),
-        DType::Complex32 => (CUDA_C_32F, single),
-        DType::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
-        DType::Complex64 => (CUDA_C_64F, CUBLAS_COMPUTE_64F),
-        DType::F16 => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
-        DType::BF16 => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
-        other => bail!(Unsupported, "cuBLAS cannot multiply {other}"),
-    })
+    let compute = match dtype.real() {
+        DType::F32 => single,
+        DType::F64 => CUBLAS_COMPUTE_64F,
+        _ => CUBLAS_COMPUTE_32F,
+    };
+    Ok((data_type(dtype)?, compute))
 }

@@ -1,6 +1,6 @@
 //! Routines on vectors.
 
-use super::argument::{Vector, Weight, count};
+use super::argument::{Vector, count};
 use super::{handle, routine};
 use crate::api::cublas::*;
 use crate::api::driver::call;

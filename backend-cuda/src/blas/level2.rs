@@ -3,7 +3,7 @@
 //!
 //! Each function's caller promises that the operands are live on the call's stream.
 
-use super::argument::{Argument, Vector, Weight, count};
+use super::argument::{Argument, Vector, count};
 use super::{diagonal_type, fill_mode, routine};
 use crate::api::cublas::*;
 use crate::session::Call;

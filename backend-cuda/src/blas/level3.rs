@@ -2,7 +2,7 @@
 //!
 //! Each function's caller promises that the operands are live on the call's stream.
 
-use super::argument::{ANY_WAY, Argument, Weight, by_columns, count};
+use super::argument::{ANY_WAY, Argument, by_columns, count};
 use super::{diagonal_type, fill_mode, routine};
 use crate::api::cublas::*;
 use crate::session::Call;

@@ -3,13 +3,15 @@
 use super::names::{Part, Platform, RELEASES, Release};
 use super::nvrtc::{find_builtins, open_compiler};
 use super::{Driver, Search, load, open};
-use crate::api::WithDriver;
 use crate::api::cublas::{Cublas, Routines};
 use crate::api::cufft::Cufft;
+use crate::api::cusolver::{self, Cusolver};
+use crate::api::cusparse::{self, Cusparse};
+use crate::api::{Table, WithDriver};
 use crate::kernels::Compiler;
 use crate::life::Permit;
 use anyaccel_core::{Rejection, Result, Version, error, lock};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 const HOST: Platform = Platform::HOST;
@@ -52,7 +54,19 @@ impl Candidate {
 
     pub(super) fn find(&self, part: Part) -> Option<PathBuf> {
         let file = self.file(part);
-        self.folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file())
+        // Releases share some file names, so a folder of another release's cuBLAS is passed over.
+        let has_cublas =
+            |folder: &Path, major| folder.join(HOST.file(Part::Cublas, major)).is_file();
+        let is_ours = |folder: &&PathBuf| {
+            !matches!(part, Part::Cusparse | Part::Cusolver)
+                || has_cublas(folder, self.release.major)
+                || !RELEASES.iter().any(|release| has_cublas(folder, release.major))
+        };
+        self.folders
+            .iter()
+            .filter(is_ours)
+            .map(|folder| folder.join(&file))
+            .find(|path| path.is_file())
     }
 
     pub(super) fn require(&self, part: Part) -> Result<PathBuf, String> {
@@ -86,8 +100,12 @@ pub struct Installation {
     pub(crate) cublas: Cublas,
     pub(crate) routines: Routines,
     pub(crate) compiler: Compiler,
-    cufft: OnceLock<Result<Cufft, String>>,
+    cufft: Lazy<Cufft>,
+    cusparse: Lazy<(Cusparse, cusparse::Routines)>,
+    cusolver: Lazy<(Cusolver, cusolver::Routines)>,
 }
+
+type Lazy<T> = OnceLock<Result<T, String>>;
 
 impl Installation {
     /// Loads the first installation that suits the driver and all the GPUs' capabilities, or else
@@ -179,6 +197,8 @@ impl Installation {
             routines,
             compiler,
             cufft: OnceLock::new(),
+            cusparse: OnceLock::new(),
+            cusolver: OnceLock::new(),
         })
     }
 
@@ -200,18 +220,46 @@ impl Installation {
     }
 
     pub(crate) fn cufft(&self) -> Result<&Cufft> {
-        let cufft = self.cufft.get_or_init(|| {
-            let path = self.files.require(Part::Cufft)?;
-            // cuFFT opens it by name when a plan needs it, and must find this installation's.
-            if let Some(jit_link) = self.files.find(Part::JitLink) {
-                std::mem::forget(open(&jit_link)?);
-            }
-            Ok(WithDriver { table: load(&path)?, driver: &self.driver.api })
-        });
-        cufft.as_ref().map_err(|problem| {
+        self.usable(self.cufft.get_or_init(|| self.load_part(Part::Cufft)), "FFTs")
+    }
+
+    pub(crate) fn cusparse(&self) -> Result<&(Cusparse, cusparse::Routines)> {
+        self.usable(
+            self.cusparse.get_or_init(|| self.load_with_routines(Part::Cusparse)),
+            "sparse matrices",
+        )
+    }
+
+    pub(crate) fn cusolver(&self) -> Result<&(Cusolver, cusolver::Routines)> {
+        let load = || {
+            // From CUDA 12 it links cuSPARSE by name. If that is missing, its own failure says so.
+            let _ = self.cusparse();
+            self.load_with_routines(Part::Cusolver)
+        };
+        self.usable(self.cusolver.get_or_init(load), "factorisations")
+    }
+
+    fn load_part<T: Table>(&self, part: Part) -> Result<WithDriver<T>, String> {
+        let path = self.files.require(part)?;
+        // The library opens it by name, and must find this installation's.
+        if let Some(jit_link) = self.files.find(Part::JitLink) {
+            std::mem::forget(open(&jit_link)?);
+        }
+        Ok(WithDriver { table: load(&path)?, driver: &self.driver.api })
+    }
+
+    fn load_with_routines<T: Table, R: Table>(
+        &self,
+        part: Part,
+    ) -> Result<(WithDriver<T>, R), String> {
+        Ok((self.load_part(part)?, load(&self.files.require(part)?)?))
+    }
+
+    fn usable<'a, T>(&self, library: &'a Result<T, String>, work: &str) -> Result<&'a T> {
+        library.as_ref().map_err(|problem| {
             error!(
                 Unsupported,
-                "{problem}, so FFTs cannot run on the GPU: {}",
+                "{problem}, so {work} cannot run on the GPU: {}",
                 self.files.release.how_to_install()
             )
         })

@@ -17,6 +17,8 @@ pub(super) enum Part {
     Nvrtc,
     JitLink,
     Cufft,
+    Cusparse,
+    Cusolver,
 }
 
 /// One major release of CUDA.
@@ -51,7 +53,7 @@ impl Release {
         let Self { major, wheel_suffix: suffix, .. } = self;
         format!(
             "install the CUDA {major} toolkit, or run `pip install nvidia-cublas{suffix} \
-             nvidia-cuda-nvrtc{suffix} nvidia-cufft{suffix}` in the active environment, or set \
+             nvidia-cuda-nvrtc{suffix} nvidia-cufft{suffix} nvidia-cusolver{suffix}` in the active environment, or set \
              ACCEL_CUDA_PATH to the libraries' folder"
         )
     }
@@ -75,6 +77,8 @@ impl Platform {
             (Part::CublasLt, _) => ("cublasLt", plain(major)),
             (Part::Cublas, _) => ("cublas", plain(major)),
             (Part::Cufft, _) => ("cufft", plain(major - 1)),
+            (Part::Cusparse, _) => ("cusparse", plain(major.min(12))),
+            (Part::Cusolver, _) => ("cusolver", plain((major - 1).max(11))),
             (Part::Nvrtc, 11) => ("nvrtc", ("11.2".into(), "64_112_0".into())),
             (Part::Nvrtc, _) => ("nvrtc", (major.to_string(), format!("64_{major}0_0"))),
             (Part::JitLink, _) => ("nvJitLink", (major.to_string(), format!("_{major}0_0"))),
@@ -185,6 +189,11 @@ mod tests {
         for (platform, major, files) in expected {
             assert_eq!(names(platform, major), files);
         }
+        let solvers =
+            |major| [Part::Cusparse, Part::Cusolver].map(|part| Platform::Linux.file(part, major));
+        assert_eq!(solvers(11), ["libcusparse.so.11", "libcusolver.so.11"]);
+        assert_eq!(solvers(12), ["libcusparse.so.12", "libcusolver.so.11"]);
+        assert_eq!(solvers(13), ["libcusparse.so.12", "libcusolver.so.12"]);
         assert_eq!(Platform::Windows.file(Part::JitLink, 13), "nvJitLink_130_0.dll");
         assert_eq!(
             Platform::Windows.builtins_file(Version::new(12, 9)),

@@ -18,18 +18,28 @@ pub fn describe_libraries(driver: Option<&Driver>, search: &Search) -> Vec<Libra
             Ok(driver.version.to_string()),
         ));
     }
-    let parts = [("cublas", Part::Cublas), ("nvrtc", Part::Nvrtc), ("cufft", Part::Cufft)];
+    let parts = [
+        ("cublas", Part::Cublas),
+        ("nvrtc", Part::Nvrtc),
+        ("cufft", Part::Cufft),
+        ("cusparse", Part::Cusparse),
+        ("cusolver", Part::Cusolver),
+    ];
     let cudart = if let Some(installation) = CHOSEN.get() {
-        let permit = Permit::new().map_err(|error| error.to_string());
+        let permit = Permit::new();
         for (name, part) in parts {
-            let version = permit.as_ref().map_err(String::clone).and_then(|_| match part {
+            let version = permit.as_ref().map_err(Clone::clone).and_then(|_| match part {
                 Part::Cublas => Ok(version_text(installation.cublas.cublasGetProperty)),
                 Part::Nvrtc => Ok(installation.compiler.version.to_string()),
-                _ => installation
-                    .cufft()
-                    .map(|cufft| version_text(cufft.cufftGetProperty))
-                    .map_err(|e| e.to_string()),
+                Part::Cusparse => {
+                    installation.cusparse().map(|(api, _)| version_text(api.cusparseGetProperty))
+                }
+                Part::Cusolver => {
+                    installation.cusolver().map(|(api, _)| version_text(api.cusolverGetProperty))
+                }
+                _ => installation.cufft().map(|api| version_text(api.cufftGetProperty)),
             });
+            let version = version.map_err(|error| error.to_string());
             libraries.push(Library::new(name, installation.files.find(part), version));
         }
         installation.files.find(Part::Cudart)

@@ -2,19 +2,25 @@
 //! aliasing and settle empty and trivial cases, so that backends cannot disagree about those.
 
 pub mod blas;
+mod decompose;
+mod descriptor;
 mod elementwise;
 mod fft;
 mod fold;
 mod gemm;
 mod kernel;
+mod sparse;
 
 pub use blas::Blas;
+pub use decompose::{Decompose, Decomposition, decompose};
+pub use descriptor::{Descriptor, Usage};
 use elementwise::weigh;
 pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero, scale};
 pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
 pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
 pub use kernel::{Argument, Arguments, Kernel, Results, kernel, kernel_shape};
+pub use sparse::{Combination, Combine, Csr, Room, Sparse, SparsePlan, SparseRoutine};
 
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
 use std::fmt;
@@ -40,6 +46,10 @@ pub enum Family {
     Kernel,
     /// BLAS routines, except those that are just a product, a copy or a scaling.
     Blas,
+    /// Factorisations of dense matrices, eigenvalues and singular values.
+    Decomposition,
+    /// Products, sums and triangular solves of sparse matrices.
+    Sparse,
 }
 
 impl Family {
@@ -51,7 +61,9 @@ impl Family {
                 matches!(dtype.real(), DType::F32 | DType::F64 | DType::F16 | DType::BF16)
             }
             Self::Fold => dtype != DType::Bool,
-            Self::Fft | Self::Blas => matches!(dtype.real(), DType::F32 | DType::F64),
+            Self::Fft | Self::Blas | Self::Decomposition | Self::Sparse => {
+                matches!(dtype.real(), DType::F32 | DType::F64)
+            }
         }
     }
 }
@@ -67,6 +79,8 @@ impl fmt::Display for Family {
             Self::Fold => "fold",
             Self::Kernel => "kernel",
             Self::Blas => "BLAS",
+            Self::Decomposition => "factorisation",
+            Self::Sparse => "sparse",
         })
     }
 }

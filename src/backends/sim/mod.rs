@@ -9,7 +9,10 @@ use crate::sim::{Fault, Simulation};
 use crate::{DType, DeviceInfo, DeviceKind, Error, Family, MemoryUsage, Priority, Result, Version};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
-use anyaccel_core::ops::{Assign, Blas, Fft, Fill, Fold, Gemm, Kernel, Op, Scale};
+use anyaccel_core::ops::{
+    Assign, Blas, Combine, Decompose, Descriptor, Fft, Fill, Fold, Gemm, Kernel, Op, Room, Scale,
+    Sparse, Usage,
+};
 use anyaccel_core::{Address, Backend, Budget, EventId, Operand, StreamId, error, lock};
 use anyaccel_cpu::CpuBackend;
 use faults::Faults;
@@ -220,6 +223,27 @@ impl SimBackend {
             })
         }
     }
+
+    /// [`operate`](Self::operate) for an operation whose operands are packed.
+    unsafe fn operate_whole(&self, stream: StreamId, op: impl Descriptor) -> Result<()> {
+        // SAFETY: the trait's callers order conflicting accesses, and the spans are checked first.
+        unsafe {
+            self.enqueue(stream, move |state| {
+                let op = &op;
+                let all_but = |skipped: Usage| {
+                    let operands = op.operands().iter().enumerate();
+                    operands
+                        .filter(move |(index, _)| op.usage(*index) != skipped)
+                        .map(|(_, operand)| operand.span())
+                };
+                state.spoiler(all_but(Usage::Read))?;
+                let failure = state.spoiler(all_but(Usage::Overwrite))?;
+                let failure = failure.or_else(|| op.run(&*state.inner, CpuBackend::STREAM).err());
+                all_but(Usage::Read)
+                    .try_for_each(|span| lock(&state.memory).note_write(&span, failure.clone()))
+            })
+        }
+    }
 }
 
 macro_rules! operations {
@@ -421,6 +445,35 @@ unsafe impl Backend for SimBackend {
             })?
         };
         Ok(Some(Box::new(move || fault.get().cloned().unwrap_or(Ok(())))))
+    }
+
+    unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate_whole(stream, op.clone()) }
+    }
+
+    unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<()> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate_whole(stream, op.clone()) }
+    }
+
+    unsafe fn combine(&self, stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
+        let inputs = op
+            .inputs()
+            .iter()
+            .flat_map(|matrix| [matrix.offsets(), matrix.columns(), matrix.values()]);
+        // SAFETY: the caller vouches for the stream and the operands, which are checked, and the stream
+        // is idle whenever this thread touches them.
+        unsafe {
+            // The empty task is the point at which faults and delays strike.
+            self.enqueue(stream, |_| Ok(()))?;
+            self.synchronize(stream)?;
+            self.0.spoiler(inputs.map(Operand::span))?.map_or(Ok(()), Err)?;
+            let mut room = |entries| {
+                room(entries).and_then(|arrays| self.synchronize(stream).map(|()| arrays))
+            };
+            self.0.inner.combine(CpuBackend::STREAM, op, &mut room)
+        }
     }
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {

@@ -1,0 +1,61 @@
+//! Preconditioned conjugate gradients. An iteration is one product and three fused kernels, and
+//! brings one number to the host.
+
+use super::Cycle;
+use crate::kernel::{Analytic, Cast};
+use crate::{Field, Result, kernel};
+use num_complex::Complex64;
+
+#[kernel]
+fn inner<T: Field>(x: &T, y: &T) -> f64 {
+    (x.conj() * *y).real().cast()
+}
+
+/// Returns the terms of `rᴴ · z` and `‖r‖²` as one number, so that one pass sums both. A step that is
+/// not finite is not taken, and makes them NaN.
+#[kernel]
+fn advance<T: Field>(
+    x: &mut T,
+    r: &mut T,
+    p: &T,
+    q: &T,
+    weight: &T,
+    curvature: &f64,
+    alignment: f64,
+    length: f64,
+) -> Complex64 {
+    let step = (alignment / *curvature).cast::<T::Part>();
+    let is_sound = step.is_finite();
+    if is_sound {
+        *x += p.scale(step).scale(length.cast::<T::Part>());
+        *r -= q.scale(step);
+    }
+    let square = if is_sound { r.norm_sqr().cast::<f64>() } else { f64::NAN };
+    Complex64::new(weight.real().cast::<f64>() * square, square)
+}
+
+#[kernel]
+fn turn<T: Field>(p: &mut T, r: &T, weight: &T, kept: f64) {
+    *p = r.scale(weight.real()) + p.scale(kept.cast::<T::Part>());
+}
+
+pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
+    let Cycle { a, weights, x, r, length, monitor, .. } = cycle;
+    let device = weights.device();
+    let (mut p, mut q) = (device.zeros::<T>(r.shape())?, device.zeros::<T>(r.shape())?);
+    let (mut curvature, mut sums) = (device.zeros([])?, device.zeros([])?);
+    turn::launch(&mut p, &**r, *weights, 0.0)?;
+    let mut alignment = inner::with(&**r, &p).sum()?.item()?;
+    loop {
+        a.apply(&p, &mut q)?;
+        inner::with(&p, &q).sum_into([0], &mut curvature)?;
+        advance::with(x, r, &p, &q, *weights, &curvature, alignment, *length)
+            .sum_into([0], &mut sums)?;
+        let Complex64 { re: next, im: square } = sums.item()?;
+        if !monitor.goes_on(square.sqrt()) {
+            return Ok(());
+        }
+        turn::launch(&mut p, &**r, *weights, next / alignment)?;
+        alignment = next;
+    }
+}

@@ -1,0 +1,98 @@
+//! GMRES, preconditioned on the right so that it minimises the system's own residual. The basis stays
+//! on the device, and the small least-squares problem is the host's.
+
+use super::{Cycle, divide};
+use crate::kernel::Cast;
+use crate::{Field, Form, Result, TensorRef, blas};
+use ndarray::{Array1, s};
+use num_complex::Complex64;
+
+pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
+    let Cycle { a, weights, x, r: next, length, restart, monitor } = cycle;
+    let (device, len) = (weights.device(), next.len());
+    let most = (*restart).min(len).min(monitor.limit - monitor.progress.iterations);
+    let (mut basis, mut weighted) = (device.zeros::<T>([most, len])?, device.zeros::<T>([len])?);
+    let mut problem = LeastSquares::new();
+    for step in 0..most {
+        basis.slice_mut(s![step, ..])?.assign(next)?;
+        next.mul_into(*weights, &mut weighted)?;
+        a.apply(&weighted, next)?;
+        let column = orthogonalise(&*basis.slice(s![..=step, ..])?, next)?;
+        let remainder = column[step + 1].re;
+        if !monitor.goes_on(problem.add_column(column)) || remainder == 0.0 {
+            break;
+        }
+        divide::launch(next, remainder)?;
+    }
+    let coordinates =
+        device.upload(&Array1::from_iter(problem.solve().map(|y| T::narrow(y * *length))))?;
+    coordinates.matmul_into(&*basis.slice(s![..coordinates.len(), ..])?, &mut weighted)?;
+    weighted.mul_assign(*weights)?;
+    x.add_assign(&weighted)
+}
+
+/// Takes the basis's rows out of `vector`. Returns how much of each it held, and the length that is left.
+fn orthogonalise<T: Field>(
+    basis: &TensorRef<T>,
+    vector: &mut TensorRef<T>,
+) -> Result<Vec<Complex64>> {
+    let count = basis.shape()[0];
+    let mut shares = basis.device().zeros::<T>([2, count])?;
+    // Gram-Schmidt in whole products is accurate only when it is done twice.
+    for pass in 0..2 {
+        let mut shares = shares.slice_mut(s![pass, ..])?;
+        blas::gemv(T::ONE, basis, Form::Conjugated, vector, T::ZERO, &mut shares)?;
+        blas::gemv(-T::ONE, basis, Form::Transposed, &shares, T::ONE, vector)?;
+    }
+    let (remainder, shares) = (vector.norm()?, shares.download()?);
+    let sums = (0..count).map(|row| shares[[0, row]].widen() + shares[[1, row]].widen());
+    Ok(sums.chain([remainder.item()?.cast::<f64>().into()]).collect())
+}
+
+/// The least `‖e₁ − H · y‖` for a Hessenberg `H`, which rotations keep triangular as it grows.
+struct LeastSquares {
+    columns: Vec<Vec<Complex64>>,
+    rotations: Vec<(Complex64, f64)>,
+    target: Vec<Complex64>,
+}
+
+impl LeastSquares {
+    fn new() -> Self {
+        Self { columns: Vec::new(), rotations: Vec::new(), target: vec![Complex64::ONE] }
+    }
+
+    /// Returns the new least length, or NaN if the column adds nothing and is left out.
+    fn add_column(&mut self, mut column: Vec<Complex64>) -> f64 {
+        for (row, &(cosine, sine)) in self.rotations.iter().enumerate() {
+            let (upper, lower) = (column[row], column[row + 1]);
+            (column[row], column[row + 1]) =
+                (cosine.conj() * upper + sine * lower, cosine * lower - sine * upper);
+        }
+        let last = self.columns.len();
+        let size = column[last].norm().hypot(column[last + 1].re);
+        if size == 0.0 || !size.is_finite() {
+            return f64::NAN;
+        }
+        let (cosine, sine, target) =
+            (column[last] / size, column[last + 1].re / size, self.target[last]);
+        column[last] = size.into();
+        self.target[last] = cosine.conj() * target;
+        self.target.push(-sine * target);
+        self.rotations.push((cosine, sine));
+        self.columns.push(column);
+        self.target[last + 1].norm()
+    }
+
+    fn solve(mut self) -> impl Iterator<Item = Complex64> {
+        self.target.pop();
+        for (index, column) in self.columns.iter().enumerate().rev() {
+            let y = self.target[index] / column[index].re;
+            self.target[index] = y;
+            self.target[..index]
+                .iter_mut()
+                .zip(column)
+                .for_each(|(target, element)| *target -= element * y);
+        }
+        self.target.into_iter()
+    }
+}

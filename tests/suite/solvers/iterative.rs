@@ -1,0 +1,202 @@
+//! Conjugate gradient and GMRES: what they find, and what they say of it.
+
+use super::{Entry, adjoint, norm, read, rounded, upload};
+use crate::support::assert_fails;
+use crate::support::dense::{Dense, place_vector, random_dense};
+use crate::support::devices::on_every_device;
+use crate::support::numbers::{Random, for_each_field};
+use anyaccel::ErrorKind::{InvalidArgument, InvalidShape};
+use anyaccel::iterative::{Operator, Preconditioner, Solution, Solver, Stop};
+use anyaccel::ndarray::{Array1, Array2, arr1, array};
+use anyaccel::num_complex::Complex64;
+use anyaccel::sparse::CsrMatrix;
+use anyaccel::{Device, Family, Result, TensorRef};
+use std::ops::ControlFlow;
+
+const ORDER: usize = 120;
+
+/// A band whose diagonal outweighs the rest.
+fn band<T: Entry>(random: &mut Random) -> Dense {
+    let noise = random_dense::<T>(random, [ORDER; 2]);
+    Dense::from_shape_fn(noise.dim(), |(i, j)| match i.abs_diff(j) {
+        0 => noise[[i, j]] + 5.0 + (i % 7) as f64,
+        1 | 9 => noise[[i, j]],
+        _ => Complex64::ZERO,
+    })
+}
+
+fn both_converge<T: Entry>(device: &Device, random: &mut Random) {
+    let (general, tolerance) = (rounded::<T>(&band::<T>(random)), 100.0 * T::EPSILON);
+    let hermitian = rounded::<T>(&(&general + adjoint(&general)));
+    let huge = if T::EPSILON > 1e-10 { 2f64.powi(80) } else { 2f64.powi(700) };
+    for (preconditioner, unit) in
+        [(Preconditioner::Jacobi, huge), (Preconditioner::None, 1.0 / huge)]
+    {
+        let b = random_dense::<T>(random, [ORDER, 1]).mapv(|z| z * unit);
+        let placed = place_vector::<T>(device, &b, random);
+        let solver =
+            || Solver::new().tolerance(tolerance).preconditioner(preconditioner).restart(7);
+        let sparse = |dense| CsrMatrix::from_dense(&upload::<T>(device, dense)).unwrap();
+        let solutions = [
+            (solver().cg(&sparse(&hermitian), &placed.tensor()), &hermitian),
+            (solver().gmres(&sparse(&general), &placed.tensor()), &general),
+            (solver().gmres(&upload::<T>(device, &general), &placed.tensor()), &general),
+        ];
+        for (solution, a) in solutions {
+            let solution = solution.unwrap();
+            let residual = norm(&(a.dot(&read(solution.x())) - &b)) / norm(&b);
+            assert!(
+                solution.converged() && solution.residual() <= tolerance,
+                "{} {:?}",
+                T::DTYPE,
+                solution.stop()
+            );
+            assert!(
+                (residual - solution.residual()).abs() <= 2.0 * T::EPSILON
+                    && (5..70).contains(&solution.iterations())
+            );
+        }
+        placed.assert_unchanged();
+    }
+}
+
+#[test]
+fn both_methods_reach_the_tolerance_in_every_type() {
+    on_every_device(Some(Family::Sparse), |_, device| {
+        for_each_field!(both_converge(device, &mut Random(1)))
+    });
+}
+
+type Method = fn(Solver<'_, f64>, &dyn Operator<f64>, &TensorRef<f64>) -> Result<Solution<f64>>;
+const METHODS: [Method; 2] = [|solver, a, b| solver.cg(a, b), |solver, a, b| solver.gmres(a, b)];
+
+/// The second difference, which is never stored.
+struct Difference;
+
+impl Operator<f64> for Difference {
+    fn apply(&self, x: &TensorRef<f64>, y: &mut TensorRef<f64>) -> Result<()> {
+        use anyaccel::ndarray::s;
+        x.mul_into(2.0, y)?;
+        y.slice_mut(s![1..])?.sub_assign(x.slice(s![..-1])?)?;
+        y.slice_mut(s![..-1])?.sub_assign(x.slice(s![1..])?)
+    }
+}
+
+#[test]
+fn the_result_says_why_it_stopped() {
+    on_every_device(None, |_, device| {
+        let b = device.uniform::<f64>([25], 1).unwrap();
+        for method in METHODS {
+            let outcome = |solver, b: &TensorRef<f64>| {
+                method(solver, &Difference, b)
+                    .map(|found| (found.stop(), found.iterations()))
+                    .unwrap()
+            };
+            let mut seen = Vec::new();
+            let note = |progress: anyaccel::iterative::Progress| {
+                seen.push((progress.iterations(), progress.residual()));
+                if seen.len() < 4 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
+            let cancelled = method(Solver::new().progress(note), &Difference, &b).unwrap();
+            assert_eq!(
+                (cancelled.stop(), cancelled.iterations(), seen[3].0),
+                (Stop::Cancelled, 4, 4)
+            );
+            assert!((seen[3].1 / cancelled.residual() - 1.0).abs() < 1e-12);
+
+            // Each is exact after as many steps as there are unknowns.
+            let found = method(Solver::new(), &Difference, &b).unwrap();
+            assert_eq!((found.stop(), found.iterations()), (Stop::Converged, 25));
+            assert_eq!(outcome(Solver::new().start(found.x()), &b), (Stop::Converged, 0));
+            assert_eq!(outcome(Solver::new().max_iterations(3), &b), (Stop::IterationLimit, 3));
+            assert_eq!(
+                outcome(Solver::new().tolerance(0.0).max_iterations(10_000), &b).0,
+                Stop::Stagnated
+            );
+            assert_eq!(
+                outcome(Solver::new().start(found.x()), &device.zeros([25]).unwrap()),
+                (Stop::Converged, 0)
+            );
+            assert_eq!(
+                outcome(Solver::new(), &device.full([25], f64::NAN).unwrap()),
+                (Stop::Breakdown, 0)
+            );
+            for element in [0.0, f64::NAN] {
+                let found =
+                    method(Solver::new(), &device.full([25, 25], element).unwrap(), &b).unwrap();
+                assert_eq!(
+                    (found.stop(), found.x().sum().unwrap().item().unwrap()),
+                    (Stop::Breakdown, 0.0)
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn jacobi_undoes_a_diagonal_and_passes_over_its_zeros() {
+    on_every_device(None, |_, device| {
+        let graded =
+            device.upload(&Array2::from_diag(&Array1::logspace(10.0, 0.0, 8.0, 20))).unwrap();
+        let b = device.ones([20]).unwrap();
+        for method in METHODS {
+            assert_eq!(method(Solver::new(), &graded, &b).unwrap().iterations(), 1);
+            assert!(
+                method(Solver::new().preconditioner(Preconditioner::None), &graded, &b)
+                    .unwrap()
+                    .iterations()
+                    >= 20
+            );
+        }
+        let exchange = device.upload(&array![[0.0, 1.0], [1.0, 0.0]]).unwrap();
+        let found =
+            Solver::new().gmres(&exchange, &device.upload(&arr1(&[1.0, 0.0])).unwrap()).unwrap();
+        assert_eq!(found.into_x().download().unwrap(), arr1(&[0.0, 1.0]).into_dyn());
+    });
+}
+
+#[test]
+fn the_vectors_stay_on_the_device() {
+    on_every_device(None, |_, device| {
+        let b = device.ones::<f64>([50_000]).unwrap();
+        for method in METHODS {
+            assert_eq!(
+                method(Solver::new().max_iterations(20), &Difference, &b).unwrap().iterations(),
+                20
+            );
+        }
+        assert!(
+            device.stats().bytes_downloaded() + device.stats().bytes_uploaded() < 10_000,
+            "{:?}",
+            device.stats()
+        );
+    });
+}
+
+#[test]
+fn bad_shapes_and_options_are_named() {
+    on_every_device(None, |_, device| {
+        let (a, b) = (device.eye::<f64>(3).unwrap(), device.zeros::<f64>([2]).unwrap());
+        let oblong = CsrMatrix::from_triplets(device, [3, 2], &[0], &[0], &[1.0]).unwrap();
+        for method in METHODS {
+            assert_fails(method(Solver::new(), &a, &b), InvalidShape, &["[3, 3]", "[2]"]);
+            assert_fails(method(Solver::new(), &oblong, &b), InvalidShape, &["[3]", "[2]"]);
+            assert_fails(method(Solver::new(), &a, &a), InvalidShape, &["vectors"]);
+            assert_fails(
+                method(Solver::new().start(&a), &Difference, &b),
+                InvalidShape,
+                &["[3, 3]"],
+            );
+            assert_fails(
+                method(Solver::new().tolerance(f64::NAN), &Difference, &b),
+                InvalidArgument,
+                &["tolerance"],
+            );
+            assert_fails(
+                method(Solver::new().restart(0), &Difference, &b),
+                InvalidArgument,
+                &["restart"],
+            );
+        }
+    });
+}
