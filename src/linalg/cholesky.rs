@@ -40,7 +40,7 @@ pub fn cholesky<T: Field>(a: &TensorRef<T>) -> Result<Cholesky<T>> {
             T::DTYPE
         );
     }
-    work.clear_upper()?;
+    work.keep_lower()?;
     rescale(&mut work.columns, work.unit.sqrt())?;
     let log_determinant = roots.iter().map(|root| 2.0 * root.ln() + work.unit.ln()).sum();
     Ok(Cholesky { columns: work.columns, log_determinant })

@@ -113,16 +113,9 @@ impl<T: Field> Workpiece<T> {
         }
     }
 
-    /// Zeroes what a factorisation has left above the diagonal.
-    pub(super) fn clear_upper(&mut self) -> Result<()> {
-        clear_upper::launch(&mut self.columns)
-    }
-}
-
-#[kernel]
-fn clear_upper<T: Field>(#[index] [column, row]: [usize; 2], x: &mut T) {
-    if row < column {
-        *x = T::ZERO;
+    /// Zeroes what a factorisation has left above the diagonal, and in the diagonal's imaginary parts.
+    pub(super) fn keep_lower(&mut self) -> Result<()> {
+        keep_lower::with(&mut self.columns).sum().map(drop)
     }
 }
 

@@ -1,13 +1,13 @@
 //! Real matrices against figures from NumPy and SciPy. `docs/testing.md` describes the folder.
 
 use super::{Entry, norm, read};
-use crate::support::devices::on_every_device;
+use crate::support::devices::on_every_selection;
 use crate::support::{announce, assert_fails};
 use anyaccel::ErrorKind::{NotPositiveDefinite, Singular};
 use anyaccel::matrix_market::{self, MatrixMarket};
 use anyaccel::ndarray::{Array1, ArrayD, Dimension};
 use anyaccel::num_complex::Complex64;
-use anyaccel::{Device, Family, Tensor, TensorRef, linalg};
+use anyaccel::{Device, DeviceKind, Tensor, TensorRef, linalg};
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 
@@ -174,7 +174,12 @@ fn real_matrices_reproduce_the_reference_figures() {
     };
     let files: Map<String, Value> =
         serde_json::from_slice(&std::fs::read(folder.join("reference.json")).unwrap()).unwrap();
-    on_every_device(Some(Family::Decomposition), |_, device| {
+    on_every_selection(|builder| {
+        let device = &builder.build().unwrap().device().unwrap();
+        // It would only repeat the CPU's arithmetic, for half a minute.
+        if device.info().kind() == DeviceKind::Simulated {
+            return;
+        }
         for (name, figures) in &files {
             let (path, figures) = (
                 folder.join(name),
