@@ -1,7 +1,9 @@
 """The peers' side of the benchmarks: one request on each line, one reply to each.
 
 versions
-product DTYPE N                    prepares a product of tensors on the GPU
+product DTYPE M N K [BATCH]        prepares a product of tensors on the GPU
+error DTYPE normal|positive M N K  replies with the relative error of such a product
+add N                              prepares a sum of two f32 vectors
 fft FUNCTION DTYPE AXES SHAPE...   prepares a transform of the last AXES axes
 formula NAME N                     prepares one of FORMULAS on two f32 matrices
 host_product DTYPE N               prepares a CuPy product, host arrays in and out
@@ -55,9 +57,24 @@ def random(dtype: str, *shape: int) -> torch.Tensor:
     return values * 2 - (1 + 1j if values.is_complex() else 1)
 
 
-def product(dtype: str, side: str) -> Work:
-    a, b = (random(dtype, int(side), int(side)) for _ in range(2))
+def product(dtype: str, *lengths: str) -> Work:
+    m, n, k, *batch = map(int, lengths)
+    a, b = random(dtype, *batch, m, k), random(dtype, *batch, k, n)
     return lambda: a @ b
+
+
+def product_error(dtype: str, data: str, *lengths: str) -> float:
+    m, n, k = map(int, lengths)
+    draw, kind = torch.randn if data == "normal" else torch.rand, getattr(torch, DTYPES[dtype])
+    a, b = (draw(shape, dtype=kind, device="cuda") for shape in ((m, k), (k, n)))
+    wide = torch.promote_types(kind, torch.float64)
+    exact = a.to(wide) @ b.to(wide)
+    return float((a @ b - exact).norm() / exact.norm())
+
+
+def add(length: str) -> Work:
+    x, y = (random("f32", int(length)) for _ in range(2))
+    return lambda: x + y
 
 
 def fft(function: str, dtype: str, axes: str, *shape: str) -> Work:
@@ -148,7 +165,7 @@ def conjugate_gradient(side: str) -> Work:
     return solve
 
 
-DENSE = (product, fft, formula, host_product, upload, download)
+DENSE = (product, add, fft, formula, host_product, upload, download)
 PREPARERS: dict[str, Callable[..., Work]] = {
     preparer.__name__: preparer
     for preparer in (*DENSE, sparse_product, factorise, conjugate_gradient)
@@ -178,6 +195,8 @@ def main() -> None:
             print(f"SciPy {scipy.__version__}, NumPy {numpy.__version__}")
         elif command == "iterations":
             print(len(iterates))
+        elif command == "error":
+            print(product_error(*arguments))
         elif command == "time":
             print(seconds(work, int(arguments[0])))
         else:

@@ -48,7 +48,7 @@ for part; do
         sanitizer) step sanitize ;;
         soak) step soak ;;
         benchmarks)
-            for name in resident kernels solvers host placement latency; do step bin/anyaccel-benches "$name"; done
+            for name in products small resident kernels solvers host placement latency; do step bin/anyaccel-benches "$name"; done
             step blas/nvblas.sh blas/libblas.so.3
             ;;
         *) failures+=("there is no part named $part") ;;

@@ -44,6 +44,7 @@ extern crate self as anyaccel;
 mod backends;
 pub mod blas;
 pub mod collective;
+mod convolution;
 mod device;
 mod discovery;
 mod fft_plan;
@@ -69,7 +70,8 @@ pub use anyaccel_core::{
 /// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call. The
 /// [`kernel`](mod@kernel) module has the manual.
 pub use anyaccel_kernels::kernel;
-pub use device::{CopyStrategy, Device, DeviceStats, Event, PinnedArray, Stream};
+pub use convolution::{ConvolveMode, ConvolveOptions};
+pub use device::{CopyStrategy, Device, DeviceStats, Event, PinnedArray, Recording, Stream};
 pub use fft_plan::FftPlan;
 pub use field::Field;
 pub use host::functions::*;
@@ -91,7 +93,7 @@ pub mod backend {
         Assign, Blas, Combination, Combine, Csr, Decompose, Decomposition, Fft, FftKind, Fill,
         Fold, Gemm, Kernel, Room, Scale, Sparse, SparsePlan, SparseRoutine,
     };
-    pub use anyaccel_core::{Address, Backend, EventId, Operand, StreamId};
+    pub use anyaccel_core::{Address, Backend, Captured, EventId, Operand, StreamId};
 }
 
 #[cfg(doctest)]

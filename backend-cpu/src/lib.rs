@@ -12,6 +12,7 @@ mod kernel;
 mod sparse;
 mod workers;
 
+pub use gemm::Matrix;
 pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
@@ -68,6 +69,18 @@ impl CpuBackend {
     pub unsafe fn assign_serially(op: &Assign) {
         // SAFETY: the caller makes the same promise.
         unsafe { elementwise::copy(&Workers::new(1), op.input(), op.output()) }
+    }
+
+    /// `c = a · b` for `[c, a, b]`, on the calling thread. Returns false for a type that it leaves to
+    /// [`Backend::gemm`].
+    ///
+    /// # Safety
+    ///
+    /// The matrices are valid host memory, of shapes that fit and are not empty, and nothing else uses `c`.
+    #[inline]
+    pub unsafe fn multiply_serially(dtype: DType, matrices: &[Matrix; 3]) -> bool {
+        // SAFETY: the caller makes the same promises.
+        unsafe { gemm::run_plainly(dtype, matrices) }
     }
 
     fn plans(&self) -> &fft::Plans {

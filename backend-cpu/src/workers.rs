@@ -18,13 +18,20 @@ const SPIN: Duration = Duration::from_micros(100);
 pub struct Workers {
     threads: usize,
     pool: PerProcess<Option<ThreadPool>>,
+    /// Those whose work is large enough to share.
+    callers: PerProcess<AtomicUsize>,
     /// For code that calls rayon itself. Its threads spin, so it serves one caller at a time.
     exclusive_pool: PerProcess<Option<Mutex<ThreadPool>>>,
 }
 
 impl Workers {
     pub(crate) fn new(threads: usize) -> Self {
-        Self { threads, pool: PerProcess::new(), exclusive_pool: PerProcess::new() }
+        Self {
+            threads,
+            pool: PerProcess::new(),
+            callers: PerProcess::new(),
+            exclusive_pool: PerProcess::new(),
+        }
     }
 
     /// How many threads `work` can keep busy if each should get at least `grain` of it.
@@ -36,7 +43,13 @@ impl Workers {
     /// Calls `task(thread, index)` for each index below `tasks`. `thread` is below `width`, and
     /// no two calls that run at once have the same.
     pub fn for_each(&self, width: usize, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
-        let helpers = width.min(tasks).saturating_sub(1);
+        let wanted = width.min(tasks).saturating_sub(1);
+        // Callers share the threads. Where they fill the cores themselves, helpers only get in the way.
+        let callers =
+            (wanted > 0).then(|| Caller::new(self.callers.get_or_init(AtomicUsize::default)));
+        let helpers = callers
+            .as_ref()
+            .map_or(0, |caller| wanted.min((self.threads / caller.of).saturating_sub(1)));
         let Some(pool) = (helpers > 0).then(|| self.pool()).flatten() else {
             return (0..tasks).for_each(|index| task(0, index));
         };
@@ -100,6 +113,24 @@ impl Workers {
 fn start_pool(threads: usize) -> Option<ThreadPool> {
     let builder = ThreadPoolBuilder::new().num_threads(threads);
     builder.thread_name(|index| format!("anyaccel-cpu-{index}")).build().ok()
+}
+
+/// Counts as one `of` so many until it is dropped.
+struct Caller<'a> {
+    count: &'a AtomicUsize,
+    of: usize,
+}
+
+impl<'a> Caller<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        Self { count, of: count.fetch_add(1, Ordering::Relaxed) + 1 }
+    }
+}
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        self.count.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 type Task = *const (dyn Fn(usize, usize) + Sync);

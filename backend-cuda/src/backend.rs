@@ -2,24 +2,26 @@
 
 use crate::api::Handle;
 use crate::api::driver::*;
+use crate::call::Call;
 use crate::context::Current;
 use crate::gpu::Gpu;
+use crate::graph::Graph;
 use crate::kernels::Launch;
 use crate::life::{self, Permit};
 use crate::loader::Installation;
 use crate::logical::Lease;
 use crate::memory::pointer;
-use crate::session::{Call, Session};
+use crate::session::Session;
 use crate::stream::Stream;
-use crate::{blas, decompose, fft, portable, raw, sparse};
+use crate::{blas, decompose, fft, portable, product, raw, sparse};
 use anyaccel_core::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
 use anyaccel_core::ops::{
     Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
     SparsePlan,
 };
 use anyaccel_core::{
-    Address, Backend, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority, Result,
-    StreamId, Version, lock,
+    Address, Backend, Captured, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
+    Result, StreamId, Version, lock,
 };
 use std::any::Any;
 use std::ffi::c_void;
@@ -188,16 +190,15 @@ unsafe impl Backend for CudaBackend {
     }
 
     unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address> {
-        let (session, current) = self.enter()?;
         // SAFETY: the caller passes a live stream.
-        session.allocate(&current, unsafe { stream_handle(stream) }, bytes)
+        self.session()?.allocate(unsafe { Stream::from_id(stream) }, bytes)
     }
 
     unsafe fn free(&self, stream: StreamId, address: Address, bytes: usize) {
-        // SAFETY: the caller has ordered every use before this point of the stream.
-        self.clean_up(|session, current| unsafe {
-            session.memory.free(current, stream_handle(stream), address, bytes)
-        });
+        if let Ok(session) = self.session() {
+            // SAFETY: the caller passes a live stream, and has ordered every use before this point of it.
+            unsafe { session.free(Stream::from_id(stream), address, bytes) }
+        }
     }
 
     unsafe fn upload(
@@ -391,7 +392,7 @@ unsafe impl Backend for CudaBackend {
 
     unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| blas::gemm::run(call, op)) }
+        unsafe { self.operate(stream, |call| product::run(call, op)) }
     }
 
     unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
@@ -432,6 +433,33 @@ unsafe impl Backend for CudaBackend {
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe { self.operate(stream, |call| portable::run(call, op)) }
+    }
+
+    unsafe fn capture(
+        &self,
+        stream: StreamId,
+        work: &mut dyn FnMut(StreamId) -> Result<()>,
+    ) -> Result<Captured> {
+        // SAFETY: the caller passes a live stream.
+        Ok(Box::new(unsafe { self.operate(stream, |call| Graph::capture(call, work)) }?))
+    }
+
+    unsafe fn replay(&self, stream: StreamId, captured: &Captured) -> Result<Option<LateCheck>> {
+        let foreign = || anyaccel_core::error!(InvalidArgument, "another backend captured this");
+        let graph = captured.downcast_ref::<Graph>().ok_or_else(foreign)?;
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| graph.launch(call)) }
+    }
+
+    unsafe fn free_captured(&self, stream: StreamId, captured: Captured) {
+        if let Ok(graph) = captured.downcast::<Graph>() {
+            let free = |call: &mut Call<'_>| {
+                graph.free(call);
+                Ok(())
+            };
+            // SAFETY: the caller passes a live stream.
+            let _ = unsafe { self.operate(stream, free) };
+        }
     }
 
     fn kernel_code(&self, op: &Kernel) -> Result<KernelCode> {

@@ -3,7 +3,34 @@
 use crate::api::Handle;
 use crate::api::driver::{Api, call};
 use crate::life::Permit;
-use anyaccel_core::Result;
+use anyaccel_core::{Result, bail};
+use std::cell::Cell;
+use std::sync::{PoisonError, RwLock};
+
+/// A wait for a whole context fails during any capture in it, and spoils that. So they take turns.
+static CAPTURES: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    static IS_CAPTURING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Holds other threads' waits for a context back during `capture`, and refuses this thread's.
+pub(crate) fn without_context_waits<R>(capture: impl FnOnce() -> R) -> R {
+    let _alone = CAPTURES.write().unwrap_or_else(PoisonError::into_inner);
+    IS_CAPTURING.set(true);
+    let outcome = capture();
+    IS_CAPTURING.set(false);
+    outcome
+}
+
+/// Runs calls that may wait for the whole context, once no capture is under way.
+pub(crate) fn outside_captures<R>(calls: impl FnOnce() -> Result<R>) -> Result<R> {
+    if IS_CAPTURING.get() {
+        bail!(Unsupported, "a graph cannot wait for its context");
+    }
+    let _shared = CAPTURES.read().unwrap_or_else(PoisonError::into_inner);
+    calls()
+}
 
 /// A context that stays valid while it is used.
 #[derive(Clone, Copy)]
@@ -41,7 +68,7 @@ impl Context {
 impl Current {
     pub(crate) fn synchronize(&self) -> Result<()> {
         // SAFETY: a context is current.
-        unsafe { call!(self.api, cuCtxSynchronize()) }
+        outside_captures(|| unsafe { call!(self.api, cuCtxSynchronize()) })
     }
 
     pub(crate) fn free_memory(&self) -> Result<u64> {

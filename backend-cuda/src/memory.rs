@@ -68,6 +68,13 @@ impl Memory {
         address: Address,
         bytes: usize,
     ) {
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.give_back(current, stream, address) };
+        self.budget.release(bytes);
+    }
+
+    /// [`free`](Self::free) for memory that the budget no longer counts.
+    pub(crate) unsafe fn give_back(&self, current: &Current, stream: Handle, address: Address) {
         let api = current.api;
         // A failure that matters is sticky, and the next call reports it.
         // SAFETY: the caller vouches for the order, which waiting keeps where there is no pool.
@@ -78,7 +85,14 @@ impl Memory {
                     .and_then(|()| call!(api, cuMemFree_v2(pointer(address)))),
             }
         };
-        self.budget.release(bytes);
+    }
+
+    /// Whether work that could do without `bytes` may take them. Under a limit it leaves most of
+    /// what is left to other threads, which may have planned on it.
+    pub(crate) fn can_spare(&self, bytes: usize) -> bool {
+        self.budget
+            .limit()
+            .is_none_or(|limit| bytes as u64 <= limit.saturating_sub(self.budget.used()) / 8)
     }
 
     /// Waits for queued frees, and returns the pool's spare memory to the GPU.

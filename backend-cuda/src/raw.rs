@@ -1,7 +1,7 @@
 //! Launches hand-written CUDA C and PTX.
 
+use crate::call::Call;
 use crate::kernels::{Dialect, Module};
-use crate::session::Call;
 use anyaccel_core::kernel::{Language, RawCode, RawLaunch};
 use anyaccel_core::{Error, ErrorKind, PlanCache, Result};
 use std::sync::Arc;

@@ -3,18 +3,17 @@
 use crate::api::Handle;
 use crate::api::driver::*;
 use crate::backend::Settings;
-use crate::context::{Context, Current};
+use crate::context::{Context, Current, outside_captures};
 use crate::gpu::Gpu;
 use crate::handles::Handles;
 use crate::kernels::Modules;
 use crate::loader::Installation;
 use crate::memory::Memory;
 use crate::portable::{self, Flags, Textures};
+use crate::product::{small, split};
 use crate::stream::{BlasState, Stream};
-use crate::{fft, life, raw};
-use anyaccel_core::{
-    Address, DType, ErrorKind, Layout, Operand, Priority, Result, StreamId, Version, lock,
-};
+use crate::{fft, raw};
+use anyaccel_core::{Address, ErrorKind, Priority, Result, StreamId, Version, lock};
 use std::sync::{Arc, Mutex};
 
 /// cuBLAS handles are slow to make and wait for the GPU when destroyed, so a few are kept.
@@ -31,6 +30,9 @@ pub(crate) struct Session {
     pub textures: Textures,
     pub processors: u32,
     pub plans: fft::Plans,
+    pub row_transforms: fft::rows::Kernels,
+    pub small_products: small::Kernels,
+    pub split_products: split::Kernels,
     pub workspace_bytes: usize,
     pub idle_handles: Mutex<Vec<Handle>>,
     pub idle_events: Mutex<Vec<Handle>>,
@@ -62,6 +64,9 @@ impl Session {
             textures: Textures::default(),
             processors: gpu.info.processors(),
             plans: fft::new_cache(),
+            row_transforms: Default::default(),
+            small_products: Default::default(),
+            split_products: split::Kernels::new(&gpu.info, installation.compiler.version),
             workspace_bytes,
             idle_handles: Mutex::default(),
             idle_events: Mutex::default(),
@@ -76,6 +81,14 @@ impl Session {
         current: &Current,
         priority: Priority,
     ) -> Result<Arc<Stream>> {
+        Ok(self.add_stream(self.create_stream_handle(current, priority)?, true))
+    }
+
+    pub(crate) fn create_stream_handle(
+        &self,
+        current: &Current,
+        priority: Priority,
+    ) -> Result<Handle> {
         let (mut handle, mut lowest, mut highest) = (Handle::NULL, 0, 0);
         // SAFETY: the context is current, and the pointers are to locals.
         unsafe {
@@ -86,11 +99,11 @@ impl Session {
                 cuStreamCreateWithPriority(&mut handle, CU_STREAM_NON_BLOCKING, priority)
             )?;
         }
-        Ok(self.add_stream(handle, true))
+        Ok(handle)
     }
 
     pub(crate) fn add_stream(&self, handle: Handle, is_ours: bool) -> Arc<Stream> {
-        let stream = Arc::new(Stream { handle, is_ours, blas: Mutex::default() });
+        let stream = Arc::new(Stream::new(handle, is_ours));
         lock(&self.streams).push(stream.clone());
         stream
     }
@@ -100,21 +113,36 @@ impl Session {
         else {
             return;
         };
-        let mut blas = lock(&stream.blas);
-        self.free_workspace(current, &stream, &mut blas);
+        self.free_blocks(current, &stream);
+        let handle = self.take_blas_handle(current, &stream);
         let surplus = {
             let mut idle = lock(&self.idle_handles);
-            idle.extend(blas.handle.take());
+            idle.extend(handle);
             if idle.len() > MOST_IDLE_HANDLES { idle.pop() } else { None }
         };
         // SAFETY: neither is used again, and both calls let queued work finish.
         unsafe {
             if let Some(surplus) = surplus {
-                (self.installation.cublas.cublasDestroy_v2)(surplus);
+                let _ =
+                    outside_captures(|| Ok((self.installation.cublas.cublasDestroy_v2)(surplus)));
             }
             if stream.is_ours {
                 (current.api.cuStreamDestroy_v2)(stream.handle);
             }
+        }
+    }
+
+    /// The stream's next product finds another.
+    pub(crate) fn take_blas_handle(&self, current: &Current, stream: &Stream) -> Option<Handle> {
+        let mut blas = lock(&stream.blas);
+        self.free_workspace(current, stream, &mut blas);
+        blas.handle.take()
+    }
+
+    fn free_blocks(&self, current: &Current, stream: &Stream) {
+        for address in lock(&stream.blocks).take_all() {
+            // SAFETY: each was freed on this stream.
+            unsafe { self.memory.give_back(current, stream.handle, address) };
         }
     }
 
@@ -139,6 +167,7 @@ impl Session {
                 self.plans.clear();
                 self.textures.free_dropped();
                 for stream in lock(&self.streams).iter() {
+                    self.free_blocks(current, stream);
                     // A locked stream is in a product, perhaps on this very thread.
                     if let Ok(mut blas) = stream.blas.try_lock() {
                         self.free_workspace(current, stream, &mut blas);
@@ -151,13 +180,33 @@ impl Session {
         }
     }
 
-    pub(crate) fn allocate(
-        &self,
-        current: &Current,
-        stream: Handle,
-        bytes: usize,
-    ) -> Result<Address> {
-        self.with_room(current, bytes, || self.memory.allocate(current, stream, bytes))
+    #[inline]
+    pub(crate) fn allocate(&self, stream: &Stream, bytes: usize) -> Result<Address> {
+        let reuse = || lock(&stream.blocks).take(bytes);
+        let idle = self.memory.budget.spend_if(bytes, reuse);
+        idle.map_or_else(
+            || {
+                let current = self.context.enter()?;
+                self.with_room(&current, bytes, || {
+                    self.memory.allocate(&current, stream.handle, bytes)
+                })
+            },
+            Ok,
+        )
+    }
+
+    /// # Safety
+    ///
+    /// The memory came from `allocate`, and all its uses come before this point of the stream.
+    #[inline]
+    pub(crate) unsafe fn free(&self, stream: &Stream, address: Address, bytes: usize) {
+        lock(&stream.blocks).keep((address, bytes), self.memory.budget.limit(), |surplus| {
+            if let Some(current) = self.context.enter_for_cleanup() {
+                // SAFETY: it was freed on this stream.
+                unsafe { self.memory.give_back(&current, stream.handle, surplus) };
+            }
+        });
+        self.memory.budget.release(bytes);
     }
 }
 
@@ -170,7 +219,7 @@ impl Drop for Session {
         self.plans.clear();
         self.modules.unload(&current);
         // SAFETY: the GPU is idle, and nothing else has these handles.
-        unsafe {
+        let _ = outside_captures(|| unsafe {
             lock(&self.idle_handles)
                 .drain(..)
                 .for_each(|h| _ = (self.installation.cublas.cublasDestroy_v2)(h));
@@ -184,83 +233,8 @@ impl Drop for Session {
             lock(&self.idle_events)
                 .drain(..)
                 .for_each(|event| _ = (current.api.cuEventDestroy_v2)(event));
-        }
+            Ok(())
+        });
         self.memory.destroy(&current);
-    }
-}
-
-/// One operation in progress: the context is current, and its temporaries are freed at the end.
-pub(crate) struct Call<'a> {
-    pub session: &'a Session,
-    pub stream: &'a Stream,
-    pub current: Current,
-    temporaries: Vec<(Address, usize)>,
-    written: bool,
-}
-
-impl<'a> Call<'a> {
-    #[inline]
-    pub(crate) fn run<T>(
-        session: &'a Session,
-        stream: &'a Stream,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let mut call = Self {
-            session,
-            stream,
-            current: session.context.enter()?,
-            temporaries: Vec::new(),
-            written: false,
-        };
-        let outcome = work(&mut call);
-        life::guard_exit();
-        outcome.map_err(|error| match error.kind() {
-            // These two kinds promise an untouched output.
-            ErrorKind::Unsupported | ErrorKind::OutOfMemory if call.written => {
-                anyaccel_core::error!(DeviceFailure, "part-way through an operation: {error}")
-            }
-            _ => error,
-        })
-    }
-
-    /// Notes that work which changes the output has been queued.
-    pub(crate) fn note_written(&mut self) {
-        self.written = true;
-    }
-
-    /// Waits for all that is queued on the stream.
-    pub(crate) fn finish(&self) -> Result<()> {
-        // SAFETY: the context is current, and the stream is live.
-        unsafe { call!(self.current.api, cuStreamSynchronize(self.stream.handle)) }
-    }
-
-    pub(crate) fn temporary_bytes(&mut self, bytes: usize) -> Result<Address> {
-        let address = self.session.allocate(&self.current, self.stream.handle, bytes)?;
-        self.temporaries.push((address, bytes));
-        Ok(address)
-    }
-
-    /// `layout` has no gaps and no negative strides.
-    pub(crate) fn temporary(&mut self, dtype: DType, layout: Layout) -> Result<Operand> {
-        Ok(Operand::new(
-            self.temporary_bytes(layout.len().saturating_mul(dtype.size()))?,
-            dtype,
-            layout,
-        ))
-    }
-
-    /// Gives the temporaries back, once the work that is queued has used them.
-    pub(crate) fn free_temporaries(&mut self) {
-        for (address, bytes) in self.temporaries.drain(..) {
-            // SAFETY: only this call used them, on this stream.
-            unsafe { self.session.memory.free(&self.current, self.stream.handle, address, bytes) };
-        }
-    }
-}
-
-impl Drop for Call<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.free_temporaries();
     }
 }

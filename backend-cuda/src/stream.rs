@@ -1,14 +1,21 @@
-//! A stream, and the cuBLAS state that belongs to it.
+//! A stream, and what it keeps so that small operations share nothing with other threads.
 
 use crate::api::Handle;
+use crate::blocks::Blocks;
+use crate::graph::Belongings;
+use crate::portable::Recent;
 use anyaccel_core::{Address, StreamId};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) struct Stream {
     pub handle: Handle,
     /// Not so for one that another library lends.
     pub is_ours: bool,
     pub blas: Mutex<BlasState>,
+    pub blocks: Mutex<Blocks>,
+    pub recent_functions: Mutex<Recent>,
+    /// Present if its work is being captured, not run.
+    pub capture: Option<Mutex<Belongings>>,
 }
 
 /// Both are made at the stream's first product. Its own workspace makes a stream's bits repeat.
@@ -19,6 +26,19 @@ pub(crate) struct BlasState {
 }
 
 impl Stream {
+    pub(crate) fn new(handle: Handle, is_ours: bool) -> Self {
+        let (blas, blocks, recent_functions) = Default::default();
+        Self { handle, is_ours, blas, blocks, recent_functions, capture: None }
+    }
+
+    pub(crate) fn capturing(handle: Handle, belongings: Belongings) -> Self {
+        Self { capture: Some(belongings.into()), ..Self::new(handle, true) }
+    }
+
+    pub(crate) fn into_belongings(self) -> Option<Belongings> {
+        self.capture.map(|capture| capture.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
     pub(crate) fn id(self: &Arc<Self>) -> StreamId {
         StreamId(Arc::as_ptr(self).expose_provenance() as u64)
     }

@@ -1,13 +1,15 @@
 //! CPU products against OpenBLAS, both writing into an existing array.
 
 use crate::Outcome;
-use crate::data::{check_product, product_flops, random};
+use crate::chart::Headlines;
+use crate::data::{check_product, describe, product_flops, random};
 use crate::openblas::OpenBlas;
-use crate::timing::{heading, race, seconds};
-use anyaccel::ndarray::ArrayD;
+use crate::timing::{geometric_mean, heading, race, seconds};
+use anyaccel::ndarray::Ix2;
 use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::{Float, Runtime};
 use std::ffi::c_int;
+use std::hint::black_box;
 use std::path::Path;
 
 type FortranGemm<T> = unsafe extern "C" fn(
@@ -26,58 +28,91 @@ type FortranGemm<T> = unsafe extern "C" fn(
     &c_int,
 );
 
-pub fn run(path: &Path, thread_counts: &[usize], sizes: &[usize]) -> Outcome {
+const SIDES: [usize; 11] = [4, 8, 16, 32, 64, 100, 128, 256, 512, 1024, 2048];
+const SKINNY: [[usize; 3]; 7] = [
+    [8, 2048, 2048],
+    [32, 2048, 2048],
+    [2048, 8, 2048],
+    [2048, 32, 2048],
+    [2048, 2048, 8],
+    [2048, 2048, 32],
+    [64, 64, 16384],
+];
+
+pub fn run(path: &Path, thread_counts: &[usize], headlines: &mut Headlines) -> Outcome {
     let openblas = OpenBlas::open(path)?;
-    heading(&["Threads", "n", "f32", "f64", "Complex32", "Complex64"]);
+    heading(&["Threads", "m × n × k", "f32", "f64", "Complex32", "Complex64"]);
+    let mut all = Vec::new();
     for &threads in thread_counts {
         openblas.set_threads(threads)?;
         let runtime = Runtime::builder().select("cpu").threads(threads).build()?;
-        for &n in sizes {
-            let cells = [
-                compare::<f32>(&runtime, &openblas, 's', n)?,
-                compare::<f64>(&runtime, &openblas, 'd', n)?,
-                compare::<Complex32>(&runtime, &openblas, 'c', n)?,
-                compare::<Complex64>(&runtime, &openblas, 'z', n)?,
+        let mut ratios = Vec::new();
+        // Neither side uses a second thread on less.
+        let sides = SIDES.into_iter().filter(|&side| threads == 1 || side >= 100);
+        for shape in sides.map(|side| [side; 3]).chain(SKINNY) {
+            let figures = [
+                compare::<f32>(&runtime, &openblas, 's', shape)?,
+                compare::<f64>(&runtime, &openblas, 'd', shape)?,
+                compare::<Complex32>(&runtime, &openblas, 'c', shape)?,
+                compare::<Complex64>(&runtime, &openblas, 'z', shape)?,
             ];
-            println!("| {threads} | {n} | {} |", cells.join(" | "));
+            ratios.extend(figures.map(|[_, ratio]| ratio));
+            let cells = figures.map(|[rate, ratio]| format!("{rate:.0}, {ratio:.2}"));
+            println!("| {threads} | {} | {} |", describe(shape), cells.join(" | "));
         }
+        let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
+        println!(
+            "| {threads} | Geometric mean {:.2}, least {least:.2} | | | | |",
+            geometric_mean(&ratios)
+        );
+        all.extend(ratios);
     }
-    println!("\nEach cell is anyaccel / OpenBLAS in GFLOP/s, and their ratio.");
+    println!("\nEach cell is anyaccel's GFLOP/s, and how many times as fast as OpenBLAS it is.");
+    headlines.set("CPU products, mean of all shapes", "OpenBLAS", geometric_mean(&all));
     Ok(())
 }
 
+/// Our GFLOP/s, and the ratio.
 fn compare<T: Float>(
     runtime: &Runtime,
     openblas: &OpenBlas,
     prefix: char,
-    n: usize,
-) -> Outcome<String> {
+    shape @ [m, n, k]: [usize; 3],
+) -> Outcome<[f64; 2]> {
     // SAFETY: the prefix is `T`'s, so this is the routine's signature.
     let gemm = unsafe { openblas.routine::<FortranGemm<T>>(&format!("{prefix}gemm_"))? };
-    let [a, b, mut ours, mut theirs]: [ArrayD<T>; 4] = [(); 4].map(|()| random(&[n, n]));
-    let (side, one, zero) = (&c_int::try_from(n)?, &T::narrow(1.0.into()), &T::narrow(0.0.into()));
+    let matrix = |shape: [usize; 2]| random::<T>(&shape).into_dimensionality::<Ix2>();
+    let (a, b, mut ours, mut theirs) =
+        (matrix([m, k])?, matrix([k, n])?, matrix([m, n])?, matrix([m, n])?);
+    let ([m, n, k], one, zero) =
+        (&shape.map(|len| len as c_int), &T::narrow(1.0.into()), &T::narrow(0.0.into()));
     let mut run_ours = |repeats| {
-        seconds(|| (0..repeats).try_for_each(|_| Ok(runtime.matmul_into(&a, &b, &mut ours)?)))
+        seconds(|| {
+            (0..repeats).try_for_each(|_| {
+                Ok(runtime.matmul_into(black_box(&a), black_box(&b), black_box(&mut ours))?)
+            })
+        })
     };
+    let flops = product_flops(T::DTYPE, shape);
     let mut run_theirs = |repeats| {
         let taken = seconds(|| {
             for _ in 0..repeats {
-                // SAFETY: all three are n × n. Swapping the factors accounts for the column order.
+                // SAFETY: the arrays have these shapes. Swapping the factors accounts for the column order.
                 unsafe {
                     gemm(
                         &b'N',
                         &b'N',
-                        side,
-                        side,
-                        side,
+                        n,
+                        m,
+                        k,
                         one,
                         b.as_ptr(),
-                        side,
+                        n,
                         a.as_ptr(),
-                        side,
+                        k,
                         zero,
                         theirs.as_mut_ptr(),
-                        side,
+                        n,
                     )
                 };
             }
@@ -86,10 +121,41 @@ fn compare<T: Float>(
         openblas.settle();
         taken
     };
-    let rounds = if product_flops(T::DTYPE, n) > 2e10 { 5 } else { 9 };
-    let [our_time, their_time] = race(rounds, 0.03, [&mut run_ours, &mut run_theirs])?;
-    check_product(&a, &b, &ours)?;
-    check_product(&a, &b, &theirs)?;
-    let rate = |time: f64| product_flops(T::DTYPE, n) / time / 1e9;
-    Ok(format!("{:.0} / {:.0} = {:.2}", rate(our_time), rate(their_time), their_time / our_time))
+    let [our_time, their_time] =
+        race(if flops > 1e10 { 5 } else { 7 }, 0.02, [&mut run_ours, &mut run_theirs])?;
+    let [a, b, ours, theirs] = [a, b, ours, theirs].map(|matrix| matrix.into_dyn());
+    check_product(&a, &b, &ours).and(check_product(&a, &b, &theirs))?;
+    Ok([flops / our_time / 1e9, their_time / our_time])
+}
+
+/// The same work, shared among ever more threads that each call the library.
+pub fn crowd() -> Outcome {
+    const PRODUCTS: usize = 1024;
+    let runtime = Runtime::builder().select("cpu").build()?;
+    println!("{}", runtime.cpu().info());
+    heading(&["Calling threads", "f32 products of n = 384, GFLOP/s in all"]);
+    let [a, b] = [(); 2].map(|()| random::<f32>(&[384, 384]));
+    for callers in [1, 2, 8, 64] {
+        let call = || {
+            (0..PRODUCTS / callers)
+                .try_fold(a.clone(), |mut c, _| runtime.matmul_into(&a, &b, &mut c).map(|()| c))
+        };
+        let mut all = |_| {
+            let mut results = Vec::new();
+            let taken = seconds(|| {
+                results = std::thread::scope(|scope| {
+                    let threads: Vec<_> = (0..callers).map(|_| scope.spawn(call)).collect();
+                    threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
+                });
+                Ok(())
+            });
+            results.into_iter().try_for_each(|c| check_product(&a, &b, &c?)).and(taken)
+        };
+        let [time] = race(3, 1e-9, [&mut all])?;
+        println!(
+            "| {callers} | {:.0} |",
+            PRODUCTS as f64 * product_flops(anyaccel::DType::F32, [384; 3]) / time / 1e9
+        );
+    }
+    Ok(())
 }

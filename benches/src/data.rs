@@ -33,16 +33,16 @@ fn check_close(pairs: impl Iterator<Item = (Complex64, Complex64)>, bound: f64) 
     }
 }
 
-/// Checks `c = a · b` for square row-major matrices by a random vector, in double precision.
+/// Checks `c = a · b` for row-major matrices by a random vector, in double precision.
 pub fn check_product<T: Float>(a: &ArrayD<T>, b: &ArrayD<T>, c: &ArrayD<T>) -> Outcome {
-    let n = a.shape()[0];
+    let [k, n] = [b.shape()[0], b.shape()[1]];
     let times = |matrix: &ArrayD<T>, vector: &[Complex64]| -> Vec<Complex64> {
-        let rows = matrix.as_slice().unwrap_or_default().chunks(n);
+        let rows = matrix.as_slice().unwrap_or_default().chunks(vector.len());
         rows.map(|row| row.iter().zip(vector).map(|(x, y)| x.widen() * y).sum()).collect()
     };
     let vector: Vec<Complex64> = random(&[n]).into_iter().collect();
     let sum_epsilon = epsilon(T::DTYPE).min(f32::EPSILON.into());
-    let bound = sum_epsilon * (n as f64).sqrt() + epsilon(T::DTYPE);
+    let bound = sum_epsilon * (k as f64).sqrt() + epsilon(T::DTYPE);
     check_close(times(c, &vector).into_iter().zip(times(a, &times(b, &vector))), bound)
 }
 
@@ -67,6 +67,11 @@ pub fn check_elements(result: &ArrayD<f32>, expected: &ArrayD<f32>) -> Outcome {
     check_close(pairs, 6.0 * epsilon(DType::F32))
 }
 
-pub fn product_flops(dtype: DType, n: usize) -> f64 {
-    (n as f64).powi(3) * if dtype.is_complex() { 8.0 } else { 2.0 }
+pub fn product_flops(dtype: DType, [m, n, k]: [usize; 3]) -> f64 {
+    (m * n * k) as f64 * if dtype.is_complex() { 8.0 } else { 2.0 }
+}
+
+/// A product's shape, as one number if it is square.
+pub fn describe([m, n, k]: [usize; 3]) -> String {
+    if m == n && n == k { n.to_string() } else { format!("{m} × {n} × {k}") }
 }

@@ -1,6 +1,7 @@
 //! Work that starts and ends in ordinary host memory. Every result is a newly allocated array.
 
 use crate::Outcome;
+use crate::chart::Headlines;
 use crate::data::{check_product, random};
 use crate::peer::Peer;
 use crate::timing::{heading, race, seconds};
@@ -17,14 +18,17 @@ fn row(label: &str, [ours, theirs]: [f64; 2]) {
     println!("| {label} | {:.1} | {:.1} | {:.1} |", ours * 1e3, theirs * 1e3, theirs / ours);
 }
 
-pub fn against_peers() -> Outcome {
+pub fn against_peers(headlines: &mut Headlines) -> Outcome {
     let (runtime, mut peer) = (Runtime::builder().select("cuda").build()?, Peer::start()?);
     let device = runtime.device()?;
     println!("{}, {}", device.info(), runtime.cpu().info());
 
     heading(&["Product", "anyaccel, ms", "CuPy", "Ratio"]);
     for n in [4096, 8192] {
-        product::<f32>(&runtime, &mut peer, n)?;
+        let ratio = product::<f32>(&runtime, &mut peer, n)?;
+        if n == 8192 {
+            headlines.set("f32 product of host arrays, n = 8192", "CuPy", ratio);
+        }
         product::<f64>(&runtime, &mut peer, n)?;
     }
 
@@ -51,7 +55,7 @@ pub fn against_peers() -> Outcome {
     Ok(())
 }
 
-fn product<T: Float>(runtime: &Runtime, peer: &mut Peer, n: usize) -> Outcome {
+fn product<T: Float>(runtime: &Runtime, peer: &mut Peer, n: usize) -> Outcome<f64> {
     peer.ask(&format!("host_product {} {n}", T::DTYPE))?;
     let factors = [(); 2].map(|()| random::<T>(&[n, n]));
     check_product(&factors[0], &factors[1], &runtime.matmul(&factors[0], &factors[1])?)?;
@@ -61,7 +65,7 @@ fn product<T: Float>(runtime: &Runtime, peer: &mut Peer, n: usize) -> Outcome {
         [&mut |repeats| multiply(runtime, &factors, repeats), &mut |repeats| peer.time(repeats)],
     )?;
     row(&format!("{}, n = {n}", T::DTYPE), times);
-    Ok(())
+    Ok(times[1] / times[0])
 }
 
 pub fn placement() -> Outcome {

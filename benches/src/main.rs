@@ -2,7 +2,9 @@
 //! `docs/performance.md` has the method and the figures.
 
 mod blas;
+mod chart;
 mod cpu;
+mod cpu_fft;
 mod cpu_kernels;
 mod data;
 mod gpu_kernels;
@@ -11,10 +13,13 @@ mod kernels;
 mod latency;
 mod openblas;
 mod peer;
+mod products;
 mod resident;
+mod small;
 mod solvers;
 mod timing;
 
+use chart::Headlines;
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -29,15 +34,30 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Benchmark {
+    /// Runs the README's benchmarks against the peers that this machine has, and draws its chart.
+    All {
+        /// libscipy_openblas.so from the scipy-openblas32 wheel. Without it, the CPU is left out.
+        #[arg(long)]
+        openblas: Option<PathBuf>,
+        /// The chart. Bars that this machine cannot measure are kept from the .tsv beside it.
+        #[arg(long, default_value = "docs/speed.svg")]
+        chart: PathBuf,
+    },
     /// Products on the CPU, against OpenBLAS.
     Cpu {
         /// libscipy_openblas.so from the scipy-openblas32 wheel.
         openblas: PathBuf,
         #[arg(long, value_delimiter = ',', default_value = "1,2")]
         threads: Vec<usize>,
-        #[arg(long, value_delimiter = ',', default_value = "256,512,1024,2048")]
-        sizes: Vec<usize>,
     },
+    /// FFTs on the CPU, against the system's FFTW.
+    CpuFft,
+    /// Products on the CPU, called from more threads than there are cores.
+    Crowd,
+    /// The speed and error of f32 and Complex32 products on the GPU, against cuBLAS.
+    Products,
+    /// Small operations on the GPU, in a loop and replayed, against PyTorch.
+    Small,
     /// The drop-in BLAS against OpenBLAS. Run it with ACCEL=cpu.
     Blas {
         /// libanyaccel_blas.so
@@ -49,7 +69,7 @@ enum Benchmark {
     CpuKernels,
     /// Kernels on the GPU, against its copy bandwidth and PyTorch.
     Kernels,
-    /// Products and FFTs of data that is on the GPU, against PyTorch.
+    /// Other products, and FFTs, of data that is on the GPU, against PyTorch.
     Resident,
     /// Sparse products, factorisations and conjugate gradient on the GPU, against CuPy.
     Solvers,
@@ -66,16 +86,40 @@ enum Benchmark {
     },
 }
 
+fn all(openblas: Option<PathBuf>, headlines: &mut Headlines) -> Outcome {
+    match anyaccel::Runtime::builder().select("cuda").build()?.device() {
+        Ok(_) => [products::run, host::against_peers, resident::run, small::run]
+            .iter()
+            .try_for_each(|run| run(headlines))?,
+        Err(error) => println!("The GPU is left out: {error}"),
+    }
+    match openblas {
+        Some(openblas) => {
+            cpu::run(&openblas, &[1, 2], headlines).and_then(|()| cpu_fft::run(headlines))?
+        }
+        None => println!("The CPU is left out: there is no --openblas"),
+    }
+    Ok(())
+}
+
 fn main() -> Outcome {
+    let headlines = &mut Headlines::default();
     match Arguments::parse().benchmark {
-        Benchmark::Cpu { openblas, threads, sizes } => cpu::run(&openblas, &threads, &sizes),
+        Benchmark::All { openblas, chart } => {
+            all(openblas, headlines).and_then(|()| headlines.draw(&chart))
+        }
+        Benchmark::Cpu { openblas, threads } => cpu::run(&openblas, &threads, headlines),
+        Benchmark::CpuFft => cpu_fft::run(headlines),
+        Benchmark::Crowd => cpu::crowd(),
+        Benchmark::Products => products::run(headlines),
+        Benchmark::Small => small::run(headlines),
         Benchmark::Blas { ours, openblas } => blas::run(&ours, &openblas),
         Benchmark::CpuKernels => cpu_kernels::run(),
         Benchmark::Kernels => gpu_kernels::run(),
-        Benchmark::Resident => resident::run(),
+        Benchmark::Resident => resident::run(headlines),
         Benchmark::Solvers => solvers::on_gpu(),
         Benchmark::CpuSolvers => solvers::on_cpu(),
-        Benchmark::Host => host::against_peers(),
+        Benchmark::Host => host::against_peers(headlines),
         Benchmark::Placement => host::placement(),
         Benchmark::Latency { samples } => latency::run(samples),
     }

@@ -1,6 +1,7 @@
 //! Work on tensors that are on the GPU, against PyTorch. Both sides allocate each result.
 
 use crate::Outcome;
+use crate::chart::Headlines;
 use crate::data::{check_product, check_transform, product_flops, random};
 use crate::peer::Peer;
 use crate::timing::{heading, race, seconds};
@@ -8,21 +9,17 @@ use anyaccel::half::{bf16, f16};
 use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::{Device, FftOptions, Float, Runtime, Tensor, TensorRef};
 
-pub fn run() -> Outcome {
+pub fn run(headlines: &mut Headlines) -> Outcome {
     let runtime = Runtime::builder().select("cuda").build()?;
     println!("{}", runtime.report());
     let mut bench =
         Bench { device: runtime.device()?, cpu: runtime.cpu().clone(), peer: Peer::start()? };
 
     heading(&["Product", "anyaccel, TFLOP/s", "PyTorch", "Ratio"]);
-    for n in [4096, 8192] {
-        bench.product::<f32>(n)?;
-        bench.product::<f64>(n)?;
-        bench.product::<Complex32>(n)?;
-        bench.product::<Complex64>(n)?;
-        bench.product::<f16>(n)?;
-        bench.product::<bf16>(n)?;
-    }
+    bench.product::<f64>(8192)?;
+    bench.product::<Complex64>(4096)?;
+    bench.product::<f16>(8192)?;
+    bench.product::<bf16>(8192)?;
 
     heading(&["Transform", "anyaccel, ms", "PyTorch", "Ratio"]);
     let shapes: [(&[usize], isize); 5] = [
@@ -34,7 +31,10 @@ pub fn run() -> Outcome {
     ];
     for (shape, axes) in shapes {
         bench.transform::<Complex32, _>("fft", shape, axes, TensorRef::fft_with)?;
-        bench.transform::<Complex32, _>("ifft", shape, axes, TensorRef::ifft_with)?;
+        let ratio = bench.transform::<Complex32, _>("ifft", shape, axes, TensorRef::ifft_with)?;
+        if shape == shapes[0].0 {
+            headlines.set("Inverse FFT, 16384 rows of 4096", "PyTorch", ratio);
+        }
     }
     bench.transform::<Complex64, _>("fft", &[8192, 4096], 1, TensorRef::fft_with)?;
     bench.transform::<Complex64, _>("ifft", &[4096, 4096], 2, TensorRef::ifft_with)?;
@@ -71,12 +71,12 @@ impl Bench {
     }
 
     fn product<T: Float>(&mut self, n: usize) -> Outcome {
-        self.peer.ask(&format!("product {} {n}", T::DTYPE))?;
+        self.peer.ask(&format!("product {} {n} {n} {n}", T::DTYPE))?;
         let [a, b] = [(); 2].map(|()| random::<T>(&[n, n]));
         let (x, y) = (self.device.upload(&a)?, self.device.upload(&b)?);
         let (times, result) = self.race(|| x.matmul(&y))?;
         check_product(&a, &b, &result.download()?)?;
-        let [ours, theirs] = times.map(|time| product_flops(T::DTYPE, n) / time / 1e12);
+        let [ours, theirs] = times.map(|time| product_flops(T::DTYPE, [n; 3]) / time / 1e12);
         println!("| {}, n = {n} | {ours:.1} | {theirs:.1} | {:.2} |", T::DTYPE, ours / theirs);
         Ok(())
     }
@@ -87,7 +87,7 @@ impl Bench {
         shape: &[usize],
         axes: isize,
         transform: impl Fn(&TensorRef<I>, &FftOptions) -> anyaccel::Result<Tensor<O>>,
-    ) -> Outcome {
+    ) -> Outcome<f64> {
         let lens: Vec<String> = shape.iter().map(usize::to_string).collect();
         self.peer.ask(&format!("fft {name} {} {axes} {}", I::DTYPE, lens.join(" ")))?;
         let (input, options) = (random::<I>(shape), FftOptions::new().axes(-axes..0));
@@ -99,6 +99,6 @@ impl Bench {
         )?;
         let label = format!("{axes}D {name}, {} {}", lens.join(" × "), I::DTYPE);
         println!("| {label} | {:.3} | {:.3} | {:.2} |", ours * 1e3, theirs * 1e3, theirs / ours);
-        Ok(())
+        Ok(theirs / ours)
     }
 }

@@ -21,7 +21,9 @@ pub fn race<const N: usize>(
     let mut repeats = [1; N];
     for (rival, repeats) in rivals.iter_mut().zip(&mut repeats) {
         rival(1)?;
-        *repeats = (turn / rival(1)?).ceil() as usize;
+        // One short piece of work is mostly the wait for it, so the count is found in two steps.
+        let few = (turn / 8.0 / rival(1)?).ceil() as usize;
+        *repeats = (turn * few as f64 / rival(few)?).ceil() as usize;
     }
     let mut samples = [const { Vec::new() }; N];
     for round in 0..rounds {
@@ -35,6 +37,10 @@ pub fn race<const N: usize>(
 pub fn quantile(samples: &mut [f64], share: f64) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[((samples.len() - 1) as f64 * share).round() as usize]
+}
+
+pub fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
 /// Starts a Markdown table.

@@ -1,5 +1,6 @@
 //! The `anyaccel` command.
 
+mod bench;
 mod doctor;
 
 use clap::{Parser, Subcommand};
@@ -24,11 +25,20 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Measures the chosen devices and the CPU for a few seconds each, and checks every result.
+    Bench {
+        /// Prints JSON.
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 fn main() -> ExitCode {
-    let Command::Doctor { json } = Arguments::parse().command;
-    let (text, error) = doctor::examine(anyaccel::Runtime::builder(), json);
+    let settings = anyaccel::Runtime::builder();
+    let (text, error) = match Arguments::parse().command {
+        Command::Doctor { json } => doctor::examine(settings, json),
+        Command::Bench { json } => bench::measure(settings, json),
+    };
     // A reader that has closed the pipe does not change the verdict.
     let _ = std::io::stdout().write_all(text.as_bytes());
     error.map_or(ExitCode::SUCCESS, |error| {

@@ -17,6 +17,9 @@ pub struct StreamId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EventId(pub u64);
 
+/// A backend's own form of a sequence of operations, such as a CUDA graph.
+pub type Captured = Box<dyn Any + Send + Sync>;
+
 /// Which stream goes first when several have work. It does not interrupt work that has begun.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -226,6 +229,25 @@ pub unsafe trait Backend: Any + Send + Sync {
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
         Err(unsupported(self.info(), Family::Kernel))
     }
+
+    /// Keeps the operations that `work` issues on the stream that it is given, and runs none of them.
+    /// They have just run on `stream`. After a failure, the runtime issues them anew for each replay.
+    unsafe fn capture(
+        &self,
+        stream: StreamId,
+        work: &mut dyn FnMut(StreamId) -> Result<()>,
+    ) -> Result<Captured> {
+        Err(error!(Unsupported, "{} captures nothing", self.info().name()))
+    }
+
+    /// Queues captured operations, after the capture and any earlier replay. Faults are reported as by
+    /// [`kernel`](Self::kernel).
+    unsafe fn replay(&self, stream: StreamId, captured: &Captured) -> Result<Option<LateCheck>> {
+        Err(error!(Unsupported, "{} captures nothing", self.info().name()))
+    }
+
+    /// Frees what was captured once the stream, which comes after every replay, reaches this point.
+    unsafe fn free_captured(&self, stream: StreamId, captured: Captured) {}
 
     /// The code that [`kernel`](Self::kernel) would run.
     fn kernel_code(&self, op: &Kernel) -> Result<KernelCode> {

@@ -24,8 +24,7 @@ impl Budget {
 
     /// Counts `bytes` and calls `allocate`, unless they exceed the limit.
     pub fn spend<T>(&self, bytes: usize, allocate: impl FnOnce() -> Result<T>) -> Result<T> {
-        let add = |used: u64| used.checked_add(bytes as u64).filter(|&total| total <= self.limit);
-        let before = self.used.fetch_update(Relaxed, Relaxed, add).map_err(|used| {
+        let before = self.reserve(bytes).map_err(|used| {
             let [wanted, used, limit] =
                 [bytes as u64, used, self.limit].map(|n| format_bytes(n.into()));
             error!(
@@ -36,6 +35,25 @@ impl Budget {
         let allocation = allocate().inspect_err(|_| self.release(bytes))?;
         self.peak.fetch_max(before + bytes as u64, Relaxed);
         Ok(allocation)
+    }
+
+    /// Counts `bytes` if they are within the limit and `find` finds them.
+    #[inline]
+    pub fn spend_if<T>(&self, bytes: usize, find: impl FnOnce() -> Option<T>) -> Option<T> {
+        let before = self.reserve(bytes).ok()?;
+        let found = find();
+        match found {
+            Some(_) => _ = self.peak.fetch_max(before + bytes as u64, Relaxed),
+            None => self.release(bytes),
+        }
+        found
+    }
+
+    /// Either way, gives what was in use before.
+    #[inline]
+    fn reserve(&self, bytes: usize) -> Result<u64, u64> {
+        let add = |used: u64| used.checked_add(bytes as u64).filter(|&total| total <= self.limit);
+        self.used.fetch_update(Relaxed, Relaxed, add)
     }
 
     /// Stops counting `bytes`.

@@ -37,6 +37,8 @@ pub enum ErrorKind {
     NotPositiveDefinite,
     /// A file cannot be read, or is malformed.
     InvalidFile,
+    /// A replay could not do this again, as with reading a result while recording.
+    NotRecordable,
 }
 
 /// Why a call failed: a [`kind`](Error::kind) for programs, and a message for people.

@@ -18,7 +18,7 @@ pub mod ops;
 pub mod process;
 mod report;
 
-pub use backend::{Backend, EventId, Priority, StreamId};
+pub use backend::{Backend, Captured, EventId, Priority, StreamId};
 pub use budget::Budget;
 pub use cache::PlanCache;
 pub use dtype::{DType, Element, Float, Real};

@@ -1,6 +1,8 @@
 //! Queues the operations that have many operands: factorisations and sparse work.
 
 use super::access::through_host;
+use super::exclusion::hold_all;
+use super::recorder::{self, Whole};
 use super::{Access, Buffer, Device, Storage, Usage, View};
 use crate::{DType, Family, Result};
 use anyaccel_core::ops::{Combine, Descriptor, Sparse, SparsePlan};
@@ -14,7 +16,7 @@ impl Device {
     ///
     /// The operands lie in `storages`, in order, and those that are read are initialised. The caller
     /// has the right to write those that are written, and nobody has the right to write the others.
-    pub(crate) unsafe fn submit_whole<D: Descriptor>(
+    pub(crate) unsafe fn submit_whole<D: Descriptor + Sync>(
         &self,
         op: &D,
         storages: &[&Storage],
@@ -25,10 +27,15 @@ impl Device {
         };
         let accesses: Vec<_> = storages.iter().zip(op.operands()).enumerate().map(access).collect();
         self.check_all_here(&accesses)?;
+        if recorder::is_active() {
+            // SAFETY: the caller makes the same promises.
+            return unsafe { recorder::run_and_note(self, Box::new(Whole(op.clone())), &accesses) };
+        }
+        let _held = hold_all(&accesses);
         let on_host = |cpu: &Self, op: &D| {
             // SAFETY: the caller vouches for the operands, and the CPU is given them in host memory.
             unsafe { op.run(cpu.host(), CpuBackend::STREAM)? };
-            cpu.0.counters.count_operation(D::FAMILY);
+            cpu.count_operation(D::FAMILY);
             Ok(())
         };
         let Some(accelerator) = self.accelerator()? else { return on_host(self, op) };
@@ -45,7 +52,7 @@ impl Device {
                 return through_host(&accesses, |copies| on_host(cpu, &op.relocated(copies)));
             }
         }
-        self.0.counters.count_operation(D::FAMILY);
+        self.count_operation(D::FAMILY);
         Ok(())
     }
 
@@ -71,6 +78,11 @@ impl Device {
         inputs: &[View<'_>],
         offsets: View<'_>,
     ) -> Result<[Buffer; 2]> {
+        recorder::refuse("making a sparse matrix from two others")?;
+        let reads = inputs.iter().map(|&view| Access { view, usage: Usage::Read });
+        let accesses: Vec<_> =
+            reads.chain([Access { view: offsets, usage: Usage::Overwrite }]).collect();
+        let _held = hold_all(&accesses);
         let (dtype, mut made) = (op.inputs()[0].values().dtype(), None);
         let mut room = |entries: usize| {
             crate::sparse::check_count(entries, "entries")?;
@@ -84,9 +96,6 @@ impl Device {
             match self.accelerator()? {
                 None => self.host().combine(CpuBackend::STREAM, op, &mut room)?,
                 Some(accelerator) => {
-                    let reads = inputs.iter().map(|&view| Access { view, usage: Usage::Read });
-                    let accesses: Vec<_> =
-                        reads.chain([Access { view: offsets, usage: Usage::Overwrite }]).collect();
                     accelerator.in_order(&accesses, true, |stream| {
                         accelerator.backend.combine(stream, op, &mut room).map(|()| None)
                     })?;
@@ -96,7 +105,7 @@ impl Device {
         let Some(arrays) = made else {
             bail!(DeviceFailure, "{self} made no room for a sparse result")
         };
-        self.0.counters.count_operation(Family::Sparse);
+        self.count_operation(Family::Sparse);
         Ok(arrays)
     }
 }

@@ -2,8 +2,9 @@
 
 use super::accelerator::Accelerator;
 use super::doubt::Causes;
+use super::exclusion::hold_all;
 use super::queue::Queue;
-use super::{Access, Device, Storage};
+use super::{Access, Device, Storage, recorder};
 use crate::Result;
 use anyaccel_core::kernel::NativeStream;
 use anyaccel_core::{Operand, error};
@@ -27,7 +28,8 @@ impl Device {
         work: &mut dyn FnMut(NativeStream),
     ) -> Result<()> {
         self.check_all_here(accesses)?;
-        let accelerator = self.asynchronous()?;
+        recorder::refuse("another library's work")?;
+        let (accelerator, _held) = (self.asynchronous()?, hold_all(accesses));
         accelerator.in_order(accesses, true, |stream| {
             // SAFETY: this thread's stream is open.
             unsafe { accelerator.backend.with_native_stream(stream, work) }.map(|()| None)

@@ -116,8 +116,11 @@ impl View<'_> {
         // temporaries are new.
         unsafe {
             if from == to {
-                self.assign(source)
-            } else if from.is_cpu() {
+                return self.assign(source);
+            }
+            super::recorder::refuse("a copy between devices")?;
+            let _held = super::exclusion::hold([(self.storage, true), (source.storage, false)]);
+            if from.is_cpu() {
                 self.upload(&source.operand)
             } else if to.is_cpu() {
                 source.download(&self.operand)

@@ -2,13 +2,14 @@
 
 use super::accelerator::Accelerator;
 use super::doubt::{Causes, Doubt};
+use super::exclusion::{Exclusion, hold};
 use super::queue::{Mark, Queue};
-use super::{Device, Engine};
+use super::{Device, Engine, recorder};
 use crate::{DType, Error, Result};
 use anyaccel_core::process::Uninherited;
 use anyaccel_core::{Address, Backend, Layout, Operand, error, format_bytes, lock};
 use anyaccel_cpu::CpuBackend;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 /// Finished readers are forgotten once there are this many.
 const MANY_READERS: usize = 16;
@@ -17,8 +18,9 @@ pub(crate) struct Storage {
     pub device: Device,
     pub(super) address: Address,
     pub(super) bytes: usize,
-    /// Not so for memory that another library lends.
-    is_ours: bool,
+    /// `None` for memory that another library lends.
+    owner: Option<Weak<Self>>,
+    pub(super) exclusion: Exclusion,
     /// Never touched on the CPU, whose work is done when its call returns.
     history: Uninherited<Mutex<History>>,
 }
@@ -35,7 +37,7 @@ struct History {
 }
 
 impl Storage {
-    fn new(device: &Device, bytes: usize) -> Result<Self> {
+    fn new(device: &Device, bytes: usize) -> Result<Arc<Self>> {
         let mut history = History::default();
         let address = match device.accelerator()? {
             _ if bytes == 0 => Address::new(std::ptr::dangling::<u128>()),
@@ -50,13 +52,19 @@ impl Storage {
                 address
             }
         };
-        Ok(Self {
+        Ok(Arc::new_cyclic(|owner| Self {
             device: device.clone(),
             address,
             bytes,
-            is_ours: true,
+            owner: Some(owner.clone()),
+            exclusion: Exclusion::default(),
             history: Uninherited::new(history.into()),
-        })
+        }))
+    }
+
+    /// Keeps the memory alive, unless it is another library's.
+    pub(super) fn share(&self) -> Option<Arc<Self>> {
+        self.owner.as_ref()?.upgrade()
     }
 
     /// Memory that is ready at `write`, and is never freed.
@@ -66,7 +74,8 @@ impl Storage {
             device: device.clone(),
             address: operand.address(),
             bytes: operand.bytes(),
-            is_ours: false,
+            owner: None,
+            exclusion: Exclusion::default(),
             history,
         }
     }
@@ -143,6 +152,8 @@ impl Storage {
 
     /// Waits for the last write, and reports its failure.
     pub(crate) fn wait(&self) -> Result<()> {
+        recorder::refuse("waiting for a result")?;
+        let _held = hold([(self, false)]);
         let Some(write) = self.last_write()?.filter(|_| self.bytes > 0) else { return Ok(()) };
         write.wait().map_err(|error| error.context(&self.device))?;
         if let Some(doubt) = self.with_history(|history| Ok(history.doubt.clone()))? {
@@ -154,6 +165,7 @@ impl Storage {
 
     /// [`wait`](Self::wait), unless that would block.
     pub(crate) fn is_ready(&self) -> Result<bool> {
+        recorder::refuse("waiting for a result")?;
         let done = self.last_write()?.map_or(Ok(true), |write| write.is_done())?;
         if done { self.wait().map(|()| true) } else { Ok(false) }
     }
@@ -193,7 +205,7 @@ impl History {
 impl Drop for Storage {
     fn drop(&mut self) {
         match &self.device.0.engine {
-            _ if self.bytes == 0 || !self.is_ours => {}
+            _ if self.bytes == 0 || self.owner.is_none() => {}
             // SAFETY: `new` allocated this, and the CPU has finished with it.
             Engine::Cpu(cpu) => unsafe { cpu.free(CpuBackend::STREAM, self.address, self.bytes) },
             Engine::Accelerator { state, .. } => {
@@ -226,10 +238,7 @@ impl Buffer {
                 format_bytes(bytes)
             ))
         })?;
-        Ok(Self {
-            operand: Operand::new(storage.address, dtype, layout),
-            storage: Arc::new(storage),
-        })
+        Ok(Self { operand: Operand::new(storage.address, dtype, layout), storage })
     }
 
     pub(crate) fn view(&self) -> View<'_> {

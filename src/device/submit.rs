@@ -1,7 +1,8 @@
 //! The one way by which an operation reaches a backend.
 
 use super::access::through_host;
-use super::{Access, Buffer, Device, Storage, Usage, View};
+use super::exclusion::{hold, hold_all};
+use super::{Access, Buffer, Device, Storage, Usage, View, recorder};
 use crate::{DeviceKind, Error, Family, Result};
 use anyaccel_core::kernel::RawLaunch;
 use anyaccel_core::ops::{self, Kernel, Op};
@@ -31,8 +32,13 @@ impl Device {
     #[inline]
     fn count(&self, op: &Op) {
         if let Some(family) = op.family() {
-            self.0.counters.count_operation(family);
+            self.count_operation(family);
         }
+    }
+
+    #[inline]
+    pub(crate) fn count_operation(&self, family: Family) {
+        self.0.counters.count_operation(family);
     }
 
     pub(super) fn check_all_here(&self, accesses: &[Access<'_>]) -> Result<()> {
@@ -54,10 +60,15 @@ impl Device {
     /// are written, and nobody has the right to write the others.
     pub(crate) unsafe fn launch(&self, op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
         self.check_all_here(accesses)?;
+        if recorder::is_active() && op.invocations() > 0 {
+            // SAFETY: the caller makes the same promises.
+            return unsafe { recorder::run_and_note(self, Box::new(op.clone()), accesses) };
+        }
+        let _held = hold_all(accesses);
         let on_host = |cpu: &Self, op: &Kernel| {
             // SAFETY: the caller vouches for the operands, and the CPU is given them in host memory.
             unsafe { cpu.host().kernel(CpuBackend::STREAM, op)? };
-            cpu.0.counters.count_operation(Family::Kernel);
+            cpu.count_operation(Family::Kernel);
             Ok(())
         };
         let accelerator = match self.accelerator()? {
@@ -76,7 +87,7 @@ impl Device {
                 return through_host(accesses, |copies| on_host(cpu, &op.relocated(copies)));
             }
         }
-        self.0.counters.count_operation(Family::Kernel);
+        self.count_operation(Family::Kernel);
         Ok(())
     }
 
@@ -92,6 +103,8 @@ impl Device {
         on_cpu: &mut dyn FnMut(&[Operand]),
     ) -> Result<()> {
         self.check_all_here(accesses)?;
+        recorder::refuse("a raw kernel")?;
+        let _held = hold_all(accesses);
         let mut on_host = |operands: &[Operand]| {
             on_cpu(operands);
             Ok(())
@@ -115,7 +128,7 @@ impl Device {
                 Some(_) => through_host(accesses, on_host)?,
             }
         }
-        self.0.counters.count_operation(Family::Kernel);
+        self.count_operation(Family::Kernel);
         Ok(())
     }
 }
@@ -130,20 +143,28 @@ impl View<'_> {
     pub(crate) unsafe fn submit(&self, op: &Op, others: &[&Storage]) -> Result<()> {
         let device = self.device();
         others.iter().try_for_each(|other| device.check_same(&other.device))?;
-        // SAFETY: the caller makes the same promises, and the CPU's memory is host memory.
-        unsafe {
-            let Some(accelerator) = device.accelerator()? else { return device.run_on_host(op) };
-            if op.family().is_none() {
-                return Ok(());
-            }
+        if op.family().is_none() {
+            return device.health();
+        }
+        let storages = || [self.storage].into_iter().chain(others.iter().copied());
+        let accesses = || -> SmallVec<[_; 3]> {
             let usage = if op.reads_output() { Usage::Update } else { Usage::Overwrite };
-            let storages = [self.storage].into_iter().chain(others.iter().copied());
             let access = |(index, (storage, &operand))| Access {
                 view: View { storage, operand },
                 usage: if index < op.outputs() { usage } else { Usage::Read },
             };
-            let accesses: SmallVec<[_; 3]> =
-                storages.zip(op.operands()).enumerate().map(access).collect();
+            storages().zip(op.operands()).enumerate().map(access).collect()
+        };
+        // SAFETY: the caller makes the same promises, and the CPU's memory is host memory.
+        unsafe {
+            if recorder::is_active() {
+                return recorder::run_and_note(device, Box::new(op.clone()), &accesses());
+            }
+            let _held = hold(
+                storages().enumerate().map(|(index, storage)| (storage, index < op.outputs())),
+            );
+            let Some(accelerator) = device.accelerator()? else { return device.run_on_host(op) };
+            let accesses = accesses();
             let is_long = op.flops() >= LONG_FLOPS || self.operand.layout().len() >= LONG_ELEMENTS;
             if let Err(error) = accelerator.in_order(&accesses, is_long, |stream| {
                 op.run(&*accelerator.backend, stream).map(|()| None)

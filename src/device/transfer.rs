@@ -3,10 +3,11 @@
 
 use super::accelerator::Accelerator;
 use super::doubt::Causes;
+use super::exclusion::hold;
 use super::queue::Queue;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
-use super::{Device, View};
+use super::{Device, View, recorder};
 use crate::{DType, Error, Result};
 use anyaccel_core::ops::{self, Op};
 use anyaccel_core::{Address, Layout, Operand};
@@ -27,6 +28,12 @@ impl View<'_> {
         let device = self.device();
         // SAFETY: the caller vouches for both sides, and the temporary is new.
         unsafe {
+            if recorder::is_active() {
+                let kept = device.allocate(host.dtype(), host.shape())?;
+                return recorder::unrecorded(|| kept.view().upload(host))
+                    .and_then(|()| self.assign(&kept.view()));
+            }
+            let _held = hold([(self.storage, true)]);
             match (device.accelerator()?, Chunks::new(&self.operand, host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
@@ -57,7 +64,8 @@ impl View<'_> {
     ///
     /// `host` is valid, and nothing else uses it.
     pub(crate) unsafe fn download(&self, host: &Operand) -> Result<()> {
-        let device = self.device();
+        recorder::refuse("reading a result")?;
+        let (device, _held) = (self.device(), hold([(self.storage, false)]));
         // SAFETY: the caller vouches for `host`, and holding a view keeps writers away.
         unsafe {
             match (device.accelerator()?, Chunks::new(&self.operand, host)) {

@@ -23,11 +23,11 @@ const CORE_BYTES: f64 = 8e9;
 /// The work from which the CPU wakes another thread.
 const CORE_GRAIN: f64 = 50e-6;
 const BUS_BYTES: f64 = 25e9;
-const TINY_PRODUCT: f64 = GPU_LATENCY / 4.0 * CORE_PRODUCT_FLOPS;
+pub(super) const TINY_PRODUCT: f64 = GPU_LATENCY / 4.0 * CORE_PRODUCT_FLOPS;
 
 /// What the time of an operation depends on.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Work {
+pub(crate) struct Work {
     pub family: Family,
     pub dtype: DType,
     pub flops: f64,
@@ -97,6 +97,13 @@ impl Work {
         let bytes = (order * order + 2.0 * elements) * dtype.size() as f64;
         let steps = order + SOLVE_OVERHEAD_STEPS;
         Self { family: Family::Decomposition, dtype, flops, bytes, shared_bytes: 0.0, steps }
+    }
+
+    /// Three transforms of so many points, and the steps between them.
+    pub(crate) fn convolution(dtype: DType, points: f64) -> Self {
+        let flops = if dtype.is_complex() { 15.0 } else { 7.5 } * points * points.max(2.0).log2();
+        let bytes = 2.0 * points * dtype.size() as f64;
+        Self { family: Family::Fft, dtype, flops, bytes, shared_bytes: 0.0, steps: 20.0 }
     }
 
     /// Whether the CPU would finish before a GPU had taken its steps.

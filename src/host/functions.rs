@@ -2,7 +2,10 @@
 
 pub use super::fft::{fftfreq, rfftfreq};
 
-use crate::{Device, Element, FftOptions, Field, Float, Form, MatmulDim, Real, Result, Runtime};
+use crate::{
+    ConvolveOptions, Device, Element, FftOptions, Field, Float, Form, MatmulDim, Real, Result,
+    Runtime,
+};
 use ndarray::{Array, ArrayRef, Dimension};
 use num_complex::Complex;
 
@@ -32,6 +35,10 @@ on_the_default_runtime! {
 
     "The `x` for which `a · x = b`."
     fn solve[T: Field, A: Dimension, B: Dimension](a: &ArrayRef<T, A>, b: &ArrayRef<T, B>) -> Array<T, B>;
+
+    "The convolution of a signal with a filter."
+    fn convolve[T: Field, D: Dimension](signal: &ArrayRef<T, D>, filter: &ArrayRef<T, D>, options: &ConvolveOptions)
+        -> Array<T, D>;
 
     "The Fourier transform along the last axis."
     fn fft[T: Real, D: Dimension](input: &ArrayRef<Complex<T>, D>) -> Array<Complex<T>, D>;

@@ -8,9 +8,11 @@ mod mirror;
 mod pipeline;
 mod placement;
 mod product;
+mod small;
 mod solve;
 mod tiling;
 
+pub(crate) use cost::Work;
 pub use explain::Placement;
 pub(crate) use placement::Placer;
 pub use product::MatmulDim;

@@ -3,6 +3,7 @@
 use super::cost::{self, START_UP, Speed, Work};
 use super::explain::note;
 use super::pipeline;
+use crate::device::unrecorded;
 use crate::runtime::Request;
 use crate::{DType, Device, Family, Result, Runtime};
 use anyaccel_core::lock;
@@ -143,7 +144,9 @@ impl Runtime {
             unsafe {
                 match gpus {
                     [] => cpu.run_on_host(op),
-                    _ => pipeline::run(gpus, self.config().fallback.then_some(cpu), op),
+                    _ => unrecorded(|| {
+                        pipeline::run(gpus, self.config().fallback.then_some(cpu), op)
+                    }),
                 }
             }
         };
@@ -159,22 +162,35 @@ impl Runtime {
         }
     }
 
+    #[inline]
+    pub(super) fn keeps_tiny_work_on_the_cpu(&self) -> bool {
+        matches!(self.config().request, Request::Cpu | Request::Auto)
+    }
+
+    /// Accounts for work that the caller has done on the CPU itself.
+    #[inline]
+    pub(super) fn note_tiny_work(&self, family: Family) {
+        let is_asked = matches!(self.config().request, Request::Cpu);
+        note(&[self.cpu()], || if is_asked { ASKED_FOR_CPU } else { TOO_SMALL }.into());
+        self.cpu().count_operation(family);
+    }
+
     /// Places a computation on tensors, which cannot be split. It runs again on the CPU if a GPU fails.
-    pub(super) fn execute_whole(
+    pub(crate) fn execute_whole(
         &self,
         work: &Work,
         computation: &mut dyn FnMut(&Device) -> Result<()>,
     ) -> Result<()> {
         let mut run = |gpus: &[&Device]| {
             if let Some(gpu) = gpus.first() {
-                match computation(gpu) {
+                match unrecorded(|| computation(gpu)) {
                     Err(error) if error.is_device_failure() && self.config().fallback => {
                         gpu.note_fallback(&error)
                     }
                     outcome => return outcome,
                 }
             }
-            computation(self.cpu())
+            unrecorded(|| computation(self.cpu()))
         };
         match &self.config().request {
             Request::Cpu => self.run_on(&[], &mut run, || ASKED_FOR_CPU.into()),

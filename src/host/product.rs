@@ -51,20 +51,21 @@ impl Runtime {
         a: &ArrayRef<T, A>,
         b: &ArrayRef<T, B>,
     ) -> Result<Array<T, <A as MatmulDim<B>>::Output>> {
-        let (a, b) = (lend(a)?, lend(b)?);
-        let mut output = new_array(&ops::product_shape(a.shape(), b.shape())?)?;
-        // SAFETY: the factors are borrowed, and the output is new.
-        unsafe { self.multiply(&Product::plain(&a, &b), &lend_mut(&mut output)?)? };
-        Ok(output)
+        let mut output = new_array(&ops::product_shape(lend(a)?.shape(), lend(b)?.shape())?)?;
+        self.matmul_into(a, b, &mut output).map(|()| output)
     }
 
     /// [`matmul`](Self::matmul) into an output of exactly the result's shape.
+    #[inline]
     pub fn matmul_into<T: Float, A: Dimension, B: Dimension, C: Dimension>(
         &self,
         a: &ArrayRef<T, A>,
         b: &ArrayRef<T, B>,
         output: &mut ArrayRef<T, C>,
     ) -> Result<()> {
+        if self.multiply_small(a, b, output) {
+            return Ok(());
+        }
         // SAFETY: all three are borrowed, the output mutably.
         unsafe { self.multiply(&Product::plain(&lend(a)?, &lend(b)?), &lend_mut(output)?) }
     }

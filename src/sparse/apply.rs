@@ -2,7 +2,7 @@
 
 use super::CsrMatrix;
 use crate::blas::{Diagonal, Triangle};
-use crate::device::{Buffer, View};
+use crate::device::{Buffer, View, unrecorded};
 use crate::linalg::{order, solution_shape};
 use crate::{DType, Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::{Sparse, SparsePlan, SparseRoutine, check_output};
@@ -112,7 +112,7 @@ impl<T: Field> CsrMatrix<T> {
         check_output(&x.untyped().operand, &solution_shape(&self.shape(), b.shape())?)?;
         self.device().check_same(b.device()).and(self.device().check_same(x.device()))?;
         if diagonal == Diagonal::Stored
-            && let Some(row) = self.first_zero_pivot()?
+            && let Some(row) = unrecorded(|| self.first_zero_pivot())?
         {
             bail!(Singular, "element [{row}, {row}] of the triangular matrix is zero");
         }

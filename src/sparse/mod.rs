@@ -11,7 +11,7 @@ pub use assembly::SparseIndex;
 pub(crate) use assembly::{Assembly, check_count};
 pub use convert::CsrArrays;
 
-use crate::device::View;
+use crate::device::{View, unrecorded};
 use crate::{Device, Field, Form, Result, Tensor};
 use anyaccel_core::ops::Csr;
 use std::fmt;
@@ -75,7 +75,7 @@ impl<T: Field> CsrMatrix<T> {
     pub fn in_form(&self, form: Form) -> Result<Self> {
         let kept = |place: &OnceLock<Self>, make: &dyn Fn() -> Result<Self>| match place.get() {
             Some(matrix) => Ok(matrix.clone()),
-            None => make().map(|matrix| place.get_or_init(|| matrix).clone()),
+            None => unrecorded(make).map(|matrix| place.get_or_init(|| matrix).clone()),
         };
         match form {
             Form::Transposed => kept(&self.0.transposed, &|| self.transpose()),

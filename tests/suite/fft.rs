@@ -2,7 +2,7 @@
 
 use crate::support::arrangement::{Placed, Strides};
 use crate::support::check_property;
-use crate::support::devices::on_every_device;
+use crate::support::devices::{builder, has_gpu, on_every_device};
 use crate::support::numbers::{Number, Random};
 use crate::support::reference::{Exact, dft};
 use anyaccel::ndarray::{Array1, Array2, ArrayD, Axis, Slice, arr1, array, s};
@@ -221,6 +221,54 @@ fn lengths_of_every_kind_and_sizes_past_every_threshold() {
             check_all::<f64>(runtime, device, case, Strides::RowMajor, 2);
         }
     });
+}
+
+#[test]
+fn large_scaled_transforms_of_every_row_length_on_a_real_gpu() {
+    if !has_gpu("transforms that scale as they write") {
+        return;
+    }
+    let (device, cpu) = (builder("cuda").build().unwrap().device().unwrap(), Device::cpu());
+    fn check<T: Real>([device, cpu]: [&Device; 2], case: &Case)
+    where
+        Complex<T>: Number,
+    {
+        let (input, options) = (Random(1).array::<Complex<T>>(&case.shape), case.options());
+        let results = [device, cpu].map(|device| {
+            // The rows have gaps between them, and the second transform is in place.
+            let whole = device.upload(&input).unwrap();
+            let mut bins = match case.shape.len() {
+                2 => whole.slice(s![..;2, ..]),
+                _ => whole.slice(s![..;2, .., ..]),
+            }
+            .unwrap()
+            .ifft_with(&options)
+            .unwrap();
+            let inverse = bins.download().unwrap();
+            bins.fft_in_place(&options).unwrap();
+            [inverse, bins.download().unwrap()].map(|result| result.mapv(Number::exact))
+        });
+        let points: usize = case.axes.iter().map(|&axis| case.shape[axis]).product();
+        for (ours, expected) in results[0].iter().zip(&results[1]) {
+            let [error, size] =
+                [ours - expected, expected.clone()].map(|x| x.mapv(|z| z.norm_sqr()).sum().sqrt());
+            assert!(
+                error <= 2.0 * <Complex<T> as Number>::EPSILON * (points as f64).log2() * size,
+                "{case:?}"
+            );
+        }
+    }
+    let rows = (6..=14).map(|power| Case::new(&[(1 << 20 >> power) + 5, 1 << power], &[1]));
+    let planes = [
+        Case::new(&[2200, 512], &[0, 1]),
+        Case::new(&[90, 100, 128], &[1, 2, 0]),
+        Case::new(&[90, 100, 128], &[1, 2]),
+    ];
+    for (index, case) in rows.chain(planes).enumerate() {
+        let case = Case { norm: if index % 3 == 0 { Norm::Ortho } else { Norm::Backward }, ..case };
+        check::<f32>([&device, &cpu], &case);
+        check::<f64>([&device, &cpu], &case);
+    }
 }
 
 #[test]

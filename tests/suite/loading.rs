@@ -391,7 +391,7 @@ fn an_unknown_status_is_an_error_with_its_number() {
     in_child(
         |child| {
             let _machine = Machine::working(child);
-            for function in ["cublasGemmEx", "cuMemcpyHtoDAsync_v2", "cuEventRecord"] {
+            for function in ["cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuEventRecord"] {
                 child.env("DOUBLE_FAIL", format!("{function}=31337")).run();
             }
         },

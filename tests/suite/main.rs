@@ -2,6 +2,7 @@
 //! quick. `docs/testing.md` says how to run it on other devices.
 
 mod blas;
+mod convolution;
 mod copies;
 mod errors;
 mod faults;
@@ -15,9 +16,11 @@ mod pipeline;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod process_life;
 mod products;
+mod recording;
 mod settings;
 mod small_calls;
 mod solvers;
+mod split_products;
 mod streams;
 mod support;
 mod views;

@@ -169,7 +169,7 @@ fn a_failed_operation_poisons_its_output_and_nothing_else() {
         },
         || {
             let device = confined().build().unwrap().device().unwrap();
-            let [x, mut y] = [0; 2].map(|_| device.zeros::<f32>([2, 2]).unwrap());
+            let [x, mut y] = [0; 2].map(|_| device.zeros::<f32>([200, 200]).unwrap());
             assert_fails(x.matmul_into(&x, &mut y), DeviceFailure, &["cublasGemmEx"]);
             assert_fails(y.download(), DeviceFailure, &["earlier failure", "cublasGemmEx"]);
             assert_fails(y.try_clone(), DeviceFailure, &["earlier failure"]);

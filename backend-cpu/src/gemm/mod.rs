@@ -1,11 +1,15 @@
 //! Products: cuts a batch into tiles for the threads, and gives each tile to a serial kernel.
 
+#[cfg(target_arch = "x86_64")]
+mod blocking;
 mod halves;
 mod native;
 #[cfg(target_arch = "x86_64")]
-mod packed;
+mod pack;
 #[cfg(target_arch = "x86_64")]
-mod panels;
+mod strip;
+#[cfg(target_arch = "x86_64")]
+mod vectors;
 
 use crate::{Workers, blas, elementwise};
 use anyaccel_core::ops::blas::{Storage, Structure, Triangle};
@@ -23,14 +27,15 @@ const FLOPS_PER_BYTE: f64 = 4.0;
 /// Tiles start on multiples of this, so that threads seldom share a cache line of the output.
 const ALIGNMENT: usize = 16;
 
-/// One matrix of an operand.
+/// One matrix in host memory. Strides count elements.
 #[derive(Clone, Copy)]
-struct Matrix {
-    address: Address,
-    rows: usize,
-    columns: usize,
-    row_stride: isize,
-    column_stride: isize,
+#[allow(missing_docs)]
+pub struct Matrix {
+    pub address: Address,
+    pub rows: usize,
+    pub columns: usize,
+    pub row_stride: isize,
+    pub column_stride: isize,
 }
 
 impl Matrix {
@@ -56,6 +61,7 @@ impl Matrix {
         Self { address, rows: rows.len(), columns: columns.len(), ..*self }
     }
 
+    #[inline]
     fn transposed(&self) -> Self {
         let Self { address, rows, columns, row_stride, column_stride } = *self;
         Self {
@@ -90,23 +96,43 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Gemm) -> Result<()> {
     }
 }
 
-/// Does at least one triangle of a square product, on this thread, and returns true if it suits the
-/// packed kernel. `beta` is zero or one.
+/// Does at least one triangle of a square product, on this thread, and returns true if it suits our
+/// own kernels. `beta` is zero or one.
 ///
 /// # Safety
 ///
 /// As for [`run`].
 pub(crate) unsafe fn run_triangle(op: &Gemm, needed: Triangle) -> bool {
     let multiply = match op.c().dtype() {
-        DType::F32 => f32::multiply_packed,
-        DType::F64 => f64::multiply_packed,
-        DType::Complex32 => Complex32::multiply_packed,
-        DType::Complex64 => Complex64::multiply_packed,
+        DType::F32 => f32::multiply_in_strips,
+        DType::F64 => f64::multiply_in_strips,
+        DType::Complex32 => Complex32::multiply_in_strips,
+        DType::Complex64 => Complex64::multiply_in_strips,
         _ => return false,
     };
     let tile = [op.c(), op.a(), op.b()].map(|operand| Matrix::of(operand, 0));
     // SAFETY: the caller vouches for the operands, which have the kernel's type.
     unsafe { multiply(&tile, op.conjugate(), op.alpha(), op.reads_output(), Some(needed)) }
+}
+
+/// `c = a · b` on this thread, and true, for the types that the processor computes in.
+///
+/// # Safety
+///
+/// As for [`run`], and the shapes fit and are not empty.
+#[inline(never)]
+pub(crate) unsafe fn run_plainly(dtype: DType, tile: &Tile) -> bool {
+    // SAFETY: each arm's element type is the matrices'.
+    unsafe {
+        match dtype {
+            DType::F32 => native::multiply(tile, [false; 2], 1f32, false),
+            DType::F64 => native::multiply(tile, [false; 2], 1f64, false),
+            DType::Complex32 => native::multiply(tile, [false; 2], Complex32::ONE, false),
+            DType::Complex64 => native::multiply(tile, [false; 2], Complex64::ONE, false),
+            _ => return false,
+        }
+    }
+    true
 }
 
 unsafe fn run_native<T: Native + blas::Number>(workers: &Workers, op: &Gemm) -> Result<()> {

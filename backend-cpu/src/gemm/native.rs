@@ -9,7 +9,7 @@ use num_complex::{Complex32, Complex64};
 
 pub(super) trait Native: Float + faer::traits::ComplexField {
     /// Does the product and returns true, if our own kernel is the faster one for it.
-    unsafe fn multiply_packed(
+    unsafe fn multiply_in_strips(
         tile: &Tile,
         conjugate: [bool; 2],
         alpha: Complex64,
@@ -23,12 +23,15 @@ macro_rules! natives {
         impl Native for $type {
             #[inline]
             #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-            unsafe fn multiply_packed(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool, needed: Option<Triangle>) -> bool {
+            unsafe fn multiply_in_strips(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool, needed: Option<Triangle>) -> bool {
                 #[cfg(target_arch = "x86_64")]
-                if alpha.im == 0.0 {
-                    // SAFETY: the caller vouches for the tile, whose elements have these parts.
-                    return unsafe { super::packed::multiply::<$real, $parts>(tile, conjugate, alpha.re as $real, accumulate, needed) };
-                }
+                // SAFETY: the caller vouches for the tile, whose elements have these parts.
+                return unsafe {
+                    let alpha = [alpha.re as $real, alpha.im as $real];
+                    let task = super::blocking::Task { alpha, conjugate, accumulate, needed };
+                    super::blocking::multiply::<$real, $parts>(tile, task)
+                };
+                #[cfg(not(target_arch = "x86_64"))]
                 false
             }
         }
@@ -49,9 +52,20 @@ pub(super) unsafe fn multiply<T: Native>(
     accumulate: bool,
 ) {
     // SAFETY: the caller makes the same promise.
-    if unsafe { T::multiply_packed(tile, conjugate, alpha.widen(), accumulate, None) } {
-        return;
+    unsafe {
+        if !T::multiply_in_strips(tile, conjugate, alpha.widen(), accumulate, None) {
+            multiply_by_faer(tile, conjugate, alpha, accumulate);
+        }
     }
+}
+
+#[inline(never)]
+unsafe fn multiply_by_faer<T: Native>(
+    tile: &Tile,
+    conjugate: [bool; 2],
+    alpha: T,
+    accumulate: bool,
+) {
     let [c, a, b] = tile;
     let [conjugate_a, conjugate_b] = conjugate.map(|yes| if yes { Conj::Yes } else { Conj::No });
     let accumulate = if accumulate { Accum::Add } else { Accum::Replace };

@@ -22,6 +22,7 @@ pub(crate) const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
 pub(crate) const CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: c_int = 115;
 
 pub(crate) const CU_STREAM_NON_BLOCKING: c_uint = 1;
+pub(crate) const CU_STREAM_CAPTURE_MODE_RELAXED: c_int = 2;
 pub(crate) const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub(crate) const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
 pub(crate) const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
@@ -121,6 +122,12 @@ table!(Api {
         *mut u64, *const ResourceDescriptor, *const TextureDescriptor, *const c_void
     );
     optional fn cuTexObjectDestroy(u64);
+    optional fn cuStreamBeginCapture_v2(Handle, c_int);
+    optional fn cuStreamEndCapture(Handle, *mut Handle);
+    optional fn cuGraphInstantiateWithFlags(*mut Handle, Handle, u64);
+    optional fn cuGraphDestroy(Handle);
+    optional fn cuGraphLaunch(Handle, Handle);
+    optional fn cuGraphExecDestroy(Handle);
 });
 
 /// After one of these, no CUDA call in the process can succeed.

@@ -1,8 +1,8 @@
 //! Operands as cuBLAS takes them. One is copied only if cuBLAS cannot take its layout.
 
 use crate::api::cublas::*;
+use crate::call::Call;
 use crate::kernels::Launch;
-use crate::session::Call;
 use anyaccel_core::{Layout, Operand, Result, error};
 use std::ffi::{c_int, c_void};
 

@@ -4,7 +4,7 @@ use super::argument::{ANY_WAY, Argument, by_columns};
 use super::handle;
 use crate::api::cublas::*;
 use crate::api::driver::call;
-use crate::session::Call;
+use crate::call::Call;
 use anyaccel_core::ops::{Gemm, Precision};
 use anyaccel_core::{DType, Loops, Result};
 use std::ffi::c_int;

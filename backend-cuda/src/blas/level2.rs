@@ -6,7 +6,7 @@
 use super::argument::{Argument, Vector, count};
 use super::{diagonal_type, fill_mode, routine};
 use crate::api::cublas::*;
-use crate::session::Call;
+use crate::call::Call;
 use anyaccel_core::ops::blas::{Blas, Matrix, Routine, Storage, Terms};
 use anyaccel_core::{Operand, Result, bail};
 use std::ffi::c_int;

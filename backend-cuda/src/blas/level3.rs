@@ -5,7 +5,7 @@
 use super::argument::{ANY_WAY, Argument, by_columns, count};
 use super::{diagonal_type, fill_mode, routine};
 use crate::api::cublas::*;
-use crate::session::Call;
+use crate::call::Call;
 use anyaccel_core::ops::blas::{Blas, Matrix, Routine, Terms};
 use anyaccel_core::{Operand, Result, bail};
 use std::ffi::c_int;

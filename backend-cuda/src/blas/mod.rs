@@ -9,7 +9,7 @@ mod level3;
 use crate::api::Handle;
 use crate::api::cublas::*;
 use crate::api::driver::call;
-use crate::session::Call;
+use crate::call::Call;
 use crate::stream::BlasState;
 use anyaccel_core::ops::blas::{Blas, Matrix, Routine};
 use anyaccel_core::{Result, lock};
@@ -79,9 +79,7 @@ fn prepare(call: &Call<'_>, state: &mut BlasState) -> Result<Handle> {
     };
     if state.workspace.is_none() {
         let bytes = session.workspace_bytes;
-        let workspace = session
-            .allocate(&call.current, stream, bytes)
-            .map_err(|e| e.context("cuBLAS's workspace"))?;
+        let workspace = call.allocate(bytes).map_err(|e| e.context("cuBLAS's workspace"))?;
         // SAFETY: the handle is this stream's alone. Setting the stream resets the workspace, so
         // it comes first.
         unsafe {
@@ -91,7 +89,11 @@ fn prepare(call: &Call<'_>, state: &mut BlasState) -> Result<Handle> {
             )
             .and_then(|()| call!(cublas, cublasSetStream_v2(handle, stream)))
             .and_then(|()| call!(cublas, cublasSetWorkspace_v2(handle, workspace.as_ptr(), bytes)))
-            .inspect_err(|_| session.memory.free(&call.current, stream, workspace, bytes))?;
+            .inspect_err(|_| {
+                if call.stream.capture.is_none() {
+                    session.free(call.stream, workspace, bytes)
+                }
+            })?;
         }
         state.workspace = Some(workspace);
     }

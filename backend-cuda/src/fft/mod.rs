@@ -1,16 +1,19 @@
-//! Fourier transforms through cuFFT.
+//! Fourier transforms through cuFFT, with our own kernel for an axis that can take the scaling.
 
 mod geometry;
 mod plan;
+pub(crate) mod rows;
 mod schedule;
 
+use crate::call::Call;
 use crate::context::Current;
 use crate::kernels::Launch;
-use crate::session::{Call, Session};
+use crate::session::Session;
 use anyaccel_core::ops::Fft;
 use anyaccel_core::{Address, Loops, Operand, PlanCache, Result};
 use geometry::Geometry;
 use plan::Plan;
+use rows::Rows;
 use schedule::{Step, schedule};
 use std::sync::Arc;
 
@@ -23,9 +26,29 @@ pub(crate) fn new_cache() -> Plans {
     Plans::new(MOST_PLANS, MOST_BYTES)
 }
 
+/// Our kernel's part of the work, which comes first, and cuFFT's.
+fn divide<'a>(
+    session: &'a Session,
+    current: &Current,
+    op: &Fft,
+) -> (Option<Rows<'a>>, Option<Fft>) {
+    // Nothing is gained unless cuFFT then takes the other axes in one call, as they lie.
+    let suits = |axis: usize| {
+        op.remainder(axis).is_none_or(|rest| {
+            rest.axes().len() <= geometry::MOST_AXES
+                && geometry::fit(rest.kind(), rest.axes(), rest.input(), rest.output())
+                    .is_some_and(|(_, calls)| calls.total() == 1)
+        })
+    };
+    let rows = Rows::new(session, current, op, suits);
+    let rest = rows.as_ref().map_or(Some(*op), |rows| op.remainder(rows.axis));
+    (rows, rest)
+}
+
 /// The plans that `op` needs.
 pub(crate) fn plan(session: &Session, current: &Current, op: &Fft) -> Result<Vec<Arc<Plan>>> {
-    let steps = schedule(op, &mut |_| Ok(Address::new(std::ptr::null::<u8>())))?;
+    let Some(op) = divide(session, current, op).1 else { return Ok(Vec::new()) };
+    let steps = schedule(&op, &mut |_| Ok(Address::new(std::ptr::null::<u8>())))?;
     let plans = steps.iter().filter_map(|step| match step {
         Step::Transform { geometry, .. } => Some(Plan::get(session, current, geometry)),
         _ => None,
@@ -45,7 +68,9 @@ enum Ready<'a> {
 pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Fft) -> Result<()> {
     // Memory, plans and kernels all come first, so that lacking one leaves the output as it was.
     call.session.installation.cufft()?;
-    let steps = schedule(op, &mut |bytes| call.temporary_bytes(bytes))?;
+    let (rows, rest) = divide(call.session, &call.current, op);
+    let steps =
+        rest.map_or(Ok(Vec::new()), |op| schedule(&op, &mut |bytes| call.temporary_bytes(bytes)))?;
     let (mut ready, mut workspace_bytes) = (Vec::with_capacity(steps.len()), 0);
     for step in &steps {
         ready.push(match step {
@@ -70,6 +95,11 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Fft) -> Result<()> {
         bytes => call.temporary_bytes(bytes).map_err(|error| error.context("cuFFT's workspace"))?,
     };
 
+    if let Some(rows) = rows {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { rows.run(call)? };
+        call.note_written();
+    }
     for step in &ready {
         // SAFETY: every operand is the caller's or one of this call's temporaries.
         unsafe {

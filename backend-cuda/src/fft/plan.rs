@@ -1,10 +1,12 @@
 //! A cuFFT plan. It owns no workspace, so it serves every stream of its context.
 
 use super::geometry::Geometry;
+use crate::api::Handle;
 use crate::api::cufft::*;
 use crate::api::driver::call;
+use crate::call::Call;
 use crate::context::{Context, Current};
-use crate::session::{Call, Session};
+use crate::session::Session;
 use anyaccel_core::ops::{FftKind, is_smooth};
 use anyaccel_core::{Address, Budget, DType, Result, bail, lock};
 use std::ffi::c_int;
@@ -12,6 +14,9 @@ use std::sync::{Arc, Mutex};
 
 /// Lengths with a larger prime factor go through Bluestein's algorithm.
 const LARGEST_RADIX: usize = 127;
+
+/// Plans share code and tables inside cuFFT, so they are made and destroyed one at a time.
+static PLANNING: Mutex<()> = Mutex::new(());
 
 pub(crate) struct Plan {
     cufft: &'static Cufft,
@@ -66,6 +71,7 @@ impl Plan {
         };
         // SAFETY: each list has one entry for each axis.
         unsafe {
+            let _alone = lock(&PLANNING);
             call!(cufft, cufftSetAutoAllocation(handle, 0))?;
             call!(
                 cufft,
@@ -84,6 +90,8 @@ impl Plan {
                     &mut plan.workspace_bytes,
                 )
             )?;
+            // The tables are filled on the default stream, which ours do not wait for.
+            call!(session.context.api, cuStreamSynchronize(Handle::NULL))?;
         }
         Ok(plan)
     }
@@ -118,6 +126,7 @@ impl Drop for Plan {
         if let Some(current) = self.context.enter_for_cleanup()
             && current.synchronize().is_ok()
         {
+            let _alone = lock(&PLANNING);
             // SAFETY: this is the plan's last use, and the GPU has finished with it.
             unsafe { (self.cufft.cufftDestroy)(*lock(&self.handle)) };
         }

@@ -29,12 +29,18 @@ pub(crate) enum Dialect {
     Plain,
     /// Every function is the device's, and a multiply and an add round twice, as in Rust.
     Portable,
+    /// For capability 9.0 alone, with the instructions that no later GPU has.
+    Hopper,
 }
 
 impl Dialect {
+    pub(crate) fn oldest_nvrtc(self) -> Version {
+        if matches!(self, Self::Hopper) { Version::new(12, 0) } else { Version::new(11, 2) }
+    }
+
     fn options(self) -> &'static [&'static CStr] {
         match self {
-            Self::Plain => &[c"--std=c++17"],
+            Self::Plain | Self::Hopper => &[c"--std=c++17"],
             Self::Portable => {
                 &[c"--std=c++17", c"--device-as-default-execution-space", c"--fmad=false"]
             }
@@ -109,7 +115,8 @@ impl Compiler {
         };
         let (architecture, size, read) = match self.target(capability).ok_or_else(no_target)? {
             Target::Cubin(number) => {
-                (format!("sm_{number}"), api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
+                let suffix = if matches!(dialect, Dialect::Hopper) { "a" } else { "" };
+                (format!("sm_{number}{suffix}"), api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
             }
             Target::Ptx(number) => {
                 (format!("compute_{number}"), api.nvrtcGetPTXSize, api.nvrtcGetPTX)

@@ -3,8 +3,8 @@
 use super::Kernel;
 use crate::api::Handle;
 use crate::api::driver::{DevicePointer, call};
+use crate::call::Call;
 use crate::memory::pointer;
-use crate::session::Call;
 use anyaccel_core::ops::{Fill, Fold, Reduction};
 use anyaccel_core::{DType, Loops, MAX_RANK, Operand, Result, bail};
 use num_complex::Complex64;

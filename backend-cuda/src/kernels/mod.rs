@@ -7,7 +7,7 @@ mod module;
 
 pub(crate) use compiler::{Compiler, Dialect, Image};
 pub(crate) use launch::Launch;
-pub(crate) use module::Module;
+pub(crate) use module::{Module, OnDemand};
 
 use crate::api::Handle;
 use crate::api::driver::call;
@@ -155,6 +155,16 @@ mod tests {
         for compiler in &compilers {
             let mut known = (0..100).map(|n| Version::new(n / 10, n % 10));
             let oldest = known.find(|&gpu| compiler.target(gpu).is_some()).unwrap();
+            let rows = [(false, 64), (false, 16384), (true, 512)]
+                .map(|(is_double, len)| crate::fft::rows::source(is_double, true, len));
+            for source in crate::product::small::sources().chain(rows) {
+                compiler.cached(&source, Dialect::Plain, oldest, None).unwrap();
+            }
+            if compiler.version >= Dialect::Hopper.oldest_nvrtc() {
+                for source in [false, true].map(crate::product::split::source) {
+                    compiler.cached(&source, Dialect::Hopper, Version::new(9, 0), None).unwrap();
+                }
+            }
             for (templates, arguments) in families {
                 for kernel in templates.iter().flat_map(|t| arguments.iter().map(|a| Kernel(t, a)))
                 {

@@ -1,10 +1,31 @@
 //! A loaded module that can be evicted.
 
+use super::Dialect;
 use crate::api::driver::*;
+use crate::call::Call;
 use crate::context::{Context, Current};
-use crate::session::{Call, Session};
+use crate::session::Session;
 use anyaccel_core::Result;
 use std::ffi::{CStr, c_void};
+use std::sync::OnceLock;
+
+/// Kernels that only do a library's work faster. They are built at first use, and if that fails the
+/// library does the work from then on.
+pub(crate) struct OnDemand<T>(OnceLock<Option<T>>);
+
+impl<T> Default for OnDemand<T> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<T> OnDemand<T> {
+    #[inline]
+    pub(crate) fn get(&self, build: impl FnOnce() -> Result<T>) -> Option<&T> {
+        let log = |error: &_| tracing::warn!("a library stands in for one of our kernels: {error}");
+        self.0.get_or_init(|| build().inspect_err(log).ok()).as_ref()
+    }
+}
 
 /// A module, and one of its functions.
 pub(crate) struct Module {
@@ -21,6 +42,31 @@ impl Module {
         entry: &CStr,
     ) -> Result<Self> {
         Ok(Self { context: session.context, loaded: session.modules.load(current, image, entry)? })
+    }
+
+    pub(crate) fn build(
+        session: &Session,
+        current: &Current,
+        source: &str,
+        dialect: Dialect,
+        entry: &CStr,
+    ) -> Result<Self> {
+        Self::load(session, current, &session.modules.compile(source, dialect)?, entry)
+    }
+
+    /// [`launch`](Self::launch) along one dimension, with one parameter.
+    #[inline]
+    pub(crate) unsafe fn run<J>(
+        &self,
+        call: &Call<'_>,
+        blocks: u32,
+        threads: u32,
+        shared_bytes: u32,
+        job: &mut J,
+    ) -> Result<()> {
+        let parameters = [std::ptr::from_mut(job).cast()];
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.launch(call, [blocks, 1, 1], [threads, 1, 1], shared_bytes, &parameters) }
     }
 
     pub(crate) fn registers(&self, current: &Current) -> Result<u32> {

@@ -1,8 +1,8 @@
 //! Lays a launch's arguments out as its `Job`, in which every field starts on a word.
 
 use super::schedule::{Schedule, groups};
+use crate::call::Call;
 use crate::memory::pointer;
-use crate::session::Call;
 use anyaccel_core::kernel::{Edge, Filter, Texels, Walk};
 use anyaccel_core::ops::{Argument, Kernel};
 use anyaccel_core::{Operand, Result};

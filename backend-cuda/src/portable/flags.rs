@@ -18,7 +18,7 @@ pub(crate) struct Flags {
 }
 
 /// One launch's word. It is idle again when dropped, which is once the kernel has finished.
-pub(super) struct Flag {
+pub(crate) struct Flag {
     on_host: Address,
     pub on_device: DevicePointer,
     owner: Arc<Flags>,
@@ -29,7 +29,7 @@ impl Flags {
         Arc::new(Self { context, pages: Mutex::default(), idle: Mutex::default() })
     }
 
-    pub(super) fn take(self: &Arc<Self>, current: &Current) -> Result<Flag> {
+    pub(crate) fn take(self: &Arc<Self>, current: &Current) -> Result<Flag> {
         let mut idle = lock(&self.idle);
         let (on_host, on_device) = match idle.pop() {
             Some(word) => word,
@@ -69,8 +69,8 @@ impl Drop for Flags {
 }
 
 impl Flag {
-    pub(super) fn into_check(self, kernel: &'static str) -> LateCheck {
-        Box::new(move || self.read()?.check(kernel))
+    pub(crate) fn into_check(self, kernel: impl AsRef<str> + Send + Sync + 'static) -> LateCheck {
+        Box::new(move || self.read()?.check(kernel.as_ref()))
     }
 
     fn read(self) -> Result<Fault> {

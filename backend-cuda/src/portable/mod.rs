@@ -9,19 +9,22 @@ mod texture;
 pub(crate) use flags::Flags;
 pub(crate) use texture::Textures;
 
+use crate::call::Call;
 use crate::context::Current;
 use crate::kernels::{Dialect, Module};
 use crate::memory::pointer;
-use crate::session::{Call, Session};
+use crate::session::Session;
 use anyaccel_core::kernel::{KernelCode, LateCheck, MOST_STATE_BYTES};
 use anyaccel_core::ops::Kernel;
-use anyaccel_core::{PlanCache, Result};
+use anyaccel_core::{PlanCache, Result, lock};
 use arguments::Frame;
 use schedule::{Schedule, THREADS, Variant};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// Each value of a constant argument makes another.
 const MOST_FUNCTIONS: usize = 512;
+
+const MOST_RECENT: usize = 16;
 
 pub(crate) struct Function {
     module: Module,
@@ -29,6 +32,23 @@ pub(crate) struct Function {
 }
 
 pub(crate) type Functions = PlanCache<Variant, Function>;
+
+/// The functions that a stream has run lately, which it finds without the context's lock.
+#[derive(Default)]
+pub(crate) struct Recent(Vec<(Variant, Weak<Function>)>);
+
+impl Recent {
+    fn find(&self, variant: &Variant) -> Option<Arc<Function>> {
+        self.0.iter().rfind(|known| known.0 == *variant)?.1.upgrade()
+    }
+
+    fn add(&mut self, variant: &Variant, function: &Arc<Function>) {
+        if self.0.len() == MOST_RECENT {
+            self.0.remove(0);
+        }
+        self.0.push((variant.clone(), Arc::downgrade(function)));
+    }
+}
 
 pub(crate) fn new_cache() -> Functions {
     Functions::new(MOST_FUNCTIONS, usize::MAX)
@@ -42,8 +62,10 @@ fn function(
 ) -> Result<Arc<Function>> {
     session.functions.get(variant, 0, || {
         let (source, can_fault) = entry::source(op, variant);
-        let image = session.modules.compile(&source, Dialect::Portable)?;
-        Ok(Function { module: Module::load(session, current, &image, c"entry")?, can_fault })
+        Ok(Function {
+            module: Module::build(session, current, &source, Dialect::Portable, c"entry")?,
+            can_fault,
+        })
     })
 }
 
@@ -58,13 +80,32 @@ pub(crate) fn code(session: &Session, current: &Current, op: &Kernel) -> Result<
 /// The operands are live on the call's stream.
 pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Kernel) -> Result<Option<LateCheck>> {
     let (session, schedule) = (call.session, Schedule::new(op));
-    let function = function(session, &call.current, op, &schedule.variant)?;
-    let flag = function.can_fault.then(|| session.flags.take(&call.current)).transpose()?;
+    let recent = lock(&call.stream.recent_functions).find(&schedule.variant);
+    let function = match recent {
+        Some(function) => function,
+        None => function(session, &call.current, op, &schedule.variant).inspect(|function| {
+            lock(&call.stream.recent_functions).add(&schedule.variant, function)
+        })?,
+    };
+    let (flag, fault_word) = match &call.stream.capture {
+        Some(belongings) => {
+            let mut belongings = lock(belongings);
+            belongings.modules.push(function.clone());
+            let word = function.can_fault.then(|| belongings.fault_word(call, op.program().name));
+            (None, word.transpose()?)
+        }
+        None if function.can_fault => {
+            let flag = session.flags.take(&call.current)?;
+            let word = flag.on_device;
+            (Some(flag), Some(word))
+        }
+        None => (None, None),
+    };
     let (first, second) = schedule.passes(session.processors);
     let parts = u64::from(first.grid[1]);
     let partial_bytes = schedule.kept.total() * parts as usize * MOST_STATE_BYTES;
     let frame = Frame {
-        flag: flag.as_ref().map_or(0, |flag| flag.on_device),
+        flag: fault_word.unwrap_or(0),
         results: op.results().map_or(0, |results| pointer(results.output.address())),
         partial: if second.is_some() { pointer(call.temporary_bytes(partial_bytes)?) } else { 0 },
         count: schedule.reduced.total() as u64,

@@ -3,8 +3,8 @@
 use crate::api::Handle;
 use crate::api::driver::*;
 use crate::api::texture::*;
+use crate::call::Call;
 use crate::context::{Context, Current};
-use crate::session::Call;
 use anyaccel_core::kernel::{Edge, Filter, Texels};
 use anyaccel_core::{Budget, Result, lock};
 use std::sync::{Arc, Mutex, Weak};

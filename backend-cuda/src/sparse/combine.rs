@@ -5,7 +5,7 @@ use crate::api::Handle;
 use crate::api::cublas::{Weight, data_type};
 use crate::api::cusparse::*;
 use crate::api::driver::call;
-use crate::session::Call;
+use crate::call::Call;
 use anyaccel_core::ops::{Combination, Combine, Room};
 use anyaccel_core::{Address, Result, bail};
 use num_complex::Complex64;

@@ -7,7 +7,7 @@ use crate::api::cublas::data_type;
 use crate::api::cusparse::*;
 use crate::api::driver::call;
 use crate::api::{Handle, Status};
-use crate::session::Call;
+use crate::call::Call;
 use anyaccel_core::ops::Csr;
 use anyaccel_core::{DType, Result};
 use std::ffi::{c_int, c_void};

@@ -169,6 +169,12 @@ impl Fft {
 // For anyaccel's own crates.
 #[doc(hidden)]
 impl Fft {
+    /// What is left of a complex transform once the output has the scaled transform along one axis.
+    pub fn remainder(&self, done: usize) -> Option<Self> {
+        let axes: Dims<usize> = self.axes.iter().copied().filter(|&axis| axis != done).collect();
+        (!axes.is_empty()).then_some(Self { input: self.output, axes, scale: 1.0, ..*self })
+    }
+
     pub fn last_axis(&self) -> usize {
         self.axes[self.axes.len() - 1]
     }

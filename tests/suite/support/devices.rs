@@ -34,7 +34,7 @@ fn selections() -> &'static [String] {
 }
 
 /// Whether the GPU is the driver double, as under `scripts/emulate.sh`.
-fn is_emulated() -> bool {
+pub fn is_emulated() -> bool {
     std::env::var_os("DOUBLE_CXX").is_some()
 }
 

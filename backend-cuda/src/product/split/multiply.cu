@@ -1,0 +1,150 @@
+// One tile of the result on the f16 tensor cores: high·high + (high·low + low·high) / 2048.
+//
+// One warpgroup feeds a ring of chunks through the copy engine, and two multiply 64 rows each. Tensor
+// cores round towards zero as they add, so each run of high·high starts from zero and is added to the
+// sum by ordinary arithmetic, while the small terms are being multiplied.
+
+constexpr int STAGES = 3;
+constexpr int STAGE_BYTES = 4 * PLANE_BYTES;
+constexpr int SUMS = 64;  // for each thread
+
+__device__ inline void await(u32 barrier, int parity) {
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }" ::"r"(barrier), "r"(parity)
+        : "memory");
+}
+
+// Starts a copy that counts its bytes at the barrier.
+__device__ inline void start_copy(u32 to, const char* from, int bytes, u32 barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to), "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+}
+
+#define EIGHT(d, i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define ALL(d) EIGHT(d, 0), EIGHT(d, 8), EIGHT(d, 16), EIGHT(d, 24), EIGHT(d, 32), EIGHT(d, 40), EIGHT(d, 48), EIGHT(d, 56)
+
+// Starts d = a · b, or d += a · b, for 64 × 128 sums of 16 terms.
+__device__ inline void start_product(float (&d)[SUMS], u32 a, u32 b, bool adds) {
+    // Rows of 128 swizzled bytes, in groups of eight.
+    constexpr u64 LAYOUT = 1ull << 62 | 64ull << 32 | 1ull << 16;
+    asm volatile(
+        "{ .reg .pred adds; setp.ne.b32 adds, %66, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
+        "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,"
+        "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+        "}, %64, %65, adds, 1, 1, 0, 0; }"
+        : ALL(d)
+        : "l"(LAYOUT | (a & 0x3ffff) >> 4), "l"(LAYOUT | (b & 0x3ffff) >> 4), "r"(int(adds)));
+}
+
+__device__ inline void end_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int PENDING>
+__device__ inline void await_groups() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Keeps the compiler from moving uses of the sums across this point.
+__device__ inline void pin(float (&d)[SUMS]) { asm volatile("" : ALL(d)::"memory"); }
+
+// Shared addresses. Each stage has a barrier that says it is full, and one that says it is free.
+struct Ring {
+    u32 stages, full, free;
+};
+
+__device__ inline void feed(const Job& job, int2 tile, Ring ring) {
+    constexpr int PIECE = 2 * PLANE_BYTES;
+    const char* a = job.a.halves + (i64)tile.x * job.chunks * PIECE;
+    const char* b = job.b.halves + (i64)tile.y * job.chunks * PIECE;
+    for (int chunk = 0; chunk < job.chunks; chunk++, a += PIECE, b += PIECE) {
+        const int stage = chunk % STAGES;
+        const u32 to = ring.stages + stage * STAGE_BYTES, full = ring.full + 8 * stage;
+        if (chunk >= STAGES) await(ring.free + 8 * stage, (chunk / STAGES - 1) % 2);
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(full), "r"(STAGE_BYTES) : "memory");
+        start_copy(to, a, PIECE, full), start_copy(to + PIECE, b, PIECE, full);
+    }
+}
+
+// A run of RUN terms is summed from zero.
+template <int RUN>
+__device__ inline void accumulate(const Job& job, Ring ring, int group, float (&sum)[SUMS]) {
+    float large[SUMS] = {}, small[SUMS] = {};
+    for (int chunk = 0, stage = 0, parity = 0, previous = 0; chunk < job.chunks; chunk++) {
+        await(ring.full + 8 * stage, parity);
+        // Unrolled, each run would want registers of its own.
+#pragma unroll 1
+        for (int run = 0; run < CHUNK; run += RUN) {
+            const u32 base = ring.stages + stage * STAGE_BYTES + run * 2, a = base + group * (PLANE_BYTES / 2), b = base + 2 * PLANE_BYTES;
+            pin(large);
+            asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+            for (int step = 0; step < RUN * 2; step += 32) start_product(large, a + step, b + step, step > 0);
+            end_group();
+#pragma unroll
+            for (int step = 0; step < RUN * 2; step += 32) {
+                start_product(small, a + step, b + PLANE_BYTES + step, true);
+                start_product(small, a + PLANE_BYTES + step, b + step, true);
+            }
+            end_group();
+            await_groups<1>();
+            pin(large);
+            if (run == 0 && chunk > 0 && threadIdx.x % 128 == 0)
+                asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(ring.free + 8 * previous) : "memory");
+#pragma unroll
+            for (int i = 0; i < SUMS; i++) sum[i] += large[i];
+        }
+        previous = stage;
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+    await_groups<0>();
+    pin(small);
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) sum[i] = fmaf(small[i], 1 / LOW_SCALE, sum[i]);
+}
+
+template <int RUN>
+__device__ inline void multiply_rows(const Job& job, int2 tile, Ring ring, int group, const int* exponents) {
+    float sum[SUMS] = {};
+    accumulate<RUN>(job, ring, group, sum);
+    const int thread = threadIdx.x % 128;
+    const int first_row = group * 64 + thread / 32 * 16 + thread % 32 / 4, first_column = thread % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < SUMS; i += 2) {
+        const int row = first_row + i % 4 * 4, column = first_column + i / 4 * 8;
+        const auto whole = [&](int next) { return scaled(sum[i + next], exponents[row] + exponents[TILE + column + next]); };
+        store(job, tile.x * TILE + row, tile.y * TILE + column, make_float2(whole(0), whole(1)));
+    }
+}
+
+template <int RUN>
+__device__ inline void multiply_tile(const Job& job) {
+    extern __shared__ char room[];
+    __shared__ u64 barriers[2 * STAGES];
+    __shared__ int exponents[2 * TILE];
+    const int2 tile = own_tile(job);
+    if (is_unfit(job, tile)) return;
+    const u32 full = __cvta_generic_to_shared(barriers);
+    // The swizzle repeats every 1024 bytes.
+    const Ring ring = {((u32)__cvta_generic_to_shared(room) + 1023) & ~1023u, full, full + 8 * STAGES};
+    if (threadIdx.x < STAGES) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(ring.full + 8 * threadIdx.x));
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], 2;" ::"r"(ring.free + 8 * threadIdx.x));
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+    if (threadIdx.x < TILE) {
+        exponents[threadIdx.x] = line_exponent(job.a, tile.x * TILE + threadIdx.x);
+        exponents[TILE + threadIdx.x] = line_exponent(job.b, tile.y * TILE + threadIdx.x);
+    }
+    __syncthreads();
+    const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
+    if (group == 0) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if (threadIdx.x == 0) feed(job, tile, ring);
+    } else {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        multiply_rows<RUN>(job, tile, ring, group - 1, exponents);
+    }
+}
+
+// Shorter runs drift less, which shows in a short sum. In a long one, the additions between them do.
+extern "C" __global__ void __launch_bounds__(384, 1) multiply_short(const Job job) { multiply_tile<CHUNK / 2>(job); }
+extern "C" __global__ void __launch_bounds__(384, 1) multiply_long(const Job job) { multiply_tile<CHUNK>(job); }

@@ -1,0 +1,180 @@
+//! CPU transforms against FFTW's measured plans, on one thread, from one existing array into another.
+
+use crate::Outcome;
+use crate::chart::Headlines;
+use crate::data::{check_transform, random};
+use crate::timing::{geometric_mean, heading, race, seconds};
+use anyaccel::ndarray::{ArrayD, ArrayViewMutD, s};
+use anyaccel::num_complex::Complex;
+use anyaccel::{FftOptions, Float, Real, Runtime};
+use libloading::Library;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+
+const FFTW_FORWARD: c_int = -1;
+const FFTW_MEASURE: c_uint = 0;
+
+const COMPLEX: [&[usize]; 13] = [
+    &[256],
+    &[1000],
+    &[4096],
+    &[65536],
+    &[1 << 20],
+    &[1009],
+    &[65537],
+    &[100_003],
+    &[256, 256],
+    &[1000, 1000],
+    &[2048, 2048],
+    &[64, 64, 64],
+    &[128, 128, 128],
+];
+const REAL: [&[usize]; 5] = [&[1024], &[65536], &[1 << 20], &[1024, 1024], &[96, 96, 96]];
+
+type Plan = *mut c_void;
+
+struct Fftw {
+    library: Library,
+    prefix: &'static str,
+}
+
+impl Fftw {
+    fn open(file: &str, prefix: &'static str) -> Outcome<Self> {
+        // SAFETY: FFTW's initialisers are harmless.
+        let library =
+            unsafe { Library::new(file) }.map_err(|error| format!("{file}, of FFTW: {error}"))?;
+        Ok(Self { library, prefix })
+    }
+
+    /// # Safety
+    ///
+    /// `F` is the symbol's type.
+    unsafe fn symbol<F: Copy>(&self, name: &str) -> Outcome<F> {
+        // SAFETY: the caller vouches for the type.
+        Ok(*unsafe { self.library.get(format!("{}_{name}", self.prefix).as_str())? })
+    }
+}
+
+pub fn run(headlines: &mut Headlines) -> Outcome {
+    let (single, double) =
+        (Fftw::open("libfftw3f.so.3", "fftwf")?, Fftw::open("libfftw3.so.3", "fftw")?);
+    // SAFETY: that symbol is a C string.
+    let version = unsafe { CStr::from_ptr(double.symbol::<*const c_char>("version")?) };
+    println!("{}", version.to_string_lossy());
+    let runtime = Runtime::builder().select("cpu").threads(1).build()?;
+    let options = FftOptions::new().all_axes();
+    heading(&["Transform", "Single precision", "Double precision"]);
+    let mut ratios = Vec::new();
+    for (shape, is_real) in
+        COMPLEX.map(|shape| (shape, false)).into_iter().chain(REAL.map(|shape| (shape, true)))
+    {
+        let times = [
+            compare_kind::<f32>(&runtime, &options, &single, shape, is_real)?,
+            compare_kind::<f64>(&runtime, &options, &double, shape, is_real)?,
+        ];
+        ratios.extend(times.map(|[ours, theirs]| theirs / ours));
+        let cells = times.map(|[ours, theirs]| format!("{:.1}, {:.2}", ours * 1e6, theirs / ours));
+        let lens: Vec<_> = shape.iter().map(usize::to_string).collect();
+        println!(
+            "| {}{} | {} |",
+            if is_real { "Real, " } else { "" },
+            lens.join(" × "),
+            cells.join(" | ")
+        );
+    }
+    println!("\nEach cell is anyaccel's microseconds, and how many times as fast as FFTW it is.");
+    println!("The geometric mean is {:.2}.", geometric_mean(&ratios));
+    headlines.set("CPU FFTs, mean of all shapes", "FFTW", geometric_mean(&ratios));
+    Ok(())
+}
+
+fn compare_kind<T: Real>(
+    runtime: &Runtime,
+    options: &FftOptions,
+    fftw: &Fftw,
+    shape: &[usize],
+    is_real: bool,
+) -> Outcome<[f64; 2]>
+where
+    Complex<T>: Float,
+{
+    match is_real {
+        true => compare::<T, Complex<T>>(fftw, shape, |x, y| runtime.rfft_into(x, y, options)),
+        false => {
+            compare::<Complex<T>, Complex<T>>(fftw, shape, |x, y| runtime.fft_into(x, y, options))
+        }
+    }
+}
+
+/// An array that starts on a cache line, which FFTW's fastest plans need.
+fn aligned<'a, T: Float>(
+    room: &'a mut Option<ArrayD<T>>,
+    shape: &[usize],
+) -> Outcome<ArrayViewMutD<'a, T>> {
+    let len: usize = shape.iter().product();
+    let room = room.insert(random(&[len + 16]));
+    let start = room.as_ptr().align_offset(64).min(16);
+    Ok(room.slice_mut(s![start..start + len]).into_shape_with_order(shape)?)
+}
+
+fn compare<I: Float, O: Float>(
+    fftw: &Fftw,
+    shape: &[usize],
+    transform: impl Fn(&ArrayViewMutD<'_, I>, &mut ArrayViewMutD<'_, O>) -> anyaccel::Result<()>,
+) -> Outcome<[f64; 2]> {
+    let (mut bins, mut rooms) = (shape.to_vec(), (None, None, None));
+    if !I::DTYPE.is_complex() {
+        bins[shape.len() - 1] = shape[shape.len() - 1] / 2 + 1;
+    }
+    let (mut input, mut ours, mut theirs) = (
+        aligned::<I>(&mut rooms.0, shape)?,
+        aligned::<O>(&mut rooms.1, &bins)?,
+        aligned::<O>(&mut rooms.2, &bins)?,
+    );
+    let (rank, lens): (_, Vec<_>) =
+        (shape.len() as c_int, shape.iter().map(|&len| len as c_int).collect());
+    // SAFETY: these are the functions' types, and the arrays have the shapes that are planned for.
+    let (plan, execute, destroy) = unsafe {
+        type Complex<I, O> =
+            unsafe extern "C" fn(c_int, *const c_int, *mut I, *mut O, c_int, c_uint) -> Plan;
+        type FromReal<I, O> =
+            unsafe extern "C" fn(c_int, *const c_int, *mut I, *mut O, c_uint) -> Plan;
+        let (from, to) = (input.as_mut_ptr(), theirs.as_mut_ptr());
+        let plan = match I::DTYPE.is_complex() {
+            true => fftw.symbol::<Complex<I, O>>("plan_dft")?(
+                rank,
+                lens.as_ptr(),
+                from,
+                to,
+                FFTW_FORWARD,
+                FFTW_MEASURE,
+            ),
+            false => fftw.symbol::<FromReal<I, O>>("plan_dft_r2c")?(
+                rank,
+                lens.as_ptr(),
+                from,
+                to,
+                FFTW_MEASURE,
+            ),
+        };
+        (
+            plan,
+            fftw.symbol::<unsafe extern "C" fn(Plan)>("execute")?,
+            fftw.symbol::<unsafe extern "C" fn(Plan)>("destroy_plan")?,
+        )
+    };
+    // Measuring has overwritten it.
+    input.assign(&random(shape));
+    let mut run_ours =
+        |repeats| seconds(|| Ok((0..repeats).try_for_each(|_| transform(&input, &mut ours))?));
+    let mut run_theirs = |repeats| {
+        seconds(|| {
+            // SAFETY: the plan and its arrays are live.
+            (0..repeats).for_each(|_| unsafe { execute(plan) });
+            Ok(())
+        })
+    };
+    let times = race(7, 0.02, [&mut run_ours, &mut run_theirs])?;
+    // SAFETY: this is the plan's last use.
+    unsafe { destroy(plan) };
+    check_transform(&ours, &theirs).map(|()| times)
+}

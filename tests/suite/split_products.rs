@@ -1,0 +1,130 @@
+//! Single-precision products that are large enough to be split into halves on a Hopper GPU.
+
+use crate::products::check_gemm;
+use crate::support::devices::{builder, has_gpu};
+use crate::support::numbers::{Number, Random};
+use anyaccel::kernel::Cast;
+use anyaccel::ndarray::{Array2, ArrayD, s};
+use anyaccel::num_complex::{Complex32, Complex64};
+use anyaccel::{Device, Field, Precision, Runtime, TensorRef};
+
+const N: usize = 1500;
+
+fn gpu(test: &str) -> Option<(Runtime, Device)> {
+    let runtime = has_gpu(test).then(|| builder("cuda").build().unwrap())?;
+    runtime.device().map(|device| (runtime, device)).ok()
+}
+
+/// Holds every element to the documented bound, and returns the product.
+fn check_all_elements(device: &Device, a: &Array2<f32>, b: &Array2<f32>) -> ArrayD<f32> {
+    let [a, b] = [a, b].map(|x| device.upload(x).unwrap());
+    let [wide_a, wide_b] = [&a, &b].map(|x| x.cast::<f64>().unwrap());
+    let product = |x: &TensorRef<f64>, y: &TensorRef<f64>| x.matmul(y).unwrap().download().unwrap();
+    let (exact, sizes) =
+        (product(&wide_a, &wide_b), product(&wide_a.abs().unwrap(), &wide_b.abs().unwrap()));
+    let (result, k) = (a.matmul(&b).unwrap().download().unwrap(), b.shape()[0] as f64);
+    for (((index, &value), &exact), &size) in result.indexed_iter().zip(&exact).zip(&sizes) {
+        let bound = 2.0 * (k + 2.0) * <f32 as Number>::EPSILON * size + <f32 as Number>::TINY;
+        let agrees = match exact.is_finite() {
+            true => (f64::from(value) - exact).abs() <= bound,
+            false => value == exact as f32 || (value.is_nan() && exact.is_nan()),
+        };
+        assert!(agrees, "element {index:?} is {value:e}, not {exact:e}");
+    }
+    result
+}
+
+fn matrix(seed: u64, mut element: impl FnMut(&mut Random, usize, usize) -> f32) -> Array2<f32> {
+    let mut random = Random(seed);
+    Array2::from_shape_fn((N, N), |(i, j)| element(&mut random, i, j))
+}
+
+fn plain(seed: u64) -> Array2<f32> {
+    matrix(seed, |random, _, _| random.number())
+}
+
+#[test]
+fn any_forms_weights_and_strides_on_a_real_gpu() {
+    let Some((runtime, device)) = gpu("split products") else { return };
+    for seed in 0..5 {
+        check_gemm::<f32>(&runtime, &device, [&[1409, 1031], &[1031, 1283], &[1409, 1283]], seed);
+        check_gemm::<Complex32>(&runtime, &device, [&[1153, 515], &[515, 771], &[1153, 771]], seed);
+    }
+    check_gemm::<f32>(&runtime, &device, [&[1025, 3201], &[2, 3201, 1100], &[2, 1025, 1100]], 6);
+}
+
+#[test]
+fn hard_ranges_keep_the_bound_on_a_real_gpu() {
+    let Some((_, device)) = gpu("the range of split products") else { return };
+    let power = |exponent: f64| exponent.exp2() as f32;
+    let ramp = |i: usize| 120.0 * i as f64 / N as f64 - 60.0;
+    let by_rows = matrix(1, |random, i, _| random.number::<f32>() * power(ramp(i)));
+    let by_columns = by_rows.t().to_owned();
+    check_all_elements(&device, &by_rows, &by_columns);
+    // Every term matters, though the elements of a line span 120 binades.
+    check_all_elements(&device, &by_columns, &by_rows.slice(s![..;-1, ..]).to_owned());
+    let subnormal = matrix(2, |random, _, _| random.number::<f32>() * 1e-40);
+    check_all_elements(&device, &subnormal, &(plain(3) * 1e30));
+    check_all_elements(
+        &device,
+        &(plain(4) * 1e-30),
+        &matrix(5, |random, _, _| f32::MAX * random.number::<f32>().signum()),
+    );
+    // One large element in each line meets a zero, and the small ones are all that is left.
+    for depth in [20, 30, 32, 33, 34, 36, 44] {
+        let line = |own: usize| {
+            matrix(depth + own as u64, move |random, _, j| match j {
+                0 | 1 => (j == own).into(),
+                _ => (1.0 + random.unit() as f32) * power(-(depth as f64)),
+            })
+        };
+        check_all_elements(&device, &line(0), &line(1).reversed_axes());
+    }
+    let (mut a, mut b) = (plain(6), plain(7));
+    (a[[3, 4]], a[[700, 9]], b[[9, 1499]], b[[20, 130]]) =
+        (f32::NAN, f32::INFINITY, 0.0, f32::NEG_INFINITY);
+    check_all_elements(&device, &a, &b);
+}
+
+#[test]
+fn small_integers_multiply_exactly_on_a_real_gpu() {
+    let Some((_, device)) = gpu("exact split products") else { return };
+    let [a, b] = [1, 2].map(|seed| matrix(seed, |random, _, _| random.below(201) as f32 - 100.0));
+    let exact = builder("cpu").build().unwrap().matmul(&a, &b).unwrap();
+    assert!(check_all_elements(&device, &a, &b) == exact.into_dyn());
+}
+
+fn relative_error<T: Field + Cast, W: Field<Part = f64> + Cast>(x: &TensorRef<T>) -> f64 {
+    let wide = x.cast::<W>().unwrap();
+    let exact = wide.matmul(&wide).unwrap();
+    let error = x.matmul(x).unwrap().cast::<W>().unwrap().sub(&exact).unwrap();
+    error.norm().unwrap().item().unwrap() / exact.norm().unwrap().item().unwrap()
+}
+
+#[test]
+fn it_is_more_exact_than_cublas_which_serves_where_it_must_on_a_real_gpu() {
+    let Some((_, device)) = gpu("the error of split products") else { return };
+    if !["H100", "H200"].iter().any(|model| device.info().model().contains(model)) {
+        return crate::support::announce(
+            "SKIPPED, for it needs an H100 or H200: the error of split products",
+        );
+    }
+    let strict = builder("cuda").precision(Precision::Strict).build().unwrap().device().unwrap();
+    let cramped = builder("cuda").memory_limit(900 << 20).build().unwrap().device().unwrap();
+    let errors = |device: &Device| {
+        let [normal, positive] =
+            [device.normal::<f32>([4096; 2], 1), device.uniform([4096; 2], 2)].map(Result::unwrap);
+        [relative_error::<f32, f64>(&normal), relative_error::<f32, f64>(&positive)]
+    };
+    for other in [errors(&strict), errors(&cramped)] {
+        assert!(
+            errors(&device).iter().zip(other).all(|(&ours, theirs)| 2.0 * ours < theirs),
+            "{other:?}"
+        );
+    }
+    let complex = device.upload(&Random(3).array::<Complex32>(&[2048; 2])).unwrap();
+    assert!(
+        2.0 * relative_error::<_, Complex64>(&complex)
+            < relative_error::<_, Complex64>(&complex.to(&strict).unwrap())
+    );
+}
