@@ -10,6 +10,8 @@ mod fold;
 mod gemm;
 mod kernel;
 mod sparse;
+#[cfg(target_arch = "x86_64")]
+mod vectors;
 mod workers;
 
 pub use gemm::Matrix;

@@ -1,7 +1,14 @@
 //! Fourier transforms, as one pass of one-dimensional transforms for each axis.
 
+mod columns;
+mod four_step;
+mod jobs;
 mod pass;
 mod plans;
+mod roots;
+mod row;
+#[cfg(target_arch = "x86_64")]
+mod vectorised;
 
 pub(crate) use plans::Plans;
 
@@ -11,14 +18,15 @@ use anyaccel_core::ops::{Fft, FftKind};
 use anyaccel_core::{Address, DType, Layout, MAX_RANK, Operand, Real, Result, bail};
 use pass::Pass;
 use plans::{Plan, Planned};
+use row::Means;
 use std::any::Any;
 use std::cell::Cell;
 use std::sync::Arc;
 
 /// The arithmetic that makes another thread worth waking.
 const GRAIN: f64 = 5e5;
-/// A thread keeps scratch memory up to this size, so that small transforms allocate nothing.
-const KEPT_SCRATCH: usize = 256 << 10;
+/// A thread keeps scratch memory up to this size, since fresh pages cost as much as a transform.
+const KEPT_SCRATCH: usize = 8 << 20;
 
 thread_local! {
     static SCRATCH: Cell<Option<HostBuffer>> = const { Cell::new(None) };
@@ -62,6 +70,22 @@ fn plan_axes<T: Planned>(plans: &Plans, op: &Fft) -> Result<AxisPlans<T>> {
 }
 
 unsafe fn run_as<T: Planned + Real>(workers: &Workers, plans: &Plans, op: &Fft) -> Result<()> {
+    let width = workers.width(op.flops(), GRAIN);
+    if let (&[len], [1], [1], 1) =
+        (op.signal_shape(), op.input().strides(), op.output().strides(), width)
+    {
+        // A short signal takes less time than the planning of passes.
+        let (plan, rows) =
+            (plans.get::<T>(op.kind(), len)?, [op.input().address(), op.output().address()]);
+        return with_scratch(
+            plan.row.scratch_len(op.is_in_place(), 1) * T::COMPLEX.size(),
+            |scratch| {
+                let means = Means { scratch: scratch.as_ptr(), workers, width };
+                // SAFETY: the caller vouches for the operands, which are packed.
+                unsafe { plan.row.run(rows, 1, T::narrow(op.scale().into()), means) }
+            },
+        );
+    }
     let steps = plan_axes::<T>(plans, op)?;
     let count = op.axes().len();
 
@@ -80,16 +104,15 @@ unsafe fn run_as<T: Planned + Real>(workers: &Workers, plans: &Plans, op: &Fft) 
             let input = if index == 0 { op.input() } else { &spectrum };
             let (output, scale) =
                 if index + 1 == count { (op.output(), op.scale()) } else { (&spectrum, 1.0) };
-            Pass::new(plan, input, output, *axis, T::narrow(scale.into()))
+            Pass::new(plan, [output, input], *axis, T::narrow(scale.into()), width)
         })
     };
 
     // All memory is taken before the first write, so running out leaves the output as it was.
-    let width = workers.width(op.flops(), GRAIN);
-    let bytes = passes().map(|pass| pass.scratch_bytes(width)).max().unwrap_or(0);
+    let bytes = passes().map(|pass| pass.scratch_bytes()).max().unwrap_or(0);
     with_scratch(bytes, |scratch| {
         // SAFETY: the caller vouches for the operands, and the scratch suits every pass.
-        passes().for_each(|pass| unsafe { pass.run(workers, width, scratch) });
+        passes().for_each(|pass| unsafe { pass.run(workers, scratch) });
     })
 }
 

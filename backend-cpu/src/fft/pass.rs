@@ -1,19 +1,19 @@
-//! Transforms every lane along one axis. Lanes are gathered a block at a time, so that a strided
-//! axis uses each cache line that it loads.
+//! Transforms every lane along one axis: packed ones where they lie, neighbouring strided ones as
+//! columns, and any others through copies, a block at a time.
 
+use super::columns::Columns;
 use super::plans::Plan;
+use super::row::Means;
 use crate::Workers;
 use anyaccel_core::{Address, Loops, Operand};
 use num_complex::Complex;
 use rustfft::FftNum;
-use std::ops::Mul;
-use std::slice;
 
-/// The most lanes in a block, and the size that a block of several stays under.
+/// The most lanes that are copied at a time, and the size that several stay under.
 const BLOCK_LANES: usize = 16;
 const BLOCK_BYTES: usize = 1 << 20;
-/// Lanes shorter than this are always taken in blocks, to share the cost of a call.
-const SHORT: usize = 256;
+/// Packed lanes are taken in blocks of this size, to share the cost of a call.
+const PACKED_BYTES: usize = 16 << 10;
 
 /// Evenly spaced lanes of one operand.
 #[derive(Clone, Copy)]
@@ -26,43 +26,27 @@ struct Lanes {
 }
 
 impl Lanes {
-    /// Calls `visit(element, index)`, where `index` counts lane by lane, in a cache-friendly order.
-    #[inline]
-    fn for_each<E>(&self, mut visit: impl FnMut(*mut E, usize)) {
-        let at = |lane: usize, i: usize| {
-            self.first
-                .as_ptr::<E>()
-                .wrapping_offset(lane as isize * self.spacing + i as isize * self.stride)
-        };
-        if self.stride == 1 {
+    /// Copies between the lanes and a block in which they are packed, `spacing` apart.
+    unsafe fn copy<E: Copy>(&self, block: Address, spacing: usize, is_gathering: bool) {
+        for i in 0..self.len {
             for lane in 0..self.count {
-                let start = at(lane, 0);
-                (0..self.len).for_each(|i| visit(start.wrapping_add(i), lane * self.len + i));
-            }
-        } else {
-            for i in 0..self.len {
-                (0..self.count).for_each(|lane| visit(at(lane, i), lane * self.len + i));
+                // SAFETY: the caller vouches for the lanes, and for room for them in the block.
+                unsafe {
+                    let own = self
+                        .first
+                        .as_ptr::<E>()
+                        .offset(lane as isize * self.spacing + i as isize * self.stride);
+                    let copy = block.as_ptr::<E>().add(lane * spacing + i);
+                    if is_gathering { copy.write(*own) } else { own.write(*copy) }
+                }
             }
         }
-    }
-
-    unsafe fn gather<E: Copy>(&self, block: *mut E) {
-        // SAFETY: the caller vouches for the lanes, and for room for them in the block.
-        self.for_each(|element: *mut E, index| unsafe { block.add(index).write(*element) });
-    }
-
-    unsafe fn scatter<E: Copy + Mul<T, Output = E>, T: Copy>(&self, block: *const E, scale: T) {
-        // SAFETY: as for `gather`.
-        self.for_each(|element: *mut E, index| unsafe { element.write(*block.add(index) * scale) });
-    }
-
-    fn is_packed(&self) -> bool {
-        self.stride == 1 && (self.count == 1 || self.spacing == self.len as isize)
     }
 }
 
 pub(super) struct Pass<'a, T> {
     plan: &'a Plan<T>,
+    columns: Option<&'a Columns<T>>,
     /// Both pairs hold the output, then the input.
     operands: [&'a Operand; 2],
     spacing: [isize; 2],
@@ -71,65 +55,97 @@ pub(super) struct Pass<'a, T> {
     outer: Loops<2>,
     lanes: usize,
     block: usize,
+    /// The threads that share the blocks, and those that share each row. One of the two is 1.
+    widths: [usize; 2],
 }
 
-impl<'a, T: FftNum + PartialEq> Pass<'a, T> {
+impl<'a, T: FftNum> Pass<'a, T> {
     pub(super) fn new(
         plan: &'a Plan<T>,
-        input: &'a Operand,
-        output: &'a Operand,
+        operands @ [output, input]: [&'a Operand; 2],
         axis: usize,
         scale: T,
+        width: usize,
     ) -> Self {
         let others = (0..output.shape().len()).filter(|&other| other != axis);
         let mut outer = Loops::over([output.layout(), input.layout()], others);
         let (lanes, spacing) = outer.take_innermost();
-        let len = output.shape()[axis];
-        let dense = input.strides()[axis] == 1 && output.strides()[axis] == 1;
-        let fitting = BLOCK_BYTES / size_of::<Complex<T>>() / len;
-        let block =
-            if dense && len >= SHORT { 1 } else { fitting.clamp(1, BLOCK_LANES).min(lanes) };
-        Self { plan, operands: [output, input], spacing, axis, scale, outer, lanes, block }
+        let columns = plan.columns.as_ref().filter(|_| spacing == [1; 2] && lanes > 1);
+        let bytes = output.shape()[axis] * size_of::<Complex<T>>();
+        let block = match columns {
+            Some(columns) => columns.width,
+            None if lanes == 1 => 1,
+            None if operands.iter().all(|operand| operand.strides()[axis] == 1) => {
+                (PACKED_BYTES / bytes).max(1)
+            }
+            None => (BLOCK_BYTES / bytes).clamp(1, BLOCK_LANES).min(lanes),
+        };
+        let mut pass = Self {
+            plan,
+            columns,
+            operands,
+            spacing,
+            axis,
+            scale,
+            outer,
+            lanes,
+            block,
+            widths: [1; 2],
+        };
+        if width > 1 {
+            let shares_rows = pass.blocks() < width && columns.is_none() && plan.row.is_divisible();
+            pass.widths = if shares_rows { [1, width] } else { [width.min(pass.blocks()), 1] };
+        }
+        pass
     }
 
     fn blocks(&self) -> usize {
         self.outer.total() * self.lanes.div_ceil(self.block)
     }
 
-    /// The complex numbers that a thread needs for a block of bins, of samples, and for the plan.
-    fn scratch_lens(&self) -> [usize; 3] {
-        let real = |len: usize, scratch| {
-            [self.block * (len / 2 + 1), (self.block * len).div_ceil(2), scratch]
+    fn is_packed(&self, side: usize) -> bool {
+        self.operands[side].strides()[self.axis] == 1
+    }
+
+    /// The complex numbers for each lane that is copied. The odd cache line spreads them over the cache.
+    fn copy_spacing(&self) -> usize {
+        let len = |side: usize| {
+            if self.is_packed(side) { 0 } else { self.operands[side].shape()[self.axis] }
         };
-        match self.plan {
-            Plan::Complex(plan) => {
-                let in_output = self.block == 1 && self.operands[0].strides()[self.axis] == 1;
-                [
-                    if in_output { 0 } else { self.block * plan.len() },
-                    0,
-                    plan.get_inplace_scratch_len(),
-                ]
-            }
-            Plan::RealForward(plan) => real(plan.len(), plan.get_scratch_len()),
-            Plan::RealInverse(plan) => real(plan.len(), plan.get_scratch_len()),
+        match len(0).max(len(1)) {
+            0 => 0,
+            len => (len + 1).next_multiple_of(8) | 8,
         }
     }
 
-    fn thread_bytes(&self) -> usize {
-        (self.scratch_lens().iter().sum::<usize>() * size_of::<Complex<T>>()).next_multiple_of(64)
+    /// A copy is transformed in place if both sides are copied.
+    fn is_in_place(&self) -> bool {
+        self.operands[0].address() == self.operands[1].address()
+            || !(self.is_packed(0) || self.is_packed(1))
     }
 
-    pub(super) fn scratch_bytes(&self, width: usize) -> usize {
-        self.thread_bytes() * width.min(self.blocks())
+    fn thread_bytes(&self) -> usize {
+        let len = match self.columns {
+            Some(columns) => columns.block_len(),
+            None => {
+                self.block * self.copy_spacing()
+                    + self.plan.row.scratch_len(self.is_in_place(), self.widths[1])
+            }
+        };
+        (len * size_of::<Complex<T>>()).next_multiple_of(64)
+    }
+
+    pub(super) fn scratch_bytes(&self) -> usize {
+        self.thread_bytes() * self.widths[0]
     }
 
     /// # Safety
     ///
     /// The operands are valid, and overlap only lane by lane. `scratch` is initialised and holds
     /// [`scratch_bytes`](Self::scratch_bytes).
-    pub(super) unsafe fn run(&self, workers: &Workers, width: usize, scratch: Address) {
+    pub(super) unsafe fn run(&self, workers: &Workers, scratch: Address) {
         let per_row = self.lanes.div_ceil(self.block);
-        workers.for_ranges(width.min(self.blocks()), self.blocks(), &|thread, blocks| {
+        workers.for_ranges(self.widths[0], self.blocks(), &|thread, blocks| {
             let scratch = scratch.offset((thread * self.thread_bytes()) as isize).as_ptr();
             for block in blocks {
                 let (first, offsets) =
@@ -143,59 +159,53 @@ impl<'a, T: FftNum + PartialEq> Pass<'a, T> {
                     stride: self.operands[i].strides()[self.axis],
                 });
                 // SAFETY: these lanes and this part of the scratch belong to this thread alone.
-                unsafe { self.transform(&input, &output, scratch) };
+                unsafe {
+                    match self.columns {
+                        Some(columns) => {
+                            let sides =
+                                [input, output].map(|side| (side.first.as_ptr(), side.stride));
+                            columns.run(sides, input.count, self.scale, scratch)
+                        }
+                        None => self.transform_rows(
+                            [output, input],
+                            Means { scratch, workers, width: self.widths[1] },
+                        ),
+                    }
+                }
             }
         });
     }
 
-    unsafe fn transform(&self, input: &Lanes, output: &Lanes, bins: *mut Complex<T>) {
-        let [bins_len, samples_len, scratch_len] = self.scratch_lens();
-        // SAFETY: the three parts lie side by side in the thread's scratch, and each slice below
-        // is the only reference to its part, or to output lanes that have just been written.
+    unsafe fn transform_rows(&self, sides: [Lanes; 2], means: Means<'_, T>) {
+        let (copies, spacing, count) =
+            (Address::new(means.scratch), self.copy_spacing(), sides[0].count);
+        // SAFETY: the copies lie at the start of the thread's scratch, each with room for either side.
         unsafe {
-            let samples = bins.add(bins_len).cast::<T>();
-            let scratch = slice::from_raw_parts_mut(bins.add(bins_len + samples_len), scratch_len);
-            let real_lane = |lane: usize, len: usize| {
-                let bins = slice::from_raw_parts_mut(bins.add(lane * (len / 2 + 1)), len / 2 + 1);
-                (slice::from_raw_parts_mut(samples.add(lane * len), len), bins)
+            let copy = |side: usize| match self.operands[side].dtype().is_complex() {
+                _ if self.is_packed(side) => {}
+                true => sides[side].copy::<Complex<T>>(copies, spacing, side == 1),
+                false => sides[side].copy::<T>(copies, 2 * spacing, side == 1),
             };
-            match self.plan {
-                Plan::Complex(plan) => {
-                    let in_output = output.is_packed();
-                    let block = if in_output { output.first.as_ptr() } else { bins };
-                    if block != input.first.as_ptr() {
-                        input.gather(block);
-                    }
-                    plan.process_with_scratch(
-                        slice::from_raw_parts_mut(block, output.count * output.len),
-                        scratch,
-                    );
-                    if !in_output || self.scale != T::one() {
-                        output.scatter(block, self.scale);
-                    }
-                }
-                Plan::RealForward(plan) => {
-                    input.gather(samples);
-                    for (samples, bins) in (0..input.count).map(|lane| real_lane(lane, input.len)) {
-                        let outcome = plan.process_with_scratch(samples, bins, scratch);
-                        debug_assert!(outcome.is_ok(), "the lengths come from the plan");
-                    }
-                    output.scatter(bins, self.scale);
-                }
-                Plan::RealInverse(plan) => {
-                    input.gather(bins);
-                    for (samples, bins) in (0..input.count).map(|lane| real_lane(lane, output.len))
-                    {
-                        bins[0].im = T::zero();
-                        if output.len.is_multiple_of(2) {
-                            bins[output.len / 2].im = T::zero();
-                        }
-                        let outcome = plan.process_with_scratch(bins, samples, scratch);
-                        debug_assert!(outcome.is_ok(), "the lengths come from the plan");
-                    }
-                    output.scatter(samples, self.scale);
-                }
+            let [output, input] = [0, 1].map(|side| match self.is_packed(side) {
+                true => (
+                    sides[side].first,
+                    sides[side].spacing * self.operands[side].dtype().size() as isize,
+                ),
+                false => (copies, (spacing * size_of::<Complex<T>>()) as isize),
+            });
+            let row_bytes = (sides[0].len * size_of::<Complex<T>>()) as isize;
+            let together = if self.plan.row.takes_many() && [input.1, output.1] == [row_bytes; 2] {
+                count
+            } else {
+                1
+            };
+            let means = Means { scratch: means.scratch.add(self.block * spacing), ..means };
+            copy(1);
+            for lane in (0..count as isize).step_by(together) {
+                let rows = [input, output].map(|(first, spacing)| first.offset(lane * spacing));
+                self.plan.row.run(rows, together, self.scale, means);
             }
+            copy(0);
         }
     }
 }

@@ -1,10 +1,12 @@
 //! One-dimensional plans and their cache.
 
+use super::columns::Columns;
+use super::jobs::Kernels;
+use super::row::Row;
 use anyaccel_core::host_memory::physical_memory;
 use anyaccel_core::ops::FftKind;
 use anyaccel_core::{PlanCache, Result, bail};
-use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
-use rustfft::{Fft, FftNum, FftPlanner};
+use rustfft::FftNum;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::thread::LocalKey;
@@ -15,10 +17,10 @@ const MOST_BYTES: usize = 256 << 20;
 const RECENT: usize = 4;
 const SHORT: usize = 4096;
 
-pub(crate) enum Plan<T> {
-    Complex(Arc<dyn Fft<T>>),
-    RealForward(Arc<dyn RealToComplex<T>>),
-    RealInverse(Arc<dyn ComplexToReal<T>>),
+pub(crate) struct Plan<T> {
+    pub row: Row<T>,
+    /// For a complex transform along a strided axis.
+    pub columns: Option<Columns<T>>,
 }
 
 type Key = (FftKind, usize);
@@ -32,6 +34,8 @@ pub(crate) struct Plans {
 pub(crate) trait Planned: FftNum {
     fn cache(plans: &Plans) -> &PlanCache<Key, Plan<Self>>;
     fn recent() -> &'static LocalKey<Recent<Self>>;
+    /// Those that this processor can run, widest first.
+    fn kernels() -> impl Iterator<Item = Kernels<Self>>;
 }
 
 macro_rules! planned {
@@ -43,6 +47,12 @@ macro_rules! planned {
             fn recent() -> &'static LocalKey<Recent<Self>> {
                 thread_local!(static PLANS: Recent<$type> = const { RefCell::new([const { None }; RECENT]) });
                 &PLANS
+            }
+            fn kernels() -> impl Iterator<Item = Kernels<Self>> {
+                #[cfg(target_arch = "x86_64")]
+                return super::vectorised::available();
+                #[cfg(not(target_arch = "x86_64"))]
+                std::iter::empty()
             }
         }
     )*};
@@ -91,18 +101,15 @@ fn table_bytes<T>(len: usize) -> usize {
     )
 }
 
-// A planner keeps every plan that it makes, so each is used once and our cache does the keeping.
-fn make<T: FftNum>(kind: FftKind, len: usize, bytes: usize) -> Result<Plan<T>> {
+fn make<T: Planned>(kind: FftKind, len: usize, bytes: usize) -> Result<Plan<T>> {
     // The planners abort where memory runs out.
     let fits = physical_memory().is_none_or(|installed| bytes as u64 <= installed);
     if !fits || Vec::<u8>::new().try_reserve_exact(bytes).is_err() {
         bail!(OutOfMemory, "the tables for a transform of {len} points do not fit in host memory");
     }
-    Ok(match kind {
-        FftKind::Forward => Plan::Complex(FftPlanner::new().plan_fft_forward(len)),
-        FftKind::Inverse => Plan::Complex(FftPlanner::new().plan_fft_inverse(len)),
-        FftKind::RealForward => Plan::RealForward(RealFftPlanner::new().plan_fft_forward(len)),
-        FftKind::RealInverse => Plan::RealInverse(RealFftPlanner::new().plan_fft_inverse(len)),
-        other => bail!(Unsupported, "the CPU has no {other:?} transform"),
-    })
+    let kernels = T::kernels().next();
+    let columns = kernels
+        .filter(|_| !kind.is_real())
+        .and_then(|kernels| Columns::new(len, kind.is_inverse(), kernels));
+    Ok(Plan { row: Row::new(kind, len, kernels), columns })
 }

@@ -7,9 +7,9 @@
 //! | The rest | A block of `b` is packed to stay in the second-level cache, and `a` passes over it |
 
 use super::pack::pack;
-use super::strip::{DOWN, Strip};
-use super::vectors::{Lane, Vector};
+use super::strip::{Across, DOWN, Strip};
 use super::{Matrix, Tile};
+use crate::vectors::{Lane, Vector};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::ops::blas::Triangle;
 use std::cell::Cell;
@@ -147,10 +147,10 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
             // SAFETY: the strip lies within the block.
             unsafe {
                 match strip.width.div_ceil(V::LANES) {
-                    1 => V::strip::<PARTS, 1>(&strip),
-                    3 if V::ACROSS > 2 => V::strip::<PARTS, 3>(&strip),
-                    4 if V::ACROSS > 2 => V::strip::<PARTS, 4>(&strip),
-                    _ => V::strip::<PARTS, 2>(&strip),
+                    1 => V::run(&Across::<_, PARTS, 1>(&strip)),
+                    3 if V::ACROSS > 2 => V::run(&Across::<_, PARTS, 3>(&strip)),
+                    4 if V::ACROSS > 2 => V::run(&Across::<_, PARTS, 4>(&strip)),
+                    _ => V::run(&Across::<_, PARTS, 2>(&strip)),
                 }
             }
             left = left.saturating_sub(Self::WIDTH);

@@ -8,8 +8,6 @@ mod native;
 mod pack;
 #[cfg(target_arch = "x86_64")]
 mod strip;
-#[cfg(target_arch = "x86_64")]
-mod vectors;
 
 use crate::{Workers, blas, elementwise};
 use anyaccel_core::ops::blas::{Storage, Structure, Triangle};

@@ -3,7 +3,7 @@
 //! A row of complex numbers counts as two, its real parts and its imaginary ones. Each multiplies `b`
 //! as real numbers do, and the two sums are joined at the end.
 
-use super::vectors::Vector;
+use crate::vectors::{Job, Vector};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 /// The real rows whose sums are held in registers.
@@ -27,13 +27,22 @@ pub(super) struct Strip<R> {
     pub accumulate: bool,
 }
 
+/// A strip whose width takes `ACROSS` vectors.
+pub(super) struct Across<'a, R, const PARTS: usize, const ACROSS: usize>(pub &'a Strip<R>);
+
+impl<R, const PARTS: usize, const ACROSS: usize> Job<R> for Across<'_, R, PARTS, ACROSS> {
+    #[inline(always)]
+    unsafe fn run<V: Vector<Lane = R>>(&self) {
+        // SAFETY: the caller vouches for the processor and the strip.
+        unsafe { multiply::<V, PARTS, ACROSS>(self.0) }
+    }
+}
+
 /// # Safety
 ///
 /// The processor has the vector, the strip's width takes `ACROSS` of them, and its memory is valid.
 #[inline(always)]
-pub(super) unsafe fn multiply<V: Vector, const PARTS: usize, const ACROSS: usize>(
-    strip: &Strip<V::Lane>,
-) {
+unsafe fn multiply<V: Vector, const PARTS: usize, const ACROSS: usize>(strip: &Strip<V::Lane>) {
     let mut row = 0;
     // SAFETY: each block lies within the strip.
     unsafe {
