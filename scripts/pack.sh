@@ -28,7 +28,7 @@ executables test --workspace --no-run | while read -r path; do
         suite-* | quickstart-* | flow-*) strip -o "$root/tests/${name%-*}" "$path" ;;
     esac
 done
-rustc --edition=2024 --crate-type=cdylib -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
+rustc --edition=2024 --crate-type=cdylib -O -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
 cp scripts/run-packed.sh "$root/run.sh"
 [ -z "${ANYACCEL_TEST_DATA:-}" ] || cp -r "$ANYACCEL_TEST_DATA" "$root/data"
 

@@ -61,6 +61,8 @@ mod runtime;
 pub mod sim;
 pub mod sparse;
 mod tensor;
+pub mod testing;
+mod watch;
 
 pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision, Reduction};
 pub use anyaccel_core::{
@@ -82,6 +84,7 @@ pub use ops::{concatenate, concatenate_into};
 pub use panels::Panels;
 pub use runtime::{Report, Runtime, RuntimeBuilder, Stats};
 pub use tensor::{Tensor, TensorRef, TensorView, TensorViewMut};
+pub use watch::Verify;
 pub use {half, ndarray, num_complex};
 
 /// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
@@ -94,6 +97,12 @@ pub mod backend {
         Fold, Gemm, Kernel, Room, Scale, Sparse, SparsePlan, SparseRoutine,
     };
     pub use anyaccel_core::{Address, Backend, Captured, EventId, Operand, StreamId};
+
+    /// The CPU as a backend, to which one whose memory is the host's can pass any call. It has finished
+    /// each call when it returns, and takes any stream.
+    pub fn cpu() -> std::sync::Arc<dyn Backend> {
+        std::sync::Arc::new(anyaccel_cpu::CpuBackend::new(crate::runtime::cores()))
+    }
 }
 
 #[cfg(doctest)]

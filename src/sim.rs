@@ -56,6 +56,10 @@ pub enum Fault {
     CorruptCopy,
     /// A peer copy to the device moves nothing, and reports success.
     DroppedPeerCopy,
+    /// An operation gets the first element of its outputs wrong, and reports success.
+    WrongResult,
+    /// An operation is refused when it is launched, with its outputs ruined. The device stays usable.
+    FailedLaunch,
 }
 
 /// At which of its chances a [`Fault`] strikes. Each kind counts its own chances on each device,

@@ -43,13 +43,22 @@ impl Workers {
     /// Calls `task(thread, index)` for each index below `tasks`. `thread` is below `width`, and
     /// no two calls that run at once have the same.
     pub fn for_each(&self, width: usize, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
-        let wanted = width.min(tasks).saturating_sub(1);
+        if width.min(tasks) <= 1 {
+            return (0..tasks).for_each(|index| task(0, index));
+        }
         // Callers share the threads. Where they fill the cores themselves, helpers only get in the way.
-        let callers =
-            (wanted > 0).then(|| Caller::new(self.callers.get_or_init(AtomicUsize::default)));
-        let helpers = callers
-            .as_ref()
-            .map_or(0, |caller| wanted.min((self.threads / caller.of).saturating_sub(1)));
+        let caller = Caller::new(self.callers.get_or_init(AtomicUsize::default));
+        self.for_each_transfer(width.min(self.threads / caller.of), tasks, task);
+    }
+
+    /// [`for_each`](Self::for_each) whatever other callers there are, for tasks that often wait.
+    pub fn for_each_transfer(
+        &self,
+        width: usize,
+        tasks: usize,
+        task: &(dyn Fn(usize, usize) + Sync),
+    ) {
+        let helpers = width.min(tasks).saturating_sub(1);
         let Some(pool) = (helpers > 0).then(|| self.pool()).flatten() else {
             return (0..tasks).for_each(|index| task(0, index));
         };

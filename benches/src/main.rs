@@ -88,6 +88,7 @@ enum Benchmark {
 
 fn all(openblas: Option<PathBuf>, headlines: &mut Headlines) -> Outcome {
     match anyaccel::Runtime::builder().select("cuda").build()?.device() {
+        Ok(device) if device.is_cpu() => println!("The GPU is left out: ACCEL is cpu"),
         Ok(_) => [products::run, host::against_peers, resident::run, small::run]
             .iter()
             .try_for_each(|run| run(headlines))?,

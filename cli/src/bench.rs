@@ -33,13 +33,7 @@ const BENCHMARKS: [Benchmark; 8] = [
 
 /// What to print, and the first failure, if there was one.
 pub fn measure(settings: RuntimeBuilder, as_json: bool) -> (String, Option<Error>) {
-    let devices = settings.build().and_then(|runtime| {
-        runtime.device()?;
-        let gpus = runtime.devices().iter().filter(|device| !device.is_cpu());
-        Ok(gpus.chain([runtime.cpu()]).cloned().collect::<Vec<_>>())
-    });
-    let (devices, mut error) =
-        devices.map_or_else(|error| (Vec::new(), Some(error)), |devices| (devices, None));
+    let (devices, mut error) = crate::devices(settings);
     let style = ProgressStyle::with_template("{bar:30} {msg}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let progress = ProgressBar::new((devices.len() * BENCHMARKS.len()) as u64).with_style(style);
@@ -64,13 +58,7 @@ pub fn measure(settings: RuntimeBuilder, as_json: bool) -> (String, Option<Error
         }
     }
     progress.finish_and_clear();
-    if as_json {
-        text = format!(
-            "{:#}\n",
-            json!({ "results": rows, "error": error.as_ref().map(Error::to_string) })
-        );
-    }
-    (text, error)
+    (if as_json { crate::results_as_json(rows, error.as_ref()) } else { text }, error)
 }
 
 /// Large enough to fill the device, and small enough for its memory.

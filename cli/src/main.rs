@@ -1,9 +1,12 @@
 //! The `anyaccel` command.
 
 mod bench;
+mod check;
 mod doctor;
 
+use anyaccel::{Device, Error, RuntimeBuilder};
 use clap::{Parser, Subcommand};
+use serde_json::{Value, json};
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -25,6 +28,12 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Tests every family of operations on the chosen devices and the CPU, and exits with 1 if one fails.
+    Check {
+        /// Prints JSON.
+        #[arg(long)]
+        json: bool,
+    },
     /// Measures the chosen devices and the CPU for a few seconds each, and checks every result.
     Bench {
         /// Prints JSON.
@@ -33,10 +42,25 @@ enum Command {
     },
 }
 
+/// The chosen GPUs and then the CPU, or why the settings cannot be met.
+fn devices(settings: RuntimeBuilder) -> (Vec<Device>, Option<Error>) {
+    let devices = settings.build().and_then(|runtime| {
+        runtime.device()?;
+        let gpus = runtime.devices().iter().filter(|device| !device.is_cpu());
+        Ok(gpus.chain([runtime.cpu()]).cloned().collect())
+    });
+    devices.map_or_else(|error| (Vec::new(), Some(error)), |devices| (devices, None))
+}
+
+fn results_as_json(rows: Vec<Value>, error: Option<&Error>) -> String {
+    format!("{:#}\n", json!({ "results": rows, "error": error.map(Error::to_string) }))
+}
+
 fn main() -> ExitCode {
     let settings = anyaccel::Runtime::builder();
     let (text, error) = match Arguments::parse().command {
         Command::Doctor { json } => doctor::examine(settings, json),
+        Command::Check { json } => check::test(settings, json),
         Command::Bench { json } => bench::measure(settings, json),
     };
     // A reader that has closed the pipe does not change the verdict.

@@ -39,6 +39,9 @@ pub enum ErrorKind {
     InvalidFile,
     /// A replay could not do this again, as with reading a result while recording.
     NotRecordable,
+    /// A device's result disagrees with the CPU's, or an operation made a NaN, and a check that was asked
+    /// for found it.
+    VerificationFailed,
 }
 
 /// Why a call failed: a [`kind`](Error::kind) for programs, and a message for people.

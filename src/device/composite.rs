@@ -2,8 +2,10 @@
 
 use super::access::through_host;
 use super::exclusion::hold_all;
-use super::recorder::{self, Whole};
+use super::operation::Whole;
+use super::recorder;
 use super::{Access, Buffer, Device, Storage, Usage, View};
+use crate::watch::Checkable;
 use crate::{DType, Family, Result};
 use anyaccel_core::ops::{Combine, Descriptor, Sparse, SparsePlan};
 use anyaccel_core::{Backend, bail};
@@ -16,7 +18,7 @@ impl Device {
     ///
     /// The operands lie in `storages`, in order, and those that are read are initialised. The caller
     /// has the right to write those that are written, and nobody has the right to write the others.
-    pub(crate) unsafe fn submit_whole<D: Descriptor + Sync>(
+    pub(crate) unsafe fn submit_whole<D: Descriptor + Checkable + Sync>(
         &self,
         op: &D,
         storages: &[&Storage],
@@ -27,11 +29,15 @@ impl Device {
         };
         let accesses: Vec<_> = storages.iter().zip(op.operands()).enumerate().map(access).collect();
         self.check_all_here(&accesses)?;
-        if recorder::is_active() {
-            // SAFETY: the caller makes the same promises.
-            return unsafe { recorder::run_and_note(self, Box::new(Whole(op.clone())), &accesses) };
-        }
-        let _held = hold_all(&accesses);
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.submit(&Whole(op.clone()), &accesses) }
+    }
+
+    pub(super) unsafe fn queue_whole<D: Descriptor>(
+        &self,
+        op: &D,
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
         let on_host = |cpu: &Self, op: &D| {
             // SAFETY: the caller vouches for the operands, and the CPU is given them in host memory.
             unsafe { op.run(cpu.host(), CpuBackend::STREAM)? };
@@ -45,11 +51,11 @@ impl Device {
             .any(|operand| operand.layout().len() >= super::submit::LONG_ELEMENTS);
         // SAFETY: the caller makes the same promises, and the stream comes after every conflicting use.
         unsafe {
-            if let Err(error) = accelerator.in_order(&accesses, is_long, |stream| {
+            if let Err(error) = accelerator.in_order(accesses, is_long, |stream| {
                 op.run(&*accelerator.backend, stream).map(|()| None)
             }) {
                 let cpu = self.fall_back(error)?;
-                return through_host(&accesses, |copies| on_host(cpu, &op.relocated(copies)));
+                return through_host(accesses, |copies| on_host(cpu, &op.relocated(copies)));
             }
         }
         self.count_operation(D::FAMILY);
@@ -106,6 +112,12 @@ impl Device {
             bail!(DeviceFailure, "{self} made no room for a sparse result")
         };
         self.count_operation(Family::Sparse);
+        if self.watch().is_on() {
+            self.watch_combination(
+                op,
+                &[inputs, &[offsets, arrays[0].view(), arrays[1].view()]].concat(),
+            )?;
+        }
         Ok(arrays)
     }
 }

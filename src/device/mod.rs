@@ -6,6 +6,7 @@ mod composite;
 mod doubt;
 mod exclusion;
 mod native;
+mod operation;
 mod peer;
 mod pinned;
 mod queue;
@@ -18,6 +19,7 @@ mod streams;
 mod submit;
 mod transfer;
 mod warm_up;
+mod watching;
 
 pub(crate) use access::Access;
 pub(crate) use anyaccel_core::ops::Usage;
@@ -34,6 +36,7 @@ pub(crate) use transfer::{copy_serially, try_each};
 
 use crate::discovery::Config;
 use crate::host::lend;
+use crate::watch::Watch;
 use crate::{
     DType, DeviceInfo, Element, Error, Family, MemoryUsage, Precision, Result, Runtime, Tensor,
 };
@@ -62,6 +65,7 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     info: DeviceInfo,
     precision: Precision,
+    watch: Watch,
     counters: Counters,
     engine: Engine,
 }
@@ -93,25 +97,30 @@ impl Device {
             Ok(runtime) => runtime.cpu().clone(),
             Err(error) => {
                 tracing::warn!("the CPU uses its default settings: {error}");
-                Self::new_cpu(crate::runtime::cores(), Precision::Default)
+                Self::new_cpu(crate::runtime::cores(), Precision::Default, Watch::default())
             }
         }
     }
 
-    pub(crate) fn new_cpu(threads: usize, precision: Precision) -> Self {
+    pub(crate) fn new_cpu(threads: usize, precision: Precision, watch: Watch) -> Self {
         let backend = CpuBackend::new(threads);
-        Self::new(backend.info().clone(), precision, Engine::Cpu(backend))
+        Self::new(backend.info().clone(), precision, watch, Engine::Cpu(backend))
     }
 
     pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
         let info = backend.info().clone();
         let state = Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone()));
         let fallback = config.fallback;
-        Self::new(info, cpu.precision(), Engine::Accelerator { state, cpu: cpu.clone(), fallback })
+        Self::new(
+            info,
+            cpu.precision(),
+            cpu.watch(),
+            Engine::Accelerator { state, cpu: cpu.clone(), fallback },
+        )
     }
 
-    fn new(info: DeviceInfo, precision: Precision, engine: Engine) -> Self {
-        Self(Arc::new(Shared { info, precision, counters: Counters::default(), engine }))
+    fn new(info: DeviceInfo, precision: Precision, watch: Watch, engine: Engine) -> Self {
+        Self(Arc::new(Shared { info, precision, watch, counters: Counters::default(), engine }))
     }
 
     /// The name in reports, counts and errors, such as `cpu` or `cuda:0`.
@@ -178,12 +187,20 @@ impl Device {
         self.0.precision
     }
 
+    #[inline]
+    pub(crate) fn watch(&self) -> Watch {
+        self.0.watch
+    }
+
     pub(crate) fn health(&self) -> Result<()> {
         self.accelerator().map(drop)
     }
 
     /// Counts work that went elsewhere, and logs each reason once.
     pub(crate) fn note_fallback(&self, reason: &Error) {
+        if self.watch().logs {
+            crate::watch::log(self, "the work goes elsewhere", reason);
+        }
         if self.0.counters.count_fallback(reason) {
             tracing::warn!("falling back from {}: {reason}", self.name());
         }

@@ -132,7 +132,8 @@ impl View<'_> {
                 let packed = to.allocate(self.operand.dtype(), self.operand.shape())?;
                 packed.view().receive(source).and_then(|()| self.assign(&packed.view()))
             } else {
-                self.carry(source, from.copy_strategy(to)?)
+                self.carry(source, from.copy_strategy(to)?)?;
+                if to.watch().is_on() { self.watch_arrival(source) } else { Ok(()) }
             }
         }
     }

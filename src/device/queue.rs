@@ -101,7 +101,8 @@ impl Queue {
     pub(super) fn close(&self) {
         let mut slot = lock(&self.open);
         if let Some(mut open) = slot.take() {
-            if let Err(error) = open.seal(self.stream) {
+            // The marks need an event for good, so a passing lack of one is worth a second try.
+            if let Err(error) = open.seal(self.stream).or_else(|_| open.seal(self.stream)) {
                 let _ = open.next_fence.set(Err(error));
             }
             // SAFETY: with `Open` gone, nothing uses the stream again.
@@ -190,6 +191,14 @@ impl Mark {
 
     pub(super) fn wait(&self) -> Result<()> {
         self.event()?.wait()
+    }
+
+    /// [`wait`](Self::wait) by waiting for the whole stream, if that is still open.
+    pub(super) fn wait_without_event(&self) -> Result<()> {
+        // SAFETY: the stream is live while it is open.
+        let waited =
+            self.queue.while_open(|backend, stream| unsafe { backend.synchronize(stream) });
+        waited.unwrap_or_else(|| self.wait())
     }
 }
 

@@ -1,86 +1,12 @@
 //! Notes the operations that a thread runs while it is recording.
 
+use super::operation::Operation;
 use super::{Access, Device, Storage, Usage, View};
-use crate::{Family, Result};
-use anyaccel_core::ops::{Descriptor, Kernel, Op};
-use anyaccel_core::{Backend, Operand, StreamId, bail};
+use crate::Result;
+use anyaccel_core::{Operand, bail};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-
-/// An operation that can be done again.
-pub(super) trait Repeatable: Send + Sync {
-    fn family(&self) -> Option<Family>;
-
-    /// Runs it as the program did.
-    unsafe fn submit(&self, device: &Device, accesses: &[Access<'_>]) -> Result<()>;
-
-    /// Hands it straight to a backend.
-    unsafe fn issue(&self, backend: &dyn Backend, stream: StreamId) -> Result<()>;
-
-    /// What keeps its plans from being evicted.
-    fn plans(&self, _: &dyn Backend) -> Option<Box<dyn Any + Send + Sync>> {
-        None
-    }
-}
-
-fn storages<'a>(accesses: &[Access<'a>]) -> Vec<&'a Storage> {
-    accesses.iter().map(|access| access.view.storage).collect()
-}
-
-impl Repeatable for Op {
-    fn family(&self) -> Option<Family> {
-        self.family()
-    }
-
-    unsafe fn submit(&self, _: &Device, accesses: &[Access<'_>]) -> Result<()> {
-        // SAFETY: the caller vouches for the accesses, which are the operands.
-        unsafe { accesses[0].view.submit(self, &storages(&accesses[1..])) }
-    }
-
-    unsafe fn issue(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.run(backend, stream) }
-    }
-
-    fn plans(&self, backend: &dyn Backend) -> Option<Box<dyn Any + Send + Sync>> {
-        if let Self::Fft(fft) = self { backend.plan_fft(fft).ok() } else { None }
-    }
-}
-
-impl Repeatable for Kernel {
-    fn family(&self) -> Option<Family> {
-        Some(Family::Kernel)
-    }
-
-    unsafe fn submit(&self, device: &Device, accesses: &[Access<'_>]) -> Result<()> {
-        // SAFETY: the caller vouches for the accesses, which are the operands.
-        unsafe { device.launch(self, accesses) }
-    }
-
-    unsafe fn issue(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { backend.kernel(stream, self) }.map(drop)
-    }
-}
-
-pub(super) struct Whole<D>(pub D);
-
-impl<D: Descriptor + Sync> Repeatable for Whole<D> {
-    fn family(&self) -> Option<Family> {
-        Some(D::FAMILY)
-    }
-
-    unsafe fn submit(&self, device: &Device, accesses: &[Access<'_>]) -> Result<()> {
-        // SAFETY: the caller vouches for the accesses, which are the operands.
-        unsafe { device.submit_whole(&self.0, &storages(accesses)) }
-    }
-
-    unsafe fn issue(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.0.run(backend, stream) }
-    }
-}
 
 /// An [`Access`] that keeps its allocation alive.
 pub(super) struct KeptAccess {
@@ -96,7 +22,7 @@ impl KeptAccess {
 }
 
 pub(super) struct Step {
-    pub work: Box<dyn Repeatable>,
+    pub work: Box<dyn Operation>,
     pub accesses: Vec<KeptAccess>,
     _plans: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -162,11 +88,11 @@ pub(super) fn collect(device: &Device, work: &mut dyn FnMut() -> Result<()>) -> 
 ///
 /// # Safety
 ///
-/// As for the way in which such an operation is submitted.
+/// As [`Operation`] says.
 #[cold]
 pub(super) unsafe fn run_and_note(
     device: &Device,
-    work: Box<dyn Repeatable>,
+    work: &dyn Operation,
     accesses: &[Access<'_>],
 ) -> Result<()> {
     if NOTES.with_borrow(|notes| notes.as_ref().is_some_and(|notes| notes.0 != *device)) {
@@ -183,8 +109,8 @@ pub(super) unsafe fn run_and_note(
     };
     let kept = accesses.iter().map(keep).collect::<Result<_>>()?;
     // SAFETY: the caller makes the same promises.
-    unrecorded(|| unsafe { work.submit(device, accesses) })?;
-    let step = Step { _plans: work.plans(device.backend()?), work, accesses: kept };
+    unrecorded(|| unsafe { device.submit(work, accesses) })?;
+    let step = Step { _plans: work.plans(device.backend()?), work: work.boxed(), accesses: kept };
     NOTES.with_borrow_mut(|notes| notes.iter_mut().next().map(|notes| notes.1.push(step)));
     Ok(())
 }

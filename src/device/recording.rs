@@ -81,7 +81,7 @@ impl Recording {
             // SAFETY: each step was valid when it was recorded, and its allocations' locks now stand in
             // for the borrows.
             return steps.iter().try_for_each(|step| unsafe {
-                step.work.submit(&self.device, &borrowed(&step.accesses))
+                self.device.submit(&*step.work, &borrowed(&step.accesses))
             });
         };
         let accesses = borrowed(&graph.accesses);
@@ -108,7 +108,9 @@ fn borrowed(accesses: &[KeptAccess]) -> Vec<Access<'_>> {
 
 impl Graph {
     fn capture(device: &Device, steps: &[Step]) -> Result<Option<Self>> {
-        let Some(accelerator) = device.accelerator()?.filter(|_| !steps.is_empty()) else {
+        let Some(accelerator) =
+            device.accelerator()?.filter(|_| !steps.is_empty() && !device.watch().is_on())
+        else {
             return Ok(None);
         };
         let token = device.allocate(DType::U8, &[1])?;

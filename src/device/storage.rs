@@ -185,10 +185,14 @@ impl Storage {
             return Ok(());
         }
         // Waiting in one of the users' queues would hold up its other work.
-        let spare = accelerator.spare_queue()?;
-        history.uses().try_for_each(|mark| spare.follow(mark))?;
-        free(spare.stream());
-        Ok(())
+        let in_spare_queue = accelerator.spare_queue().and_then(|spare| {
+            history.uses().try_for_each(|mark| spare.follow(mark)).map(|()| free(spare.stream()))
+        });
+        // That takes a stream and events. Where the driver has none to give, the host waits instead.
+        in_spare_queue.or_else(|_| {
+            history.uses().try_for_each(Mark::wait_without_event)?;
+            accelerator.current_queue().map(|queue| free(queue.stream()))
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The one way by which an operation reaches a backend.
 
 use super::access::through_host;
-use super::exclusion::{hold, hold_all};
+use super::exclusion::hold_all;
 use super::{Access, Buffer, Device, Storage, Usage, View, recorder};
 use crate::{DeviceKind, Error, Family, Result};
 use anyaccel_core::kernel::RawLaunch;
@@ -60,22 +60,21 @@ impl Device {
     /// are written, and nobody has the right to write the others.
     pub(crate) unsafe fn launch(&self, op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
         self.check_all_here(accesses)?;
-        if recorder::is_active() && op.invocations() > 0 {
-            // SAFETY: the caller makes the same promises.
-            return unsafe { recorder::run_and_note(self, Box::new(op.clone()), accesses) };
+        if op.invocations() == 0 {
+            return self.health();
         }
-        let _held = hold_all(accesses);
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.submit(op, accesses) }
+    }
+
+    pub(super) unsafe fn queue_kernel(&self, op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
         let on_host = |cpu: &Self, op: &Kernel| {
             // SAFETY: the caller vouches for the operands, and the CPU is given them in host memory.
             unsafe { cpu.host().kernel(CpuBackend::STREAM, op)? };
             cpu.count_operation(Family::Kernel);
             Ok(())
         };
-        let accelerator = match self.accelerator()? {
-            _ if op.invocations() == 0 => return Ok(()),
-            Some(accelerator) => accelerator,
-            None => return on_host(self, op),
-        };
+        let Some(accelerator) = self.accelerator()? else { return on_host(self, op) };
         let is_long = op.invocations() >= LONG_ELEMENTS
             || op.invocations() as f64 * f64::from(op.program().weight) >= LONG_FLOPS;
         // SAFETY: the caller makes the same promises, and the stream comes after every conflicting use.
@@ -88,6 +87,23 @@ impl Device {
             }
         }
         self.count_operation(Family::Kernel);
+        Ok(())
+    }
+
+    pub(super) unsafe fn queue_op(&self, op: &Op, accesses: &[Access<'_>]) -> Result<()> {
+        // SAFETY: the caller vouches for the accesses, and the CPU's memory is host memory.
+        unsafe {
+            let Some(accelerator) = self.accelerator()? else { return self.run_on_host(op) };
+            let is_long = op.flops() >= LONG_FLOPS
+                || accesses[0].view.operand.layout().len() >= LONG_ELEMENTS;
+            if let Err(error) = accelerator.in_order(accesses, is_long, |stream| {
+                op.run(&*accelerator.backend, stream).map(|()| None)
+            }) {
+                let cpu = self.fall_back(error)?;
+                return through_host(accesses, |copies| cpu.run_on_host(&op.relocated(copies)));
+            }
+        }
+        self.count(op);
         Ok(())
     }
 
@@ -105,6 +121,15 @@ impl Device {
         self.check_all_here(accesses)?;
         recorder::refuse("a raw kernel")?;
         let _held = hold_all(accesses);
+        if self.watch().logs {
+            let operands =
+                accesses.iter().map(|access| (&access.view.operand, access.usage != Usage::Read));
+            crate::watch::log(
+                self,
+                crate::watch::describe("raw kernel", operands),
+                "its operands are there",
+            );
+        }
         let mut on_host = |operands: &[Operand]| {
             on_cpu(operands);
             Ok(())
@@ -146,35 +171,16 @@ impl View<'_> {
         if op.family().is_none() {
             return device.health();
         }
-        let storages = || [self.storage].into_iter().chain(others.iter().copied());
-        let accesses = || -> SmallVec<[_; 3]> {
-            let usage = if op.reads_output() { Usage::Update } else { Usage::Overwrite };
-            let access = |(index, (storage, &operand))| Access {
-                view: View { storage, operand },
-                usage: if index < op.outputs() { usage } else { Usage::Read },
-            };
-            storages().zip(op.operands()).enumerate().map(access).collect()
+        let usage = if op.reads_output() { Usage::Update } else { Usage::Overwrite };
+        let storages = [self.storage].into_iter().chain(others.iter().copied());
+        let access = |(index, (storage, &operand))| Access {
+            view: View { storage, operand },
+            usage: if index < op.outputs() { usage } else { Usage::Read },
         };
-        // SAFETY: the caller makes the same promises, and the CPU's memory is host memory.
-        unsafe {
-            if recorder::is_active() {
-                return recorder::run_and_note(device, Box::new(op.clone()), &accesses());
-            }
-            let _held = hold(
-                storages().enumerate().map(|(index, storage)| (storage, index < op.outputs())),
-            );
-            let Some(accelerator) = device.accelerator()? else { return device.run_on_host(op) };
-            let accesses = accesses();
-            let is_long = op.flops() >= LONG_FLOPS || self.operand.layout().len() >= LONG_ELEMENTS;
-            if let Err(error) = accelerator.in_order(&accesses, is_long, |stream| {
-                op.run(&*accelerator.backend, stream).map(|()| None)
-            }) {
-                let cpu = device.fall_back(error)?;
-                return through_host(&accesses, |copies| cpu.run_on_host(&op.relocated(copies)));
-            }
-        }
-        device.count(op);
-        Ok(())
+        let accesses: SmallVec<[_; 3]> =
+            storages.zip(op.operands()).enumerate().map(access).collect();
+        // SAFETY: the caller makes the same promises.
+        unsafe { device.submit(op, &accesses) }
     }
 
     /// Copies another view here, broadcasting it.

@@ -55,7 +55,7 @@ impl View<'_> {
             }
         }
         device.0.counters.count_transfer(Direction::Upload, host.bytes());
-        Ok(())
+        if device.watch().is_on() { self.watch_transfer("upload", host) } else { Ok(()) }
     }
 
     /// Waits for these elements and copies them to a host array of the same shape.
@@ -87,7 +87,7 @@ impl View<'_> {
             }
         }
         device.0.counters.count_transfer(Direction::Download, host.bytes());
-        Ok(())
+        if device.watch().is_on() { self.watch_transfer("download", host) } else { Ok(()) }
     }
 
     /// After a failed download, a copy that could not be waited for may still be reading.
@@ -164,7 +164,7 @@ pub(crate) fn try_each(
     task: &(dyn Fn(usize) -> Result<()> + Sync),
 ) -> Result<()> {
     let failure = OnceLock::<Error>::new();
-    device.host().workers().for_each(width, tasks, &|_, index| {
+    device.host().workers().for_each_transfer(width, tasks, &|_, index| {
         if failure.get().is_none()
             && let Err(error) = task(index)
         {

@@ -9,8 +9,8 @@ impl Device {
     /// Does now what would slow the first real calls: this thread's stream and library handles,
     /// the libraries' and our own kernels, and the pinned ring. A thread with deadlines should call
     /// it for itself, inside [`Stream::run`](crate::Stream::run) if it uses one, and make an
-    /// [`FftPlan`](crate::FftPlan) for each transform. A kernel or an array operation is compiled at its
-    /// first use, so run each of those once too.
+    /// [`FftPlan`](crate::FftPlan) for each transform. A kernel, an array operation or a
+    /// large `f32` product is compiled at its first use, so run each of those once too.
     ///
     /// Its few small operations appear in the device's counts.
     pub fn warm_up(&self) -> Result<()> {
@@ -31,8 +31,11 @@ impl Device {
         if !self.supports(Family::Product, T::DTYPE) {
             return Ok(());
         }
-        let x = self.zeros::<T>([32, 32])?;
-        x.matmul(&x)?.t().try_clone()?.wait()
+        // One for our own small kernel, and one for the library.
+        [32, 96].into_iter().try_for_each(|side| {
+            let x = self.zeros::<T>([side, side])?;
+            x.matmul(&x)?.t().try_clone()?.wait()
+        })
     }
 
     fn warm_transform<T: Real>(&self) -> Result<()> {

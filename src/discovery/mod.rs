@@ -26,6 +26,7 @@ pub(crate) struct Config {
     pub cache_folder: Option<PathBuf>,
     pub threads: usize,
     pub precision: Precision,
+    pub watch: crate::watch::Watch,
     pub criteria: Criteria,
     pub copy_strategy: Option<ChooseStrategy>,
 }

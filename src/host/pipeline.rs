@@ -67,7 +67,7 @@ impl Pipeline<'_> {
         // SAFETY: tiles and halves are parts of the caller's operands.
         unsafe {
             if let Some(cpu) = self.cpu.filter(|_| self.abandoned.load(Relaxed)) {
-                return cpu.run_on_host(op);
+                return cpu.run_host_function(op);
             }
             if let Some(tiling) = Tiling::choose(op, room, self.devices.len(), lanes) {
                 return self.run_tiles(op, &tiling, lanes, room);

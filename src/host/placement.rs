@@ -5,7 +5,7 @@ use super::explain::note;
 use super::pipeline;
 use crate::device::unrecorded;
 use crate::runtime::Request;
-use crate::{DType, Device, Family, Result, Runtime};
+use crate::{DType, Device, Family, Result, Runtime, watch};
 use anyaccel_core::lock;
 use anyaccel_core::ops::Op;
 use std::collections::HashMap;
@@ -29,6 +29,8 @@ const ROUTES: [&str; 3] = ["the CPU", "one GPU", "all GPUs"];
 const ASKED_FOR_CPU: &str = "the CPU was asked for";
 const TOO_SMALL: &str = "it is too small for a GPU to finish first";
 
+/// Names the work, for the log.
+type Subject<'a> = &'a dyn Fn() -> String;
 type Run<'a> = &'a mut dyn FnMut(&[&Device]) -> Result<()>;
 
 /// What a runtime has learnt about its machine.
@@ -143,28 +145,34 @@ impl Runtime {
             // SAFETY: the caller makes the same promise.
             unsafe {
                 match gpus {
-                    [] => cpu.run_on_host(op),
+                    [] => cpu.run_host_function(op),
                     _ => unrecorded(|| {
                         pipeline::run(gpus, self.config().fallback.then_some(cpu), op)
                     }),
                 }
             }
         };
-        let request = &self.config().request;
-        match request {
-            Request::Cpu => self.run_on(&[], &mut run, || ASKED_FOR_CPU.into()),
-            Request::Auto if cost::is_tiny(op) => self.run_on(&[], &mut run, || TOO_SMALL.into()),
-            Request::Auto => Work::of(op)
-                .map_or(Ok(()), |work| self.place(&work, !pipeline::is_small(op), &mut run)),
-            _ => {
-                self.run_on_selection(pipeline::is_small(op).then_some("work this small"), &mut run)
+        let subject: Subject<'_> = &|| watch::describe_op(op);
+        match &self.config().request {
+            Request::Cpu => self.run_on(subject, &[], &mut run, || ASKED_FOR_CPU.into()),
+            Request::Auto if cost::is_tiny(op) => {
+                self.run_on(subject, &[], &mut run, || TOO_SMALL.into())
             }
+            Request::Auto => Work::of(op).map_or(Ok(()), |work| {
+                self.place(subject, &work, !pipeline::is_small(op), &mut run)
+            }),
+            _ => self.run_on_selection(
+                subject,
+                pipeline::is_small(op).then_some("work this small"),
+                &mut run,
+            ),
         }
     }
 
     #[inline]
     pub(super) fn keeps_tiny_work_on_the_cpu(&self) -> bool {
         matches!(self.config().request, Request::Cpu | Request::Auto)
+            && !self.config().watch.is_on()
     }
 
     /// Accounts for work that the caller has done on the CPU itself.
@@ -192,11 +200,15 @@ impl Runtime {
             }
             unrecorded(|| computation(self.cpu()))
         };
+        let subject: Subject<'_> =
+            &|| format!("{} steps on {:.0} bytes of {}", work.family, work.bytes, work.dtype);
         match &self.config().request {
-            Request::Cpu => self.run_on(&[], &mut run, || ASKED_FOR_CPU.into()),
-            Request::Auto if work.is_tiny() => self.run_on(&[], &mut run, || TOO_SMALL.into()),
-            Request::Auto => self.place(work, false, &mut run),
-            _ => self.run_on_selection(Some("this work"), &mut run),
+            Request::Cpu => self.run_on(subject, &[], &mut run, || ASKED_FOR_CPU.into()),
+            Request::Auto if work.is_tiny() => {
+                self.run_on(subject, &[], &mut run, || TOO_SMALL.into())
+            }
+            Request::Auto => self.place(subject, work, false, &mut run),
+            _ => self.run_on_selection(subject, Some("this work"), &mut run),
         }
     }
 
@@ -204,23 +216,34 @@ impl Runtime {
     #[inline]
     fn run_on(
         &self,
+        subject: Subject<'_>,
         gpus: &[&Device],
         run: &mut (impl FnMut(&[&Device]) -> Result<()> + ?Sized),
-        reason: impl FnOnce() -> String,
+        reason: impl Fn() -> String,
     ) -> Result<()> {
         let cpu = [self.cpu()];
-        note(if gpus.is_empty() { &cpu } else { gpus }, reason);
+        let devices = if gpus.is_empty() { &cpu } else { gpus };
+        if self.config().watch.logs {
+            let names: Vec<_> = devices.iter().map(|device| device.name()).collect();
+            watch::log(names.join(", "), subject(), reason());
+        }
+        note(devices, reason);
         run(gpus)
     }
 
     /// `kept_whole` describes work that takes only one device.
-    fn run_on_selection(&self, kept_whole: Option<&str>, run: Run<'_>) -> Result<()> {
+    fn run_on_selection(
+        &self,
+        subject: Subject<'_>,
+        kept_whole: Option<&str>,
+        run: Run<'_>,
+    ) -> Result<()> {
         let (mut devices, request) = (self.usable_devices()?, &self.config().request);
         let kept_whole = kept_whole.filter(|_| devices.len() > 1);
         if kept_whole.is_some() {
             devices.truncate(1);
         }
-        self.run_on(&devices, run, || match kept_whole {
+        self.run_on(subject, &devices, run, || match kept_whole {
             Some(work) => format!("the selection is {request}, and {work} is not split"),
             None if devices.is_empty() => {
                 format!("the selection is {request}, but none of it is usable")
@@ -229,7 +252,13 @@ impl Runtime {
         })
     }
 
-    fn place(&self, work: &Work, may_split: bool, run: Run<'_>) -> Result<()> {
+    fn place(
+        &self,
+        subject: Subject<'_>,
+        work: &Work,
+        may_split: bool,
+        run: Run<'_>,
+    ) -> Result<()> {
         let (placer, threads) = (self.placer(), self.config().threads);
         let on_cpu = work.on_cpu(threads);
         if !self.has_started()
@@ -242,7 +271,7 @@ impl Runtime {
                     seconds(START_UP)
                 )
             };
-            return self.run_on(&[], run, reason);
+            return self.run_on(subject, &[], run, reason);
         }
         let mut gpus = self.usable_devices()?;
         let speeds =
@@ -253,7 +282,7 @@ impl Runtime {
             (gpus.len() > 1 && may_split).then(|| work.on_gpus(&speeds(&gpus), threads)),
         ];
         if gpus.is_empty() {
-            return self.run_on(&[], run, || "no GPU qualifies".into());
+            return self.run_on(subject, &[], run, || "no GPU qualifies".into());
         }
         let choice = placer.choose(work, modelled);
         gpus.truncate([0, 1, usize::MAX][choice.route]);
@@ -272,7 +301,7 @@ impl Runtime {
         });
         let lacking = gpus.is_empty() && choice.route != CPU;
         let start = Instant::now();
-        self.run_on(&gpus, run, || {
+        self.run_on(subject, &gpus, run, || {
             if lacking { format!("no GPU has this {}", work.family) } else { choice.reason() }
         })?;
         placer.learn(

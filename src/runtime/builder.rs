@@ -5,7 +5,8 @@ use super::settings::{self, Request, Setting};
 use crate::device::ChooseStrategy;
 use crate::discovery::{Config, Criteria};
 use crate::sim::Simulation;
-use crate::{CopyStrategy, DeviceInfo, Precision, Result, Version};
+use crate::watch::Watch;
+use crate::{CopyStrategy, DeviceInfo, Precision, Result, Verify, Version};
 use anyaccel_core::Backend;
 use std::fmt;
 use std::path::PathBuf;
@@ -33,6 +34,8 @@ pub struct RuntimeBuilder {
     cache_folder: Option<Option<PathBuf>>,
     threads: Option<usize>,
     precision: Option<Precision>,
+    verify: Option<Verify>,
+    log: Option<bool>,
     criteria: Criteria,
     copy_strategy: Option<ChooseStrategy>,
     ignore_environment: bool,
@@ -125,6 +128,16 @@ impl RuntimeBuilder {
         Self { precision: Some(precision), ..self }
     }
 
+    /// What is checked after each operation, as `ACCEL_VERIFY` says.
+    pub fn verify(self, verify: Verify) -> Self {
+        Self { verify: Some(verify), ..self }
+    }
+
+    /// Whether each operation's device, size and reason go to standard error, as `ACCEL_LOG` says.
+    pub fn log(self, logs: bool) -> Self {
+        Self { log: Some(logs), ..self }
+    }
+
     /// Rejects GPUs of a lower compute capability.
     pub fn min_compute_capability(mut self, major: u32, minor: u32) -> Self {
         self.criteria.capability = Some(Version::new(major, minor));
@@ -214,6 +227,10 @@ impl RuntimeBuilder {
             precision: self
                 .or_environment(self.precision, &settings::PRECISION)?
                 .unwrap_or_default(),
+            watch: Watch {
+                logs: self.or_environment(self.log, &settings::LOG)?.unwrap_or_default(),
+                verify: self.or_environment(self.verify, &settings::VERIFY)?.unwrap_or_default(),
+            },
             criteria: self.criteria,
             copy_strategy: self.copy_strategy,
         }))

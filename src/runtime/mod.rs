@@ -52,7 +52,7 @@ impl Runtime {
     }
 
     fn new(config: Config) -> Self {
-        let cpu = Device::new_cpu(config.threads, config.precision);
+        let cpu = Device::new_cpu(config.threads, config.precision, config.watch);
         Self(Arc::new(Shared {
             config,
             cpu,

@@ -1,5 +1,6 @@
 //! The text of settings. Values ignore case and surrounding space, and empty means unset.
 
+use crate::Verify;
 use crate::sim::Simulation;
 use anyaccel_core::ops::Precision;
 use anyaccel_core::{Result, bail, error};
@@ -115,6 +116,23 @@ pub(super) const PRECISION: Setting<Precision> = Setting {
         "fast" => Some(Precision::Fast),
         _ => None,
     },
+};
+
+pub(super) const VERIFY: Setting<Verify> = Setting {
+    variable: "ACCEL_VERIFY",
+    valid: "one of 0, 1, nan",
+    parse: |text| match text {
+        "0" => Some(Verify::Off),
+        "1" => Some(Verify::Results),
+        "nan" => Some(Verify::Nan),
+        _ => None,
+    },
+};
+
+pub(super) const LOG: Setting<bool> = Setting {
+    variable: "ACCEL_LOG",
+    valid: "0 or 1",
+    parse: |text| ["0", "1"].iter().position(|&value| value == text).map(|value| value == 1),
 };
 
 pub(super) const MEMORY_LIMIT: Setting<u64> = Setting {

@@ -11,6 +11,7 @@
 //! | `DOUBLE_GPUS` | `capability/multiprocessors/free MiB/unified addressing`, comma-separated |
 //! | `DOUBLE_FAIL` | `function=status`, comma-separated |
 //! | `DOUBLE_LOSE_AT` | The launch from which every call fails with 700 |
+//! | `DOUBLE_COMPUTES` | If set, single `f32` products are computed |
 //! | `DOUBLE_NO_POOLS` | If set, the GPUs have no memory pools |
 //! | `DOUBLE_DEAD_LINKS` | If set, peer copies report success and move nothing |
 #![allow(non_snake_case)]
@@ -32,6 +33,10 @@ unsafe extern "C" {
 
 static LAUNCHES: AtomicUsize = AtomicUsize::new(0);
 static LIVE_OBJECTS: AtomicI64 = AtomicI64::new(0);
+/// The calls that allocate, copy or launch: how many there have been, and which is to fail, and how.
+static STEPS: AtomicI64 = AtomicI64::new(0);
+static FAILING_STEP: AtomicI64 = AtomicI64::new(0);
+static FAILING_STATUS: AtomicI64 = AtomicI64::new(0);
 static TORN_DOWN: AtomicBool = AtomicBool::new(false);
 static STARTED_BY: OnceLock<u32> = OnceLock::new();
 
@@ -67,6 +72,7 @@ extern "C" fn tear_down() {
 const ANY_TIME: u8 = 0;
 const CONTEXT: u8 = 1;
 const LAUNCH: u8 = 2;
+const COPY: u8 = 3;
 
 #[unsafe(no_mangle)]
 extern "C" fn double_admit(needs: u8, objects: i64) -> i32 {
@@ -85,8 +91,28 @@ extern "C" fn double_admit(needs: u8, objects: i64) -> i32 {
     if CONTEXTS.get() == 0 {
         return 201;
     }
+    let is_step = needs != CONTEXT || objects > 0;
+    let (steps, failing) = (STEPS.fetch_add(is_step.into(), SeqCst) + i64::from(is_step), FAILING_STEP.load(SeqCst));
+    match FAILING_STATUS.load(SeqCst) as i32 {
+        700 if steps >= failing => return 700,
+        status if status > 0 && is_step && steps == failing => return status,
+        _ => {}
+    }
     LIVE_OBJECTS.fetch_add(objects, SeqCst);
     0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn double_steps() -> i64 {
+    STEPS.load(SeqCst)
+}
+
+/// Counts the steps afresh. The status 700 is sticky.
+#[unsafe(no_mangle)]
+extern "C" fn double_fail_step(step: i64, status: i64) -> i64 {
+    FAILING_STEP.store(step, SeqCst);
+    FAILING_STATUS.store(status, SeqCst);
+    STEPS.swap(0, SeqCst)
 }
 
 #[unsafe(no_mangle)]
@@ -163,7 +189,7 @@ exports! {
     [ANY_TIME, 0] [cuDevicePrimaryCtxRetain](out: *mut usize, device: i32) { *out = device as usize + 1 }
     [ANY_TIME, 0] [cuDeviceCanAccessPeer](out: *mut i32) { *out = 1 }
     [CONTEXT, 0] [cuCtxEnablePeerAccess cuMemPoolSetAccess]() {}
-    [CONTEXT, 0] [cuMemcpyPeerAsync](to: *mut u8, _: usize, from: *const u8, _: usize, bytes: usize) {
+    [COPY, 0] [cuMemcpyPeerAsync](to: *mut u8, _: usize, from: *const u8, _: usize, bytes: usize) {
         if var("DOUBLE_DEAD_LINKS").is_err() { to.copy_from(from, bytes) }
     }
     [ANY_TIME, 0] [cuCtxCreate_v2](out: *mut usize, _: u32, device: i32) {
@@ -185,15 +211,28 @@ exports! {
     [CONTEXT, 0] [cuMemHostGetDevicePointer_v2](out: *mut usize, host: usize) { *out = host }
     [CONTEXT, 1] [cuMemHostRegister_v2 cufftCreate]() {}
     [CONTEXT, -1] [cuMemHostUnregister cufftDestroy]() {}
-    [CONTEXT, 0] [cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2](
+    [COPY, 0] [cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2](
         to: *mut u8, from: *const u8, bytes: usize
     ) { to.copy_from(from, bytes) }
-    [CONTEXT, 0] [cuMemsetD8Async](to: *mut u8, byte: u8, bytes: usize) { to.write_bytes(byte, bytes) }
+    [COPY, 0] [cuMemsetD8Async](to: *mut u8, byte: u8, bytes: usize) { to.write_bytes(byte, bytes) }
     [CONTEXT, 0] [cuCtxSynchronize cuStreamQuery cuStreamSynchronize cuStreamWaitEvent cuEventRecord
         cuEventQuery cuEventSynchronize cuEventElapsedTime cuMemPoolSetAttribute
         cuMemPoolGetAttribute cuMemPoolTrimTo cublasSetStream_v2 cublasSetWorkspace_v2 cublasSetMathMode
         cufftSetAutoAllocation cufftMakePlanMany64 cufftSetStream cufftSetWorkArea]() {}
-    [LAUNCH, 0] [cublasGemmEx cublasGemmStridedBatchedEx cufftXtExec]() {}
+    [LAUNCH, 0] [cublasGemmStridedBatchedEx cufftXtExec]() {}
+    [LAUNCH, 0] [cublasGemmEx](
+        _: usize, a_turned: i32, b_turned: i32, m: i32, n: i32, k: i32, alpha: &f32, a: *const f32, _: i32, a_leading: i32,
+        b: *const f32, _: i32, b_leading: i32, beta: &f32, c: *mut f32, _: i32, c_leading: i32
+    ) {
+        let steps = |turned: i32, leading: i32| if turned == 0 { [1, leading as usize] } else { [leading as usize, 1] };
+        let ([a_down, a_across], [b_down, b_across]) = (steps(a_turned, a_leading), steps(b_turned, b_leading));
+        let columns = if var("DOUBLE_COMPUTES").is_ok() { n as usize } else { 0 };
+        for (i, j) in (0..columns).flat_map(|j| (0..m as usize).map(move |i| (i, j))) {
+            let sum: f32 = (0..k as usize).map(|t| *a.add(i * a_down + t * a_across) * *b.add(t * b_down + j * b_across)).sum();
+            let at = c.add(i + j * c_leading as usize);
+            *at = alpha * sum + if *beta == 0.0 { 0.0 } else { beta * *at };
+        }
+    }
 
     [ANY_TIME, 0] [cudaRuntimeGetVersion](out: *mut i32) { *out = release() * 1000 + 80 }
     [ANY_TIME, 0] [cublasGetProperty cufftGetProperty](part: i32, out: *mut i32) { *out = [release(), 8, 1][part as usize] }

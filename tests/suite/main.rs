@@ -19,8 +19,13 @@ mod products;
 mod recording;
 mod settings;
 mod small_calls;
+mod soak;
 mod solvers;
 mod split_products;
 mod streams;
 mod support;
+mod sweeps;
+#[path = "../../examples/outside_backend/textbook.rs"]
+mod textbook;
+mod verification;
 mod views;

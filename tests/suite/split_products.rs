@@ -59,7 +59,8 @@ fn hard_ranges_keep_the_bound_on_a_real_gpu() {
     let power = |exponent: f64| exponent.exp2() as f32;
     let ramp = |i: usize| 120.0 * i as f64 / N as f64 - 60.0;
     let by_rows = matrix(1, |random, i, _| random.number::<f32>() * power(ramp(i)));
-    let by_columns = by_rows.t().to_owned();
+    check_all_elements(&device, &by_rows, &plain(8));
+    let by_columns = &by_rows.t() / 1024.0;
     check_all_elements(&device, &by_rows, &by_columns);
     // Every term matters, though the elements of a line span 120 binades.
     check_all_elements(&device, &by_columns, &by_rows.slice(s![..;-1, ..]).to_owned());

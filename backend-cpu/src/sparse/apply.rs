@@ -32,10 +32,7 @@ pub(super) unsafe fn run<T: Number>(workers: &Workers, op: &Sparse) -> Result<()
     match op.routine() {
         SparseRoutine::Multiply if breadth == 1 => a.share(workers, width(1), &|_, rows| {
             for (y, row) in output_rows(&rows).iter_mut().zip(rows) {
-                // SAFETY: a matrix's columns are in bounds, and the input has an element for each.
-                let terms = a
-                    .row(row)
-                    .map(|(column, value)| value * unsafe { *input.get_unchecked(column) });
+                let terms = a.row(row).map(|(column, value)| value * input[column]);
                 *y = terms.fold(T::ZERO, T::add).weighed(alpha) + y.weighed(beta);
             }
         }),

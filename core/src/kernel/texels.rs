@@ -37,3 +37,11 @@ pub struct Texels {
     pub filter: Filter,
     pub edge: Edge,
 }
+
+impl Texels {
+    /// The size of the greatest value that a sample can blend.
+    pub fn greatest(&self) -> f64 {
+        let border = if let Edge::Border(value) = self.edge { value } else { 0.0 };
+        self.values.iter().fold(border.abs(), |greatest, value| greatest.max(value.abs())).into()
+    }
+}

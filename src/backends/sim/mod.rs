@@ -1,6 +1,7 @@
 //! A pretend GPU round the CPU backend. Fresh memory holds NaN, and every access is checked, so
 //! that work which runs out of order gives a wrong answer or an error.
 
+mod damage;
 mod faults;
 mod memory;
 mod stream;
@@ -10,11 +11,12 @@ use crate::{DType, DeviceInfo, DeviceKind, Error, Family, MemoryUsage, Priority,
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
 use anyaccel_core::ops::{
-    Assign, Blas, Combine, Decompose, Descriptor, Fft, Fill, Fold, Gemm, Kernel, Op, Room, Scale,
-    Sparse, Usage,
+    Assign, Blas, Combine, Csr, Decompose, Descriptor, Fft, Fill, Fold, Gemm, Kernel, Op, Room,
+    Scale, Sparse, Usage,
 };
 use anyaccel_core::{Address, Backend, Budget, EventId, Operand, StreamId, error, lock};
 use anyaccel_cpu::CpuBackend;
+use damage::{check_indices, copy, falsify};
 use faults::Faults;
 use memory::{Memory, Span, span};
 use std::any::Any;
@@ -115,22 +117,15 @@ impl State {
     }
 }
 
-/// # Safety
-///
-/// Both ranges are valid, and nothing else uses `to`.
-unsafe fn copy(from: Address, to: Address, bytes: usize, corrupt: bool) {
-    // SAFETY: the caller makes the same promise.
-    unsafe {
-        to.as_ptr::<u8>().copy_from_nonoverlapping(from.as_ptr(), bytes);
-        if corrupt {
-            std::slice::from_raw_parts_mut(to.as_ptr::<u8>(), bytes)
-                .iter_mut()
-                .for_each(|byte| *byte ^= 1);
+impl SimBackend {
+    /// Whether the operation that is being launched is to go wrong silently.
+    fn launch(&self) -> Result<bool> {
+        match self.0.faults.strikes(Fault::FailedLaunch) {
+            true => Err(error!(DeviceFailure, "a simulated fault failed the launch")),
+            false => Ok(self.0.faults.strikes(Fault::WrongResult)),
         }
     }
-}
 
-impl SimBackend {
     pub(crate) fn inject(&self, fault: Fault) {
         self.0.faults.inject(fault);
     }
@@ -208,6 +203,7 @@ impl SimBackend {
     }
 
     unsafe fn operate(&self, stream: StreamId, op: Op) -> Result<()> {
+        let goes_wrong = self.launch()?;
         // SAFETY: the trait's callers order conflicting accesses, and the spans are checked first.
         unsafe {
             self.enqueue(stream, move |state| {
@@ -216,6 +212,9 @@ impl SimBackend {
                 let old = state.spoiler([output.span()])?.filter(|_| op.reads_output() || has_gaps);
                 let failure = old.or(state.spoiler(op.operands().skip(1).map(Operand::span))?);
                 let failure = failure.or_else(|| op.run(&*state.inner, CpuBackend::STREAM).err());
+                if goes_wrong {
+                    falsify(output);
+                }
                 let mut outputs = op.operands().take(op.outputs());
                 outputs.try_for_each(|output| {
                     lock(&state.memory).note_write(&output.span(), failure.clone())
@@ -225,7 +224,13 @@ impl SimBackend {
     }
 
     /// [`operate`](Self::operate) for an operation whose operands are packed.
-    unsafe fn operate_whole(&self, stream: StreamId, op: impl Descriptor) -> Result<()> {
+    unsafe fn operate_whole(
+        &self,
+        stream: StreamId,
+        op: impl Descriptor,
+        matrix: Option<Csr>,
+    ) -> Result<()> {
+        let goes_wrong = self.launch()?;
         // SAFETY: the trait's callers order conflicting accesses, and the spans are checked first.
         unsafe {
             self.enqueue(stream, move |state| {
@@ -238,7 +243,20 @@ impl SimBackend {
                 };
                 state.spoiler(all_but(Usage::Read))?;
                 let failure = state.spoiler(all_but(Usage::Overwrite))?;
+                matrix
+                    .iter()
+                    .filter(|_| failure.is_none())
+                    .try_for_each(|matrix| check_indices(matrix))?;
                 let failure = failure.or_else(|| op.run(&*state.inner, CpuBackend::STREAM).err());
+                let is_result = |&(index, operand): &(usize, &Operand)| {
+                    op.usage(index) != Usage::Read && Family::Blas.is_defined_for(operand.dtype())
+                };
+                op.operands()
+                    .iter()
+                    .enumerate()
+                    .filter(|_| goes_wrong)
+                    .filter(is_result)
+                    .for_each(|(_, output)| falsify(output));
                 all_but(Usage::Read)
                     .try_for_each(|span| lock(&state.memory).note_write(&span, failure.clone()))
             })
@@ -437,11 +455,15 @@ unsafe impl Backend for SimBackend {
 
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
         let (op, fault) = (op.clone(), Arc::new(OnceLock::new()));
-        let noted = fault.clone();
+        let (noted, goes_wrong) = (fault.clone(), self.launch()?);
         // SAFETY: the caller orders conflicting accesses, and the spans are checked first.
         unsafe {
             self.enqueue(stream, move |state| {
-                state.run_kernel(&op).map(|outcome| _ = noted.set(outcome))
+                let _ = noted.set(state.run_kernel(&op)?);
+                op.operands()
+                    .filter(|&(_, is_written)| is_written && goes_wrong)
+                    .for_each(|(output, _)| falsify(output));
+                Ok(())
             })?
         };
         Ok(Some(Box::new(move || fault.get().cloned().unwrap_or(Ok(())))))
@@ -449,12 +471,12 @@ unsafe impl Backend for SimBackend {
 
     unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate_whole(stream, op.clone()) }
+        unsafe { self.operate_whole(stream, op.clone(), None) }
     }
 
     unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate_whole(stream, op.clone()) }
+        unsafe { self.operate_whole(stream, op.clone(), Some(op.matrix())) }
     }
 
     unsafe fn combine(&self, stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
@@ -469,10 +491,20 @@ unsafe impl Backend for SimBackend {
             self.enqueue(stream, |_| Ok(()))?;
             self.synchronize(stream)?;
             self.0.spoiler(inputs.map(Operand::span))?.map_or(Ok(()), Err)?;
+            op.inputs()
+                .iter()
+                .try_for_each(|matrix| check_indices(matrix))
+                .inspect_err(|error| _ = self.0.lost.set(error.clone()))?;
+            let (goes_wrong, mut values) = (self.launch()?, None);
             let mut room = |entries| {
-                room(entries).and_then(|arrays| self.synchronize(stream).map(|()| arrays))
+                let arrays = room(entries)?;
+                values =
+                    Some(op.inputs()[0].values().with_address(arrays[1])).filter(|_| entries > 0);
+                self.synchronize(stream).map(|()| arrays)
             };
-            self.0.inner.combine(CpuBackend::STREAM, op, &mut room)
+            self.0.inner.combine(CpuBackend::STREAM, op, &mut room)?;
+            values.iter().filter(|_| goes_wrong).for_each(|values| falsify(values));
+            Ok(())
         }
     }
 

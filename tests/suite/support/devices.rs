@@ -2,13 +2,19 @@
 
 use super::announce;
 use anyaccel::sim::Simulation;
-use anyaccel::{Device, DeviceKind, Family, Runtime, RuntimeBuilder};
+use anyaccel::{Device, DeviceKind, Family, Runtime, RuntimeBuilder, Verify};
 use std::sync::OnceLock;
+
+const OUTSIDE: &str = "outside";
 
 /// What `ACCEL` names; under `auto`, everything that this machine has.
 fn selections() -> &'static [String] {
     static SELECTIONS: OnceLock<Vec<String>> = OnceLock::new();
     SELECTIONS.get_or_init(|| {
+        if std::env::var_os("ANYACCEL_TEST_OUTSIDE").is_some() {
+            announce("covered: only the example's outside backend");
+            return vec![OUTSIDE.into()];
+        }
         let report = Runtime::builder().build().unwrap().report();
         if let Some(error) = report.error() {
             panic!("{error}");
@@ -41,13 +47,17 @@ pub fn is_emulated() -> bool {
 /// Three threads cut work unevenly on any machine, and nothing may fall back unnoticed.
 pub fn builder(selection: &str) -> RuntimeBuilder {
     let cache = std::env::var_os("ACCEL_CACHE_DIR");
-    cache
+    let builder = cache
         .map_or(Runtime::builder().no_disk_cache(), |folder| Runtime::builder().cache_dir(folder))
         .ignore_environment()
-        .select(selection)
         .threads(3)
         .fallback(false)
-        .cuda_path(cuda_path())
+        .cuda_path(cuda_path());
+    if selection == OUTSIDE {
+        builder.backends([crate::textbook::backend()])
+    } else {
+        builder.select(selection)
+    }
 }
 
 fn cuda_path() -> Vec<std::path::PathBuf> {
@@ -59,7 +69,8 @@ fn cuda_path() -> Vec<std::path::PathBuf> {
 pub fn on_every_selection(case: impl Fn(RuntimeBuilder)) {
     for selection in selections() {
         println!("selection {selection}");
-        case(builder(selection));
+        let verifies = std::env::var_os("ACCEL_VERIFY").is_some_and(|value| value == "1");
+        case(builder(selection).verify(if verifies { Verify::Results } else { Verify::Off }));
     }
 }
 

@@ -26,6 +26,7 @@ fn image() -> &'static [u8] {
                         "--edition=2024",
                         "--crate-type=cdylib",
                         "-Cstrip=symbols",
+                        "-O",
                         "-Dwarnings",
                         source,
                         "-o",
@@ -126,10 +127,16 @@ pub fn loaded_files() -> Vec<String> {
 
 /// In the child: calls one of the double's functions that take nothing and return a number.
 pub fn ask(function: &std::ffi::CStr) -> i64 {
+    tell(function, [0; 2])
+}
+
+/// The same for one that takes up to two numbers.
+pub fn tell(function: &std::ffi::CStr, [first, second]: [i64; 2]) -> i64 {
     let path = std::ffi::CString::new(given("DOUBLE_DRIVER")).unwrap();
-    // SAFETY: the file is our own double, whose query functions have this signature.
+    // SAFETY: the file is our own double, and C's calling convention lets a function ignore arguments.
     unsafe {
         let symbol = libc::dlsym(libc::dlopen(path.as_ptr(), libc::RTLD_NOW), function.as_ptr());
-        std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> i64>>(symbol).unwrap()()
+        std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn(i64, i64) -> i64>>(symbol)
+            .unwrap()(first, second)
     }
 }

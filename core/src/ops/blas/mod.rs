@@ -172,6 +172,23 @@ impl Blas {
             }
     }
 
+    /// The routine with each weight replaced by its size. On the operands' sizes, it sums those of the terms.
+    pub fn on_sizes(&self) -> Self {
+        let size = |weight: Complex64| weight.norm().into();
+        let routine = if let Routine::Rotate(h) = self.routine {
+            Routine::Rotate(h.map(size))
+        } else {
+            self.routine
+        };
+        Self { routine, alpha: size(self.alpha), beta: size(self.beta), ..*self }
+    }
+
+    /// What turns a solve's result back into its input.
+    pub fn inverse(&self) -> Option<Self> {
+        let Routine::Solve(matrix) = self.routine else { return None };
+        Some(Self { routine: Routine::Apply(matrix), alpha: self.alpha.inv(), ..*self })
+    }
+
     /// The same routine on other operands.
     pub fn with_operands(&self, operands: &[Operand]) -> Self {
         let last = operands.len() - 1;

@@ -1,0 +1,168 @@
+//! Runs operations under a [`Watch`](crate::watch::Watch): gathers their operands before and after,
+//! in host memory.
+
+use super::operation::Operation;
+use super::{Access, Device, Usage, View};
+use crate::watch::{self, Checkable, Evidence, Values, Verify};
+use crate::{Error, Result};
+use anyaccel_core::Operand;
+use anyaccel_core::ops::{Combine, Op};
+
+const TENSORS_ARE_THERE: &str = "its operands are there";
+
+impl View<'_> {
+    /// Waits for the elements. The CPU's are not copied, so they must be used before they change.
+    fn inspect(&self) -> Result<Values> {
+        let Some(accelerator) = self.device().accelerator()? else {
+            // SAFETY: callers inspect only what is initialised, and hold the view meanwhile.
+            return Ok(unsafe { Values::lent(self.operand) });
+        };
+        self.storage.wait()?;
+        let (backend, queue) = (&accelerator.backend, accelerator.current_queue()?);
+        // SAFETY: the span lies within the allocation, and the copy has ended before the closure does.
+        Values::copied(&self.operand, |from, to, bytes| unsafe {
+            let queued = backend.download(queue.stream(), from, to.as_ptr(), bytes);
+            backend.synchronize(queue.stream()).and(queued)
+        })
+    }
+
+    /// Logs a copy that has been made between this view and `other`, and checks it.
+    pub(super) fn watch_copy(
+        &self,
+        name: &str,
+        other: impl FnOnce() -> Result<Values>,
+    ) -> Result<()> {
+        let (device, work) = (self.device(), || {
+            format!("{name} of {} {:?}", self.operand.dtype(), self.operand.shape())
+        });
+        if device.watch().logs {
+            watch::log(device, work(), format_args!("{} bytes", self.operand.bytes()));
+        }
+        if device.verifies_results()
+            && let (Ok(own), Ok(other)) = (self.inspect(), other())
+        {
+            return watch::same_elements(&own, &other)
+                .map_err(|error| device.blame(&work(), error));
+        }
+        Ok(())
+    }
+
+    pub(super) fn watch_transfer(&self, name: &str, host: &Operand) -> Result<()> {
+        // SAFETY: the transfer's caller vouches for the host's array, which is now initialised.
+        self.watch_copy(name, || Ok(unsafe { Values::lent(*host) }))
+    }
+
+    pub(super) fn watch_arrival(&self, source: &View<'_>) -> Result<()> {
+        self.watch_copy(&format!("copy from {}", source.device()), || source.inspect())
+    }
+}
+
+impl Device {
+    fn verifies_results(&self) -> bool {
+        self.watch().verify == Verify::Results && !self.is_cpu()
+    }
+
+    fn blame(&self, work: &str, error: Error) -> Error {
+        error.context(format_args!("{self}: {work}"))
+    }
+
+    /// # Safety
+    ///
+    /// As [`Operation`] says.
+    #[cold]
+    pub(super) unsafe fn run_watched(
+        &self,
+        op: &dyn Operation,
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
+        let is_written = |access: &&Access<'_>| access.usage != Usage::Read;
+        let checked = op.checkable();
+        let operands = accesses.iter().map(|access| (&access.view.operand, is_written(&access)));
+        let work = watch::describe(checked.name(), operands.take(op.described_operands()));
+        if self.watch().logs {
+            watch::log(self, &work, TENSORS_ARE_THERE);
+        }
+        // SAFETY: the caller makes the same promises.
+        let run = || unsafe { op.submit_unobserved(self, accesses) };
+        let is_read = |access: &&Access<'_>| access.usage != Usage::Overwrite;
+        // What cannot be inspected has failed already, and says so where it is awaited.
+        let outcome = if self.watch().verify == Verify::Nan && !checked.writes_a_given_value() {
+            let is_clean = |access: &Access<'_>| {
+                access.view.inspect().is_ok_and(|values| values.first_nan().is_none())
+            };
+            let had_none = accesses.iter().filter(is_read).all(is_clean);
+            run()?;
+            let outputs = accesses.iter().take(op.described_operands()).filter(is_written);
+            watch::refuse_nan(
+                outputs.filter(|_| had_none).filter_map(|access| access.view.inspect().ok()),
+            )
+        } else if self.verifies_results() {
+            let blank =
+                |access: &Access<'_>| Values::copied(&access.view.operand, |_, _, _| Ok(()));
+            let before =
+                |access| if is_read(&access) { access.view.inspect() } else { blank(access) };
+            let before: Result<Vec<_>> = accesses.iter().map(before).collect();
+            run()?;
+            let after = |access| {
+                if is_written(&access) { access.view.inspect() } else { Values::nothing() }
+            };
+            let (Ok(before), Ok(after)) =
+                (before, accesses.iter().map(after).collect::<Result<Vec<_>>>())
+            else {
+                return Ok(());
+            };
+            // SAFETY: these are new copies of the operands.
+            unsafe { checked.check(&Evidence { before: &before, after: &after, cpu: self.host() }) }
+        } else {
+            return run();
+        };
+        outcome.map_err(|error| self.blame(&work, error))
+    }
+
+    /// [`run_on_host`](Self::run_on_host) for a host function, whose placement has been logged.
+    ///
+    /// # Safety
+    ///
+    /// The same, and the output is initialised.
+    #[inline]
+    pub(crate) unsafe fn run_host_function(&self, op: &Op) -> Result<()> {
+        // SAFETY: the caller makes the same promises.
+        unsafe {
+            if self.watch().verify != Verify::Nan || op.writes_a_given_value() {
+                return self.run_on_host(op);
+            }
+            let operands = || op.operands().map(|operand| Values::lent(*operand));
+            let unread = if op.reads_output() { 0 } else { op.outputs() };
+            let had_none = operands().skip(unread).all(|values| values.first_nan().is_none());
+            self.run_on_host(op)?;
+            let outcome = watch::refuse_nan(operands().take(op.outputs()).filter(|_| had_none));
+            outcome.map_err(|error| self.blame(&watch::describe_op(op), error))
+        }
+    }
+
+    /// `arrays` are those of both inputs and then of the result, which has been made.
+    pub(super) fn watch_combination(&self, op: &Combine, arrays: &[View<'_>]) -> Result<()> {
+        let [left, right] = op.inputs().map(|matrix| matrix.shape());
+        let work = format!("sparse {:?} of shapes {left:?} and {right:?}", op.combination());
+        if self.watch().logs {
+            watch::log(self, &work, TENSORS_ARE_THERE);
+        }
+        // With no entries, the result's offsets have not been written.
+        if self.watch().verify == Verify::Off || arrays[8].operand.layout().is_empty() {
+            return Ok(());
+        }
+        let Ok(mut values) = arrays.iter().map(View::inspect).collect::<Result<Vec<_>>>() else {
+            return Ok(());
+        };
+        let outcome = if self.verifies_results() {
+            watch::check_combination(op, [&values[..3], &values[3..6], &values[6..]])
+        } else if self.watch().verify == Verify::Nan
+            && values[..6].iter().all(|values| values.first_nan().is_none())
+        {
+            watch::refuse_nan(values.pop())
+        } else {
+            Ok(())
+        };
+        outcome.map_err(|error| self.blame(&work, error))
+    }
+}

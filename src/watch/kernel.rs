@@ -1,0 +1,79 @@
+//! Checks a kernel by repeating it. Most must give the CPU's very values. For the others no bound
+//! follows from the code, so they get a generous one.
+
+use super::Evidence;
+use super::compare::disagreements;
+use super::values::epsilon;
+use crate::{DType, Result};
+use anyaccel_core::Backend;
+use anyaccel_core::ops::{Argument, Kernel};
+use anyaccel_cpu::CpuBackend;
+use std::collections::HashSet;
+
+/// The functions that devices round differently, for real numbers, and further ones for complex numbers.
+const INEXACT: &str = "cbrt exp exp2 exp_m1 ln ln_1p log log2 log10 sin cos sin_cos tan asin acos atan sinh cosh tanh \
+    asinh acosh atanh powf powc atan2 hypot arg cis from_polar to_polar";
+const INEXACT_IF_COMPLEX: &str = "abs magnitude norm sqrt";
+/// The share of a texture's range by which the hardware's weights can move a sample.
+const TEXTURE_ERROR: f64 = 1.0 / 32.0;
+/// One in so many integers may fall on the other side of a threshold.
+const RARELY: usize = 1000;
+
+/// # Safety
+///
+/// The operation is on the evidence from before.
+pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
+    let source = op.source();
+    let words: HashSet<_> =
+        source.text().split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let uses = |list: &str| list.split(' ').any(|name| words.contains(name));
+    let mentions = |part: &str| words.iter().any(|word| word.to_lowercase().contains(part));
+    let texel_error = op.arguments().iter().map(|argument| match argument {
+        Argument::Texture(texels) => texels.greatest() * TEXTURE_ERROR,
+        _ => 0.0,
+    });
+    let texel_error = texel_error.fold(0.0, f64::max);
+    let is_complex =
+        mentions("complex") || op.operands().any(|(operand, _)| operand.dtype().is_complex());
+    let is_inexact = uses(INEXACT) || (is_complex && uses(INEXACT_IF_COMPLEX)) || texel_error > 0.0;
+    let adds_in_any_order = op.reducer().is_some() || mentions("atomic");
+
+    let single = if words.contains("f32") { epsilon(DType::F32) } else { 0.0 };
+    let epsilon = op.operands().map(|(operand, _)| epsilon(operand.dtype())).fold(single, f64::max);
+    let overwritten = op.results().map(|_| evidence.before.len() - 1);
+    let inputs =
+        evidence.before.iter().enumerate().filter(|(index, _)| Some(*index) != overwritten);
+    let greatest_input = inputs.map(|(_, values)| values.greatest()).fold(0.0, f64::max);
+    // SAFETY: the caller makes the same promise.
+    unsafe { evidence.cpu.kernel(CpuBackend::STREAM, op)? };
+
+    for (index, _) in op.operands().enumerate().filter(|(_, (_, is_written))| *is_written) {
+        let pair @ [actual, expected] = [&evidence.after[index], &evidence.before[index]];
+        let size = expected.greatest().max(greatest_input);
+        let terms = (op.invocations() / expected.len().max(1)).max(1) as f64;
+        let mut floor = texel_error * terms + super::values::range(actual.dtype())[0];
+        if is_inexact {
+            floor += 64.0 * epsilon * size * terms.sqrt();
+        }
+        if adds_in_any_order {
+            floor += 4.0
+                * epsilon
+                * (8.0 + terms.sqrt())
+                * (size + terms.sqrt() * greatest_input.max(greatest_input.powi(2)));
+        }
+        let bound = |x: num_complex::Complex64| {
+            if is_inexact || adds_in_any_order {
+                floor + epsilon.sqrt() * x.norm() * f64::from(is_inexact)
+            } else {
+                0.0
+            }
+        };
+        let may_stray = is_inexact && super::values::epsilon(actual.dtype()) == 0.0;
+        let allowed = if may_stray { actual.len().div_ceil(RARELY) } else { 0 };
+        let mut found = disagreements(pair, bound).take(allowed + 1).collect::<Vec<_>>();
+        if found.len() > allowed {
+            return Err(found.swap_remove(0));
+        }
+    }
+    Ok(())
+}
