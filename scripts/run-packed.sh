@@ -16,7 +16,7 @@ step() {
 # make calls. So each test gets its own process, and the one with sixteen threads is left out.
 # Failed API calls are not reported, since the tests run out of memory on purpose.
 sanitize() {
-    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: blas:: solvers:: \
+    tests/suite --list products:: fft:: views:: errors:: copies:: pipeline:: streams:: kernels:: ops:: blas:: solvers:: recording:: \
         --skip on_a_real_gpu --skip sixteen_threads --skip cache:: --skip compile_errors:: --skip lent:: --skip reference:: |
         sed -n 's/: test$//p' |
         xargs -P 8 -n 1 timeout --verbose 600 compute-sanitizer --error-exitcode 1 \
@@ -30,16 +30,18 @@ soak() {
     while [ "$SECONDS" -lt "$end" ]; do
         ACCEL=logical:2 CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 \
             CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory,skip_shared_memory,skip_local_memory \
-            tests/suite --include-ignored --skip exit_is_clean --skip kernels:: --skip ops:: --skip blas:: || return
+            tests/suite --include-ignored --skip soak:: --skip exit_is_clean --skip kernels:: --skip ops:: --skip blas:: || return
     done
 }
 
 [ $# -gt 0 ] || set -- doctor tests examples netlib sanitizer benchmarks
 for part; do
     case $part in
-        doctor) step bin/anyaccel doctor ;;
+        doctor) for command in doctor check bench; do step bin/anyaccel "$command"; done ;;
         tests)
-            step tests/suite --quiet --include-ignored
+            step tests/suite --quiet --include-ignored --skip soak::
+            step tests/suite --quiet --ignored soak::
+            ACCEL_VERIFY=1 step tests/suite --quiet
             step tests/quickstart --quiet
             step tests/flow --quiet
             ;;

@@ -1,4 +1,4 @@
-//! Matrix products, FFTs, array operations and your own [kernels](mod@kernel), run on NVIDIA GPUs where
+//! Matrix products, FFTs, [BLAS](blas), [dense](linalg) and [sparse] solvers, array operations and your own [kernels](mod@kernel), run on NVIDIA GPUs where
 //! one qualifies and on the CPU everywhere else. One binary serves both, and building it needs no CUDA
 //! toolkit.
 //!
@@ -88,7 +88,7 @@ pub use watch::Verify;
 pub use {half, ndarray, num_complex};
 
 /// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
-/// [`RuntimeBuilder::backends`].
+/// [`RuntimeBuilder::backends`]. The example `outside_backend` does that.
 pub mod backend {
     pub use anyaccel_core::kernel::LateCheck;
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
@@ -109,5 +109,7 @@ pub mod backend {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/array-operations.md")]
+#[doc = include_str!("../docs/recording.md")]
+#[doc = include_str!("../docs/checking.md")]
 #[doc = include_str!("../docs/threads-and-devices.md")]
 struct Manual;

@@ -77,6 +77,13 @@ unsafe impl Backend for Textbook {
         Ok(())
     }
 
+    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller makes the same promises, and this device's memory is the CPU's.
+        let outcome = unsafe { self.cpu.kernel(stream, op) }.map(drop);
+        // As on a GPU, a kernel's fault is reported when its result is awaited.
+        Ok(Some(Box::new(move || outcome)))
+    }
+
     left_to_the_cpu! {
         destroy_stream(stream: StreamId);
         allocate(stream: StreamId, bytes: usize) -> Result<Address>;
@@ -99,6 +106,6 @@ unsafe impl Backend for Textbook {
         decompose(stream: StreamId, op: &Decompose) -> Result<()>;
         sparse(stream: StreamId, op: &Sparse) -> Result<()>;
         combine(stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()>;
-        kernel(stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>>;
+        elapsed(start: EventId, end: EventId) -> Result<std::time::Duration>;
     }
 }

@@ -6,13 +6,15 @@ use super::queue::{Mark, Queue};
 use super::staging::Staging;
 use crate::Result;
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{Address, Backend, Priority, lock};
+use anyaccel_core::{Address, Backend, Budget, Priority, lock};
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 pub(super) struct Accelerator {
     pub backend: Arc<dyn Backend>,
+    /// Keeps the memory limit for a backend that was made without knowing it.
+    pub budget: Option<Budget>,
     pub staging: Staging,
     pub links: Links,
     pub doubts: Doubts,
@@ -73,8 +75,13 @@ impl OwnedQueue {
 }
 
 impl Accelerator {
-    pub(super) fn new(backend: Arc<dyn Backend>, choose: Option<ChooseStrategy>) -> Self {
+    pub(super) fn new(
+        backend: Arc<dyn Backend>,
+        choose: Option<ChooseStrategy>,
+        limit: Option<u64>,
+    ) -> Self {
         Self {
+            budget: limit.map(|limit| Budget::new(Some(limit))),
             staging: Staging::new(backend.clone()),
             links: Links::new(choose),
             doubts: Doubts::default(),
@@ -84,6 +91,16 @@ impl Accelerator {
             queues: Arc::default(),
             spare: OnceLock::new(),
         }
+    }
+
+    /// # Safety
+    ///
+    /// The queue is open, and the size is not zero.
+    #[inline]
+    pub(super) unsafe fn allocate(&self, queue: &Queue, bytes: usize) -> Result<Address> {
+        // SAFETY: the caller makes the same promises.
+        let allocate = || unsafe { self.backend.allocate(queue.stream(), bytes) };
+        self.budget.as_ref().map_or_else(allocate, |budget| budget.spend(bytes, allocate))
     }
 
     pub(super) fn open_queue(&self, priority: Priority) -> Result<OwnedQueue> {

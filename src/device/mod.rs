@@ -109,7 +109,10 @@ impl Device {
 
     pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
         let info = backend.info().clone();
-        let state = Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone()));
+        let limit =
+            config.memory_limit.filter(|_| config.request == crate::runtime::Request::Custom);
+        let state =
+            Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone(), limit));
         let fallback = config.fallback;
         Self::new(
             info,
@@ -147,7 +150,9 @@ impl Device {
 
     /// How much memory is in use, and how much more can be had.
     pub fn memory(&self) -> Result<MemoryUsage> {
-        self.backend()?.memory()
+        let usage = self.backend()?.memory()?;
+        let budget = self.accelerator()?.and_then(|accelerator| accelerator.budget.as_ref());
+        Ok(budget.map_or(usage, |budget| budget.usage(usage.available())))
     }
 
     /// What the device has done so far.

@@ -46,7 +46,7 @@ impl Storage {
             Some(accelerator) => {
                 let queue = accelerator.current_queue()?;
                 // SAFETY: the current queue is open, and the size is not zero.
-                let address = unsafe { accelerator.backend.allocate(queue.stream(), bytes)? };
+                let address = unsafe { accelerator.allocate(&queue, bytes)? };
                 // The memory may be in use by earlier work of this queue until here.
                 history.write = Some(queue.mark()?);
                 address
@@ -215,6 +215,7 @@ impl Drop for Storage {
             Engine::Accelerator { state, .. } => {
                 if let Some(accelerator) = state.get() {
                     let _ = self.with_history(|history| self.free(accelerator, history));
+                    accelerator.budget.iter().for_each(|budget| budget.release(self.bytes));
                 }
             }
         }

@@ -12,6 +12,13 @@ use num_complex::Complex;
 /// fails in the same cases.
 impl Runtime {
     /// The discrete Fourier transform along the last axis, with NumPy's sign and scaling.
+    ///
+    /// ```
+    /// # use anyaccel::{Runtime, ndarray::arr1, num_complex::Complex32};
+    /// let bins = Runtime::global()?.fft(&arr1(&[Complex32::ONE; 2]))?;
+    /// assert_eq!(bins, arr1(&[2.0.into(), Complex32::ZERO]));
+    /// # Ok::<(), anyaccel::Error>(())
+    /// ```
     pub fn fft<T: Real, D: Dimension>(
         &self,
         input: &ArrayRef<Complex<T>, D>,

@@ -43,6 +43,13 @@ impl Runtime {
     /// The matrix product, by the rules of NumPy's `matmul`: the last two axes are matrices, the
     /// others broadcast, and a vector is a row on the left and a column on the right.
     ///
+    /// ```
+    /// # use anyaccel::{Runtime, ndarray::array};
+    /// let sums = Runtime::global()?.matmul(&array![[1.0, 2.0], [3.0, 4.0]], &array![1.0, 1.0])?;
+    /// assert_eq!(sums, array![3.0, 7.0]);
+    /// # Ok::<(), anyaccel::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape), which names both shapes.

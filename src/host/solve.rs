@@ -9,6 +9,13 @@ impl Runtime {
     /// The `x` for which `a · x = b`. `b` is a vector, or has one in each column. The work goes to the
     /// CPU or to one GPU, which must hold the matrix twice.
     ///
+    /// ```
+    /// # use anyaccel::{Runtime, ndarray::array};
+    /// let x = Runtime::global()?.solve(&array![[0.0, 2.0], [4.0, 0.0]], &array![2.0, 8.0])?;
+    /// assert_eq!(x, array![2.0, 1.0]);
+    /// # Ok::<(), anyaccel::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// Those of [`linalg::solve`].

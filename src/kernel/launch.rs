@@ -221,7 +221,7 @@ impl<'a> Pending<'a> {
             let usage = if is_written { Usage::Update } else { Usage::Read };
             Access { view: View { storage, operand: *operand }, usage }
         });
-        let accesses: SmallVec<[_; 8]> =
+        let accesses: SmallVec<[_; 4]> =
             given.chain(output.map(|(view, _)| Access { view, usage: Usage::Overwrite })).collect();
         // SAFETY: the borrows give the right to write what is written, and keep writers from the rest.
         unsafe { device.launch(&op, &accesses) }

@@ -117,6 +117,12 @@ impl Runtime {
     /// Runs a whole computation on the best device. If that device fails and fallback is allowed,
     /// runs it again on the next, and last on the CPU.
     ///
+    /// ```
+    /// let total = anyaccel::Runtime::global()?.with_fallback(|device| device.ones::<f32>([8])?.sum()?.item())?;
+    /// assert_eq!(total, 8.0);
+    /// # Ok::<(), anyaccel::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// The computation's last error. Only [device failures](crate::Error::is_device_failure) are retried.

@@ -58,6 +58,20 @@ pub struct TensorViewMut<'a, T> {
 /// Operations return once they are queued. Their operands must be on one device, or they fail with
 /// [`DeviceMismatch`](crate::ErrorKind::DeviceMismatch). A call that is refused leaves its output
 /// as it was; one that fails part-way poisons the output's tensor until all of it is overwritten.
+///
+/// ```
+/// use anyaccel::{Device, Result, TensorRef, ndarray::{array, s}};
+///
+/// fn centre(rows: &mut TensorRef<f32>) -> Result<()> {
+///     let mean = rows.mean_axes([0])?;
+///     rows.sub_assign(&mean)
+/// }
+///
+/// let mut x = Device::auto()?.upload(&array![[9.0, 9.0], [1.0, 2.0], [3.0, 6.0]])?;
+/// centre(&mut x.slice_mut(s![1.., ..])?)?;
+/// assert_eq!(x.download()?, array![[9.0, 9.0], [-1.0, -2.0], [1.0, 2.0]].into_dyn());
+/// # Ok::<(), anyaccel::Error>(())
+/// ```
 // Unsized, so that `mem::swap` cannot move a view into a type that outlives its memory.
 #[repr(C)]
 pub struct TensorRef<T> {

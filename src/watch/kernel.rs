@@ -3,7 +3,7 @@
 
 use super::Evidence;
 use super::compare::disagreements;
-use super::values::epsilon;
+use super::values::{epsilon, range};
 use crate::{DType, Result};
 use anyaccel_core::Backend;
 use anyaccel_core::ops::{Argument, Kernel};
@@ -36,7 +36,8 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
     let is_complex =
         mentions("complex") || op.operands().any(|(operand, _)| operand.dtype().is_complex());
     let is_inexact = uses(INEXACT) || (is_complex && uses(INEXACT_IF_COMPLEX)) || texel_error > 0.0;
-    let adds_in_any_order = op.reducer().is_some() || mentions("atomic");
+    let has_atomics = mentions("atomic");
+    let adds_in_any_order = op.reducer().is_some() || has_atomics;
 
     let single = if words.contains("f32") { epsilon(DType::F32) } else { 0.0 };
     let epsilon = op.operands().map(|(operand, _)| epsilon(operand.dtype())).fold(single, f64::max);
@@ -47,11 +48,18 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
     // SAFETY: the caller makes the same promise.
     unsafe { evidence.cpu.kernel(CpuBackend::STREAM, op)? };
 
-    for (index, _) in op.operands().enumerate().filter(|(_, (_, is_written))| *is_written) {
+    // What an invocation learns from an atomic depends on the order, so only the totals are checked then.
+    let tensors = op.arguments().iter().filter(|argument| argument.operand().is_some());
+    let is_checked = |argument: &Argument| {
+        argument.is_written() && (!has_atomics || matches!(argument, Argument::Whole { .. }))
+    };
+    let checked =
+        tensors.enumerate().filter(|(_, argument)| is_checked(argument)).map(|(index, _)| index);
+    for index in checked.chain(overwritten.filter(|_| !has_atomics)) {
         let pair @ [actual, expected] = [&evidence.after[index], &evidence.before[index]];
         let size = expected.greatest().max(greatest_input);
         let terms = (op.invocations() / expected.len().max(1)).max(1) as f64;
-        let mut floor = texel_error * terms + super::values::range(actual.dtype())[0];
+        let mut floor = texel_error * terms + range(actual.dtype())[0];
         if is_inexact {
             floor += 64.0 * epsilon * size * terms.sqrt();
         }
@@ -68,7 +76,7 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
                 0.0
             }
         };
-        let may_stray = is_inexact && super::values::epsilon(actual.dtype()) == 0.0;
+        let may_stray = is_inexact && !crate::Family::Scale.is_defined_for(actual.dtype());
         let allowed = if may_stray { actual.len().div_ceil(RARELY) } else { 0 };
         let mut found = disagreements(pair, bound).take(allowed + 1).collect::<Vec<_>>();
         if found.len() > allowed {

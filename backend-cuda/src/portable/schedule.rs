@@ -34,7 +34,8 @@ pub(crate) struct Variant {
     /// A bit for each argument: an input that is a value, and one that is the same across a width.
     uniform: u32,
     pub(super) repeated: u32,
-    constants: Vec<u8>,
+    /// Not just an empty list, which the C library takes a long time to compare.
+    constants: Option<Vec<u8>>,
 }
 
 /// Both walks have at least one loop.
@@ -69,11 +70,13 @@ impl Schedule {
                 .filter(|([width, _], _)| kept.counts[kept.counts.len() - 1] % width == 0),
         }
         .unwrap_or(([1, 1], 0));
-        let (mut uniform, mut constants) = (0, Vec::new());
+        let (mut uniform, mut constants) = (0, None::<Vec<u8>>);
         for (position, argument) in op.arguments().iter().enumerate() {
             match argument {
                 Argument::Uniform(_) => uniform |= 1 << position,
-                Argument::Constant(value) => constants.extend(value.bytes()),
+                Argument::Constant(value) => {
+                    constants.get_or_insert_default().extend(value.bytes())
+                }
                 _ => {}
             }
         }

@@ -10,7 +10,7 @@ pub struct Walk {
     /// Each loop's count, which is never 1.
     pub counts: Dims<usize>,
     /// Each track's step in each loop.
-    pub steps: SmallVec<[Dims<isize>; 8]>,
+    pub steps: SmallVec<[Dims<isize>; 6]>,
 }
 
 impl Walk {

@@ -33,8 +33,8 @@ pub enum Argument {
     Index(usize),
 }
 
-/// A launch's arguments. Most fit without an allocation.
-pub type Arguments = SmallVec<[Argument; 8]>;
+/// A launch's arguments. Most fit without an allocation, and more room would slow every launch.
+pub type Arguments = SmallVec<[Argument; 4]>;
 
 impl Argument {
     /// The tensor, if it is one.

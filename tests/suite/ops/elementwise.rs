@@ -135,6 +135,15 @@ fn each_maths_method_is_the_function_of_its_name() {
 }
 
 #[test]
+fn halves_need_no_header_of_the_toolkits() {
+    everywhere(|device| {
+        let halves = |values: [f32; 3]| values.map(f16::from_f32);
+        let doubled = vector(device, &halves([1.0, 2.0, 3.0])).mul(halves([2.0; 3])[0]);
+        assert_eq!(values(doubled), halves([2.0, 4.0, 6.0]));
+    });
+}
+
+#[test]
 fn complex_parts() {
     everywhere(|device| {
         let z = vector(device, &[3.0f32, 0.0]).with_imag(&vector(device, &[-4.0, 0.0])).unwrap();

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Uses the project as an outsider does: from `cargo package`'s output, from a git URL, and through
+# `cargo install`. The last two see only what is committed.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+root=$PWD
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+if cargo tree --locked --package anyaccel --edges normal,build --prefix none |
+    grep -E '^(clap|indicatif|console|serde_json|criterion|proptest|fastrand|png|sprs)'; then
+    echo "the library depends on a command-line, test or benchmark crate" >&2
+    exit 1
+fi
+
+cargo package --locked --workspace --exclude anyaccel-benches --allow-dirty --no-verify --target-dir "$scratch/packed"
+for archive in "$scratch"/packed/package/*.crate; do tar -xzf "$archive" -C "$scratch"; done
+
+# The program is the README's, and what follows [dependencies] comes on standard input.
+run_program() {
+    mkdir -p "$scratch/$1/src"
+    sed -n '/^```rust/,/^```$/{/^```/!p}' README.md >"$scratch/$1/src/main.rs"
+    { printf '[package]\nname = "%s"\nedition = "2024"\n[dependencies]\n' "$1" && cat; } >"$scratch/$1/Cargo.toml"
+    (cd "$scratch/$1" && cargo run --quiet)
+}
+export CARGO_TARGET_DIR=$root/target/outside CARGO_PROFILE_DEV_DEBUG=false
+
+{
+    printf 'anyaccel = "*"\n[patch.crates-io]\n'
+    for folder in "$scratch"/anyaccel-*; do
+        name=${folder##*/}
+        [[ $name =~ -(cli|blas)- ]] || echo "${name%-*} = { path = \"$folder\" }"
+    done
+} | run_program from-packages
+echo "anyaccel = { git = \"file://$root\" }" | run_program from-git
+
+cargo install --quiet --debug --locked --git "file://$root" anyaccel-cli --root "$scratch/installed"
+"$scratch/installed/bin/anyaccel" doctor
