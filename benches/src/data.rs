@@ -42,7 +42,9 @@ pub fn check_product<T: Float>(a: &ArrayD<T>, b: &ArrayD<T>, c: &ArrayD<T>) -> O
     };
     let vector: Vec<Complex64> = random(&[n]).into_iter().collect();
     let sum_epsilon = epsilon(T::DTYPE).min(f32::EPSILON.into());
-    let bound = sum_epsilon * (k as f64).sqrt() + epsilon(T::DTYPE);
+    // The last term is the error of the check's own sums along the rows.
+    let bound =
+        sum_epsilon * (k as f64).sqrt() + epsilon(T::DTYPE) + f64::EPSILON * (n as f64).sqrt();
     check_close(times(c, &vector).into_iter().zip(times(a, &times(b, &vector))), bound)
 }
 

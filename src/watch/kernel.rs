@@ -36,7 +36,7 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
     let is_complex =
         mentions("complex") || op.operands().any(|(operand, _)| operand.dtype().is_complex());
     let is_inexact = uses(INEXACT) || (is_complex && uses(INEXACT_IF_COMPLEX)) || texel_error > 0.0;
-    let has_atomics = mentions("atomic");
+    let has_atomics = uses("fetch_add fetch_min fetch_max");
     let adds_in_any_order = op.reducer().is_some() || has_atomics;
 
     let single = if words.contains("f32") { epsilon(DType::F32) } else { 0.0 };

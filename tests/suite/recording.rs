@@ -1,7 +1,7 @@
 //! Recorded operations, replayed on every device.
 
 use crate::support::assert_fails;
-use crate::support::devices::{builder, has_gpu, is_emulated, on_every_device};
+use crate::support::devices::{builder, has_gpu, is_emulated, on_every_device, verifies};
 use crate::support::numbers::Random;
 use anyaccel::ErrorKind::{KernelFault, NotRecordable};
 use anyaccel::ndarray::{Array2, ArrayD, arr1, array, s};
@@ -14,7 +14,7 @@ use anyaccel::{
 fn assert_graph_on_a_gpu(device: &Device, recording: &Recording) {
     let is_real =
         matches!(device.info().kind(), DeviceKind::Cuda | DeviceKind::Logical) && !is_emulated();
-    assert_eq!(recording.is_graph(), is_real);
+    assert_eq!(recording.is_graph(), is_real && !verifies());
 }
 
 /// Something of every family that can be recorded, with temporaries and a scalar on the device.

@@ -45,20 +45,25 @@ pub(super) struct Task<R> {
 /// # Safety
 ///
 /// The matrices are valid host memory and not empty, and nothing else uses `c`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn multiply<R: Lane, const PARTS: usize>(tile: &Tile, task: Task<R>) -> bool {
     let [c, a, b] = tile;
-    let (turned, mut task) = (c.column_stride != 1, task);
-    if turned {
-        task.conjugate.reverse();
-        task.needed = task.needed.map(Triangle::opposite);
+    // SAFETY: the caller makes the same promises, and these are the same elements.
+    unsafe {
+        if c.column_stride == 1 {
+            return multiply_by_rows::<R, PARTS>(tile, &task);
+        }
+        let conjugate = [task.conjugate[1], task.conjugate[0]];
+        let task = Task { conjugate, needed: task.needed.map(Triangle::opposite), ..task };
+        c.row_stride == 1 && multiply_by_rows::<R, PARTS>(&[c, b, a].map(Matrix::transposed), &task)
     }
-    let tile = if turned { &[c.transposed(), b.transposed(), a.transposed()] } else { tile };
+}
+
+#[inline(always)]
+unsafe fn multiply_by_rows<R: Lane, const PARTS: usize>(tile: &Tile, task: &Task<R>) -> bool {
     // SAFETY: the caller vouches for the tile, and the processor has the vector.
     unsafe {
-        if tile[0].column_stride != 1 {
-            false
-        } else if is_x86_feature_detected!("avx512f") {
+        if is_x86_feature_detected!("avx512f") {
             Product::<R::Avx512, PARTS> { tile, task }.run()
         } else {
             is_x86_feature_detected!("avx2")
@@ -78,7 +83,7 @@ fn blocks(len: usize, most: usize, unit: usize) -> impl Iterator<Item = (usize, 
 /// Its output lies by rows. Each method needs what [`multiply`] does, and a processor that has `V`.
 struct Product<'a, V: Vector, const PARTS: usize> {
     tile: &'a Tile,
-    task: Task<V::Lane>,
+    task: &'a Task<V::Lane>,
 }
 
 impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
@@ -86,7 +91,7 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
     /// The columns of a strip.
     const WIDTH: usize = V::ACROSS * V::LANES / PARTS;
 
-    #[inline]
+    #[inline(always)]
     unsafe fn run(&self) -> bool {
         let [c, a, b] = self.tile;
         // SAFETY: the caller vouches for the tile.
@@ -310,7 +315,7 @@ mod tests {
         let task =
             Task { alpha: alpha.map(V::Lane::from), conjugate, accumulate: bit(2), needed: None };
         // SAFETY: the matrices are the vectors above, and the caller has looked for the features.
-        if !unsafe { Product::<V, PARTS> { tile: &tile, task }.run() } {
+        if !unsafe { Product::<V, PARTS> { tile: &tile, task: &task }.run() } {
             return assert!(bit(1) && m * PARTS <= FEW_ROWS);
         }
         let widen = |x: [V::Lane; PARTS], conjugate: bool| {

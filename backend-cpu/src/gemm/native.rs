@@ -21,7 +21,7 @@ pub(super) trait Native: Float + faer::traits::ComplexField {
 macro_rules! natives {
     ($($type:ty = [$real:ty; $parts:literal]),*) => {$(
         impl Native for $type {
-            #[inline]
+            #[inline(always)]
             #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
             unsafe fn multiply_in_strips(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool, needed: Option<Triangle>) -> bool {
                 #[cfg(target_arch = "x86_64")]
@@ -44,7 +44,7 @@ natives!(f32 = [f32; 1], f64 = [f64; 1], Complex32 = [f32; 2], Complex64 = [f64;
 /// # Safety
 ///
 /// The matrices are valid host memory of type `T`, and nothing else uses `c`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn multiply<T: Native>(
     tile: &Tile,
     conjugate: [bool; 2],

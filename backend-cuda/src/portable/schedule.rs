@@ -4,6 +4,7 @@ use crate::memory::pointer;
 use anyaccel_core::Operand;
 use anyaccel_core::kernel::Walk;
 use anyaccel_core::ops::{Argument, Kernel};
+use smallvec::SmallVec;
 use std::any::TypeId;
 
 /// Mirrors `THREADS` in `loops.cu`.
@@ -126,13 +127,11 @@ pub(super) fn groups(walk: &Walk, width: usize) -> u64 {
 /// innermost loop. A kernel that gathers keeps a width of one, at which its reads coalesce.
 fn vectorise(op: &Kernel, walk: &Walk, other: &Walk) -> Option<(usize, u32)> {
     let (inner, mut track, mut repeated) = (walk.counts.len() - 1, 0, 0);
-    let mut packed: [Option<(&Operand, usize)>; 32] = [None; 32];
+    let mut packed = SmallVec::<[(&Operand, usize); 8]>::new();
     for (position, argument) in op.arguments().iter().enumerate() {
         match argument {
             Argument::Input(_) if walk.steps[track][inner] == 0 => repeated |= 1 << position,
-            Argument::Output(operand) | Argument::Input(operand) => {
-                packed[position] = Some((operand, track))
-            }
+            Argument::Output(operand) | Argument::Input(operand) => packed.push((operand, track)),
             Argument::Position if walk.steps[track][inner] == 1 => {}
             Argument::Uniform(_) | Argument::Value(_) | Argument::Constant(_) => {}
             _ => return None,
@@ -140,13 +139,13 @@ fn vectorise(op: &Kernel, walk: &Walk, other: &Walk) -> Option<(usize, u32)> {
         track += argument.tracks();
     }
     let stored = op.results().filter(|results| results.reduction.is_none());
-    let packed = packed.into_iter().flatten().chain(stored.map(|results| (&results.output, track)));
-    let width = VECTOR_BYTES / packed.clone().map(|(operand, _)| operand.dtype().size()).max()?;
+    packed.extend(stored.map(|results| (&results.output, track)));
+    let width = VECTOR_BYTES / packed.iter().map(|(operand, _)| operand.dtype().size()).max()?;
     let is_aligned = |(operand, track): (&Operand, usize)| {
         let mut outer = walk.steps[track][..inner].iter().chain(other.steps[track].iter());
         walk.steps[track][inner] == 1
             && pointer(operand.address()).is_multiple_of((width * operand.dtype().size()) as u64)
             && outer.all(|step| step % width as isize == 0)
     };
-    packed.clone().all(is_aligned).then_some((width, repeated))
+    packed.iter().copied().all(is_aligned).then_some((width, repeated))
 }

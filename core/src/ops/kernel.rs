@@ -224,6 +224,9 @@ impl Kernel {
     /// a reduced one. The tracks are the arguments', then the results', then the position within
     /// the reduced axes. The last two are zero where unused.
     pub fn walks(&self) -> (Walk, Walk, bool) {
+        if let Some(walks) = self.flat_walks() {
+            return walks;
+        }
         let rank = self.shape.len();
         let reduced =
             self.results.and_then(|results| results.reduction).map_or(Dims::new(), |r| r.1);
@@ -252,6 +255,35 @@ impl Kernel {
             Walk::new(&self.shape, &tracks, axes)
         };
         (walk(false), walk(true), order.last().is_some_and(|axis| reduced.contains(axis)))
+    }
+
+    /// [`walks`](Self::walks) for the commonest launch: a map over packed tensors, which is one loop.
+    #[inline]
+    fn flat_walks(&self) -> Option<(Walk, Walk, bool)> {
+        let is_plain = |argument: &Argument| {
+            argument.tracks() == 0
+                || matches!(argument, Argument::Input(x) | Argument::Output(x) if x.layout().is_contiguous())
+        };
+        let stores_plainly = self.results.as_ref().is_none_or(|results| {
+            results.reduction.is_none() && results.output.layout().is_contiguous()
+        });
+        let knows_index =
+            self.arguments.iter().any(|argument| matches!(argument, Argument::Index(_)));
+        if !stores_plainly
+            || knows_index
+            || self.invocations() <= 1
+            || !self.arguments.iter().all(is_plain)
+        {
+            return None;
+        }
+        let tensors = self.arguments.iter().map(Argument::tracks).sum();
+        let (mut kept, mut reduced) = (Walk::default(), Walk::default());
+        kept.counts.push(self.invocations());
+        for step in std::iter::repeat_n(1, tensors).chain([self.results.is_some().into(), 0]) {
+            kept.steps.push([step].into_iter().collect());
+            reduced.steps.push(Dims::new());
+        }
+        Some((kept, reduced, false))
     }
 
     /// The steps of a row-major count through some axes.

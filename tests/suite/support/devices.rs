@@ -65,12 +65,15 @@ fn cuda_path() -> Vec<std::path::PathBuf> {
         .map_or(Vec::new(), |folders| std::env::split_paths(&folders).collect())
 }
 
+pub fn verifies() -> bool {
+    std::env::var_os("ACCEL_VERIFY").is_some_and(|value| value == "1")
+}
+
 /// Runs a case with each selection's settings.
 pub fn on_every_selection(case: impl Fn(RuntimeBuilder)) {
     for selection in selections() {
         println!("selection {selection}");
-        let verifies = std::env::var_os("ACCEL_VERIFY").is_some_and(|value| value == "1");
-        case(builder(selection).verify(if verifies { Verify::Results } else { Verify::Off }));
+        case(builder(selection).verify(if verifies() { Verify::Results } else { Verify::Off }));
     }
 }
 
