@@ -19,6 +19,8 @@ use std::sync::Arc;
 
 const MOST_PLANS: usize = 64;
 const MOST_BYTES: usize = 256 << 20;
+/// cuFFT is slower on longer columns alone than on them and the rows together.
+const LONGEST_COLUMN: usize = 4096;
 
 pub(crate) type Plans = PlanCache<Geometry, Plan>;
 
@@ -36,6 +38,7 @@ fn divide<'a>(
     let suits = |axis: usize| {
         op.remainder(axis).is_none_or(|rest| {
             rest.axes().len() <= geometry::MOST_AXES
+                && rest.axes().iter().all(|&axis| rest.signal_shape()[axis] <= LONGEST_COLUMN)
                 && geometry::fit(rest.kind(), rest.axes(), rest.input(), rest.output())
                     .is_some_and(|(_, calls)| calls.total() == 1)
         })
