@@ -1,7 +1,7 @@
 //! Convolution through the FFT.
 
 use crate::device::{Buffer, View};
-use crate::host::{Work, new_array};
+use crate::host::{Work, lend, new_array};
 use crate::tensor::Transform;
 use crate::{DType, FftOptions, Field, Norm, Real, Result, Runtime, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::{FftKind, check_output, is_smooth};
@@ -234,23 +234,45 @@ impl<T: Field> TensorRef<T> {
     }
 }
 
+/// Each is the method of the same name on [`TensorRef`], for host arrays. The work goes to the CPU or to
+/// one GPU.
 impl Runtime {
-    /// [`TensorRef::convolve_with`] for host arrays. The work goes to the CPU or to one GPU.
+    /// The full convolution with a filter along the last axis.
     pub fn convolve<T: Field, D: Dimension>(
+        &self,
+        signal: &ArrayRef<T, D>,
+        filter: &ArrayRef<T, D>,
+    ) -> Result<Array<T, D>> {
+        self.convolve_with(signal, filter, &ConvolveOptions::new())
+    }
+
+    /// [`convolve`](Self::convolve) over any axes, and in any mode.
+    pub fn convolve_with<T: Field, D: Dimension>(
         &self,
         signal: &ArrayRef<T, D>,
         filter: &ArrayRef<T, D>,
         options: &ConvolveOptions,
     ) -> Result<Array<T, D>> {
+        let mut output = new_array(&Shapes::new(signal.shape(), filter.shape(), options)?.result)?;
+        self.convolve_into(signal, filter, &mut output, options).map(|()| output)
+    }
+
+    /// [`convolve_with`](Self::convolve_with) into an output of exactly the result's shape.
+    pub fn convolve_into<T: Field, D: Dimension>(
+        &self,
+        signal: &ArrayRef<T, D>,
+        filter: &ArrayRef<T, D>,
+        output: &mut ArrayRef<T, D>,
+        options: &ConvolveOptions,
+    ) -> Result<()> {
         let shapes = Shapes::new(signal.shape(), filter.shape(), options)?;
-        let mut output = new_array(&shapes.result)?;
+        check_output(&lend(output)?, &shapes.result)?;
         let points = shapes.padded.iter().map(|&len| len as f64).product();
         self.execute_whole(&Work::convolution(T::DTYPE, points), &mut |device| {
             device
                 .upload(signal)?
                 .convolve_with(&*device.upload(filter)?, options)?
-                .download_into(&mut output)
-        })?;
-        Ok(output)
+                .download_into(output)
+        })
     }
 }

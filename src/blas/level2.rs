@@ -50,7 +50,7 @@ fn multiply<T: Field>(
     })
 }
 
-/// [`gemv`] for a [band](self#storage) with so many diagonals below and above the main one.
+/// [`gemv`] for a [band](crate::blas#storage) with so many diagonals below and above the main one.
 pub fn gbmv<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -77,11 +77,11 @@ macro_rules! symmetric_products {
 
 symmetric_products! {
     symv [Field + Real] full "a symmetric `a`";
-    sbmv [Field + Real] band "a symmetric [band](self#storage)";
-    spmv [Field + Real] packed "a symmetric `a`, [packed](self#storage)";
+    sbmv [Field + Real] band "a symmetric [band](crate::blas#storage)";
+    spmv [Field + Real] packed "a symmetric `a`, [packed](crate::blas#storage)";
     hemv [Field] full "a Hermitian `a`";
-    hbmv [Field] band "a Hermitian [band](self#storage)";
-    hpmv [Field] packed "a Hermitian `a`, [packed](self#storage)";
+    hbmv [Field] band "a Hermitian [band](crate::blas#storage)";
+    hpmv [Field] packed "a Hermitian `a`, [packed](crate::blas#storage)";
 }
 
 macro_rules! triangular {
@@ -101,11 +101,11 @@ macro_rules! triangular {
 
 triangular! {
     trmv Apply full "`x = a · x`, with a triangular `a` in the given form.";
-    tbmv Apply band "[`trmv`] for a [band](self#storage).";
-    tpmv Apply packed "[`trmv`] for a [packed](self#storage) triangle.";
+    tbmv Apply band "[`trmv`] for a [band](crate::blas#storage).";
+    tpmv Apply packed "[`trmv`] for a [packed](crate::blas#storage) triangle.";
     trsv Solve full "`x = a⁻¹ · x`, with a triangular `a` in the given form. A zero on its diagonal gives ∞ or NaN.";
-    tbsv Solve band "[`trsv`] for a [band](self#storage).";
-    tpsv Solve packed "[`trsv`] for a [packed](self#storage) triangle.";
+    tbsv Solve band "[`trsv`] for a [band](crate::blas#storage).";
+    tpsv Solve packed "[`trsv`] for a [packed](crate::blas#storage) triangle.";
 }
 
 /// `a += alpha · x · yᵀ`: also `cgeru` and `zgeru`.
@@ -159,11 +159,11 @@ macro_rules! updates {
 
 updates! {
     syr [Field + Real] (T, x) full "One triangle of `a += alpha · x · xᵀ`.";
-    spr [Field + Real] (T, x) packed "[`syr`] for a [packed](self#storage) triangle.";
+    spr [Field + Real] (T, x) packed "[`syr`] for a [packed](crate::blas#storage) triangle.";
     her [Field] (T::Part, x) full "One triangle of `a += alpha · x · xᴴ`.";
-    hpr [Field] (T::Part, x) packed "[`her`] for a [packed](self#storage) triangle.";
+    hpr [Field] (T::Part, x) packed "[`her`] for a [packed](crate::blas#storage) triangle.";
     syr2 [Field + Real] (T, x, y) full "One triangle of `a += alpha · (x · yᵀ + y · xᵀ)`.";
-    spr2 [Field + Real] (T, x, y) packed "[`syr2`] for a [packed](self#storage) triangle.";
+    spr2 [Field + Real] (T, x, y) packed "[`syr2`] for a [packed](crate::blas#storage) triangle.";
     her2 [Field] (T, x, y) full "One triangle of `a += alpha · x · yᴴ + conj(alpha) · y · xᴴ`.";
-    hpr2 [Field] (T, x, y) packed "[`her2`] for a [packed](self#storage) triangle.";
+    hpr2 [Field] (T, x, y) packed "[`her2`] for a [packed](crate::blas#storage) triangle.";
 }

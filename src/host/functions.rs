@@ -36,9 +36,14 @@ on_the_default_runtime! {
     "The `x` for which `a · x = b`."
     fn solve[T: Field, A: Dimension, B: Dimension](a: &ArrayRef<T, A>, b: &ArrayRef<T, B>) -> Array<T, B>;
 
-    "The convolution of a signal with a filter."
-    fn convolve[T: Field, D: Dimension](signal: &ArrayRef<T, D>, filter: &ArrayRef<T, D>, options: &ConvolveOptions)
-        -> Array<T, D>;
+    "The full convolution with a filter along the last axis."
+    fn convolve[T: Field, D: Dimension](signal: &ArrayRef<T, D>, filter: &ArrayRef<T, D>) -> Array<T, D>;
+    "The convolution with a filter over any axes, in any mode."
+    fn convolve_with[T: Field, D: Dimension](
+        signal: &ArrayRef<T, D>, filter: &ArrayRef<T, D>, options: &ConvolveOptions) -> Array<T, D>;
+    "The convolution with a filter, into a given output."
+    fn convolve_into[T: Field, D: Dimension](
+        signal: &ArrayRef<T, D>, filter: &ArrayRef<T, D>, output: &mut ArrayRef<T, D>, options: &ConvolveOptions) -> ();
 
     "The Fourier transform along the last axis."
     fn fft[T: Real, D: Dimension](input: &ArrayRef<Complex<T>, D>) -> Array<Complex<T>, D>;

@@ -210,6 +210,41 @@ mod tests {
     }
 
     #[test]
+    fn any_text_is_a_value_whatever_its_case_and_space_or_an_error_that_quotes_it() {
+        use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+        fn check<T: PartialEq + fmt::Debug>(setting: &Setting<T>, text: &str) {
+            let dressed = format!(" \t{}\n", text.to_ascii_uppercase());
+            match [text, &dressed].map(|text| setting.parse(setting.variable, text)) {
+                [Ok(plain), Ok(dressed)] => assert_eq!(plain, dressed),
+                [Err(error), Err(_)] => {
+                    let parts = [setting.variable, &format!("{text:?}"), setting.valid];
+                    assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
+                }
+                outcomes => panic!("{text:?} gives {outcomes:?}"),
+            }
+        }
+        let config = Config { cases: 4000, failure_persistence: None, ..Config::default() };
+        let mut runner =
+            TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+        let texts =
+            "(auto|cpu|cuda|sim|logical|nan|fast|[-+:,. ]|[0-9]{1,3}|9{20}|[kmgt]i?b?|\\PC){0,4}";
+        let outcome = runner.run(&texts, |text| {
+            check(&DEVICES, &text);
+            check(&THREADS, &text);
+            check(&PRECISION, &text);
+            check(&MEMORY_LIMIT, &text);
+            check(&VERIFY, &text);
+            check(&LOG, &text);
+            // A selection is shown as the text that selects it.
+            if let Ok(Some(request)) = DEVICES.parse("", &text) {
+                assert_eq!(DEVICES.parse("", &request.to_string()).unwrap(), Some(request));
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
     fn anything_else_is_refused() {
         for text in [
             "gpu",

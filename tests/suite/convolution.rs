@@ -62,7 +62,7 @@ fn check<T: Number + Field>(runtime: &Runtime, device: &Device, seed: u64) {
     let written = output.tensor().download().unwrap();
     let norm = |x: &ArrayD<T>| x.iter().map(|x| x.exact().norm_sqr()).sum::<f64>().sqrt();
     let bound = 4.0 * T::EPSILON * (2.0 * expected.len() as f64).log2() * norm(&x) * norm(&h);
-    for result in [written, runtime.convolve(&x, &h, &options).unwrap()] {
+    for result in [written, runtime.convolve_with(&x, &h, &options).unwrap()] {
         assert_eq!(result.shape(), expected.shape());
         let is_close = result.iter().zip(&expected).all(|(x, y)| (x.exact() - y).norm() <= bound);
         assert!(is_close, "{mode:?} over {axes:?} of {lens:?}: {result:?}, not {expected:?}");

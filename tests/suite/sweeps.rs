@@ -5,9 +5,7 @@ use crate::support::devices::simulated;
 use anyaccel::ndarray::{Array2, ArrayD, s};
 use anyaccel::sim::{Fault, Simulation, When};
 use anyaccel::sparse::CsrMatrix;
-use anyaccel::{
-    ConvolveOptions, Device, Form, Reduction, Result, Runtime, blas, collective, linalg,
-};
+use anyaccel::{Device, Form, Reduction, Result, Runtime, blas, collective, linalg};
 
 type Work = fn(&Runtime) -> Result<ArrayD<f32>>;
 
@@ -27,9 +25,7 @@ fn large_update(runtime: &Runtime) -> Result<ArrayD<f32>> {
 
 fn other_host_functions(runtime: &Runtime) -> Result<ArrayD<f32>> {
     let signal = runtime.irfft(&runtime.rfft(&integers(6, 6))?, 6)?;
-    runtime
-        .convolve(&runtime.solve(&signal, &signal)?, &signal, &ConvolveOptions::new())
-        .map(Array2::into_dyn)
+    runtime.convolve(&runtime.solve(&signal, &signal)?, &signal).map(Array2::into_dyn)
 }
 
 fn tensors(device: &Device) -> Result<ArrayD<f32>> {
