@@ -92,7 +92,8 @@ extern "C" fn double_admit(needs: u8, objects: i64) -> i32 {
         return 201;
     }
     let is_step = needs != CONTEXT || objects > 0;
-    let (steps, failing) = (STEPS.fetch_add(is_step.into(), SeqCst) + i64::from(is_step), FAILING_STEP.load(SeqCst));
+    let (steps, failing) =
+        (STEPS.fetch_add(is_step.into(), SeqCst) + i64::from(is_step), FAILING_STEP.load(SeqCst));
     match FAILING_STATUS.load(SeqCst) as i32 {
         700 if steps >= failing => return 700,
         status if status > 0 && is_step && steps == failing => return status,
