@@ -2,7 +2,7 @@
 # Runs a command with the driver double as its GPU, so that the CUDA backend and the CUDA C of its
 # kernels run on a machine that has none: emulate.sh COMMAND...
 # It needs g++ 12 or later. Each NVRTC under the folders in ANYACCEL_TEST_NVRTC compiles every kernel too.
-# Products and FFTs compute nothing.
+# What goes to cuBLAS or cuFFT computes nothing.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 

@@ -24,6 +24,7 @@ struct alignas(16) uint4 { unsigned x, y, z, w; };
 template <typename To, typename From> To same_bits(From x) { return __builtin_bit_cast(To, x); }
 inline float __uint_as_float(unsigned x) { return same_bits<float>(x); }
 inline unsigned __float_as_uint(float x) { return same_bits<unsigned>(x); }
+inline double __longlong_as_double(long long x) { return same_bits<double>(x); }
 inline float from_half(unsigned short x) { return same_bits<_Float16>(x); }
 inline unsigned short to_half(float x) { return same_bits<unsigned short>(_Float16(x)); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
