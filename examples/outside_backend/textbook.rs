@@ -4,17 +4,19 @@
 use anyaccel::backend::*;
 use anyaccel::{DType, DeviceInfo, DeviceKind, Family, MemoryUsage, Priority, Result};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 const MOST_TERMS: usize = 1 << 22;
 
 struct Textbook {
     info: DeviceInfo,
     cpu: Arc<dyn Backend>,
+    start: Instant,
 }
 
 pub fn backend() -> Arc<dyn Backend> {
     let info = DeviceInfo::new(DeviceKind::Custom, "textbook", "three nested loops");
-    Arc::new(Textbook { info, cpu: cpu() })
+    Arc::new(Textbook { info, cpu: cpu(), start: Instant::now() })
 }
 
 /// Where an element of a matrix is.
@@ -45,6 +47,15 @@ unsafe impl Backend for Textbook {
 
     fn create_stream(&self, priority: Priority) -> Result<StreamId> {
         self.cpu.create_stream(priority)
+    }
+
+    /// All earlier work has finished, so an event is just its time.
+    unsafe fn record_event(&self, _: StreamId, _: bool) -> Result<EventId> {
+        Ok(EventId(self.start.elapsed().as_nanos() as u64))
+    }
+
+    unsafe fn elapsed(&self, start: EventId, end: EventId) -> Result<Duration> {
+        Ok(Duration::from_nanos(end.0.saturating_sub(start.0)))
     }
 
     fn supports(&self, family: Family, dtype: DType) -> bool {
@@ -90,7 +101,6 @@ unsafe impl Backend for Textbook {
         free(stream: StreamId, address: Address, bytes: usize);
         upload(stream: StreamId, from: *const u8, to: Address, bytes: usize) -> Result<()>;
         download(stream: StreamId, from: Address, to: *mut u8, bytes: usize) -> Result<()>;
-        record_event(stream: StreamId, timed: bool) -> Result<EventId>;
         destroy_event(event: EventId);
         stream_wait(stream: StreamId, event: EventId) -> Result<()>;
         is_done(event: EventId) -> Result<bool>;
@@ -106,6 +116,5 @@ unsafe impl Backend for Textbook {
         decompose(stream: StreamId, op: &Decompose) -> Result<()>;
         sparse(stream: StreamId, op: &Sparse) -> Result<()>;
         combine(stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()>;
-        elapsed(start: EventId, end: EventId) -> Result<std::time::Duration>;
     }
 }
