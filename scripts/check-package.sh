@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Uses the project as an outsider does: from `cargo package`'s output, from a git URL, and through
-# `cargo install`. The last two see only what is committed.
+# `cargo install`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$PWD
@@ -32,7 +32,15 @@ export CARGO_TARGET_DIR=$root/target/outside CARGO_PROFILE_DEV_DEBUG=false
         [[ $name =~ -(cli|blas)- ]] || echo "${name%-*} = { path = \"$folder\" }"
     done
 } | run_program from-packages
-echo "anyaccel = { git = \"file://$root\" }" | run_program from-git
 
-cargo install --quiet --debug --locked --git "file://$root" anyaccel-cli --root "$scratch/installed"
+# A repository of its own, since cargo cannot fetch from a shallow checkout.
+repository=$scratch/repository
+mkdir "$repository"
+tar -c --exclude=./target --exclude=./dist --exclude=./.git . | tar -x -C "$repository"
+git -C "$repository" init --quiet
+git -C "$repository" add --all
+git -C "$repository" -c user.name=check -c user.email= commit --quiet --message=check
+echo "anyaccel = { git = \"file://$repository\" }" | run_program from-git
+
+cargo install --quiet --debug --locked --git "file://$repository" anyaccel-cli --root "$scratch/installed"
 "$scratch/installed/bin/anyaccel" doctor
