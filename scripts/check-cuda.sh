@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the project against NVIDIA's wheels of CUDA 11.8, 12 and 13, with no GPU: check-cuda.sh [FOLDER]
-# The wheels take 7 GB, and are kept in FOLDER, by default target/cuda-wheels.
+# The wheels take 6 GB, and are kept in FOLDER, by default target/cuda-wheels.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 wheels=${1:-$PWD/target/cuda-wheels}
