@@ -391,15 +391,19 @@ fn an_unknown_status_is_an_error_with_its_number() {
     in_child(
         |child| {
             let _machine = Machine::working(child);
-            for function in ["cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuEventRecord"] {
-                child.env("DOUBLE_FAIL", format!("{function}=31337")).run();
+            let products = "cuLaunchKernel=31337,cublasGemmEx=31337";
+            for failure in [products, "cuMemcpyHtoDAsync_v2=31337", "cuEventRecord=31337"] {
+                child.env("DOUBLE_FAIL", failure).run();
             }
         },
         || {
-            let square = Array2::<f32>::ones((2, 2));
-            let outcome = confined().select("cuda").build().unwrap().matmul(&square, &square);
-            assert_eq!(outcome.as_ref().unwrap_err().code(), Some(31337));
-            assert_fails(outcome, DeviceFailure, &["31337"]);
+            // Our own kernel takes the first, and cuBLAS the second.
+            for side in [2, 80] {
+                let square = Array2::<f32>::ones((side, side));
+                let outcome = confined().select("cuda").build().unwrap().matmul(&square, &square);
+                assert_eq!(outcome.as_ref().unwrap_err().code(), Some(31337));
+                assert_fails(outcome, DeviceFailure, &["31337"]);
+            }
             assert_multiplies(&confined().select("cuda").fallback(true).build().unwrap());
         },
     );

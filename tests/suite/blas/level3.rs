@@ -9,7 +9,7 @@ use anyaccel::{Device, Form};
 const SIDES: [Side; 2] = [Side::Left, Side::Right];
 
 /// The square matrix's side and the other length: small ones often enough for every choice, then
-/// past the unblocked sizes, the threads' shares and the packed kernel's blocks.
+/// past the unblocked sizes, the threads' shares and the product kernels' blocks.
 fn shapes() -> impl Iterator<Item = [usize; 2]> {
     let small = [[1, 1], [1, 5], [4, 1], [2, 0], [3, 4], [9, 7], [33, 5]].repeat(6);
     small.into_iter().chain([[65, 70], [70, 1], [150, 20], [130, 200], [420, 230]])
