@@ -290,7 +290,12 @@ unsafe impl Backend for CudaBackend {
     }
 
     fn connect(&self, peer: &dyn Backend) -> bool {
-        Self::of(peer).is_some_and(|peer| self.link(peer).unwrap_or(false))
+        Self::of(peer).is_some_and(|peer| {
+            // On some drivers, sharing a pool breaks copies into it. So ours is shared before the probe,
+            // not by some later copy the other way.
+            let _ = peer.link(self);
+            self.link(peer).unwrap_or(false)
+        })
     }
 
     unsafe fn copy_from_peer(

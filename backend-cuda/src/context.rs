@@ -71,6 +71,16 @@ impl Current {
         outside_captures(|| unsafe { call!(self.api, cuCtxSynchronize()) })
     }
 
+    /// Runs a library's calls that make a handle or a plan.
+    pub(crate) fn set_up(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
+        outside_captures(|| {
+            calls()?;
+            // They fill tables on the default stream, which ours do not wait for.
+            // SAFETY: a context is current.
+            unsafe { call!(self.api, cuStreamSynchronize(Handle::NULL)) }
+        })
+    }
+
     pub(crate) fn free_memory(&self) -> Result<u64> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: a context is current, and the pointers are to locals.

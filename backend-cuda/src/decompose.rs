@@ -7,7 +7,7 @@ use crate::api::driver::call;
 use crate::call::Call;
 use crate::kernels::Launch;
 use anyaccel_core::ops::{Decompose, Decomposition};
-use anyaccel_core::{Operand, Result, bail};
+use anyaccel_core::{Operand, Result, bail, error};
 use std::ffi::{c_int, c_void};
 
 /// Has finished when it returns, since a handle's own workspace must be idle before the next stream
@@ -32,7 +32,8 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Decompose) -> Result<()> {
     let create = || {
         let mut handle = Handle::NULL;
         // SAFETY: the context is current, and the pointer is to a local.
-        unsafe { call!(cusolver, cusolverDnCreate(&mut handle)) }.map(|()| handle)
+        current.set_up(|| unsafe { call!(cusolver, cusolverDnCreate(&mut handle)) })?;
+        Ok(handle)
     };
     // SAFETY: the handle is ours for now, and the caller vouches for the stream and the operands.
     session.solver_handles.lend(
@@ -60,13 +61,16 @@ unsafe fn factorise(call: &mut Call<'_>, handle: Handle, op: &Decompose) -> Resu
             routines.$name.get(dtype).and_then(|(name, function)| cusolver.check(name, function(handle, $($argument),*)))
         };
     }
+    let uncountable = || {
+        error!(Unsupported, "cuSOLVER cannot count its workspace for shape {:?}", matrix.shape())
+    };
     // Allocates the elements that a size function asks for.
     macro_rules! workspace {
         ($name:ident($($argument:expr),*)) => {{
             let mut len = 0;
             routine!($name($($argument),*, &mut len))?;
             if len < 0 {
-                bail!(Unsupported, "cuSOLVER cannot count its workspace for shape {:?}", matrix.shape());
+                return Err(uncountable());
             }
             (temporary(call, len)?, len)
         }};
@@ -118,6 +122,15 @@ unsafe fn factorise(call: &mut Call<'_>, handle: Handle, op: &Decompose) -> Resu
                     _ => (b"NN", [std::ptr::null_mut(); 2]),
                 };
                 let ([left, right], values) = (jobs.map(u8::cast_signed), pointer(&results[0]));
+                // The size wraps round unnoticed. Doubling both sides at most quadruples it, so a smaller
+                // matrix gives warning.
+                for halvings in (1..=m.ilog2().saturating_sub(10)).rev() {
+                    let mut len = 0;
+                    routine!(gesvd_size(m >> halvings, (n >> halvings).max(1), &mut len))?;
+                    if len > c_int::MAX / 4 {
+                        return Err(uncountable());
+                    }
+                }
                 let ((work, len), unconverged) =
                     (workspace!(gesvd_size(m, n)), temporary(call, n)?);
                 call.note_written();

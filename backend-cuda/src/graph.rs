@@ -27,6 +27,7 @@ pub(crate) struct Belongings {
     /// Where kernels note their faults, and the names of those that can.
     fault_word: Option<Address>,
     fallible: Vec<&'static str>,
+    _blas_handles: Arc<()>,
 }
 
 impl Belongings {
@@ -96,6 +97,7 @@ impl Graph {
             modules: Vec::new(),
             fault_word: None,
             fallible: Vec::new(),
+            _blas_handles: session.graphs.clone(),
         };
         let handle = session.create_stream_handle(current, Priority::Normal)?;
         let stream = Arc::new(Stream::capturing(handle, belongings));

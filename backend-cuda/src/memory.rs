@@ -148,12 +148,17 @@ fn create_pool(current: &Current, gpu: &Gpu, limit: Option<u64>) -> Result<Handl
         reserved: [0; 56],
     };
     let (api, mut pool) = (current.api, Handle::NULL);
-    // By default a pool gives its memory up at every synchronise, and may make one thread's
-    // stream wait for another's in order to reuse a block.
-    let (mut keep, mut chain_streams): (u64, c_int) = (limit.unwrap_or(u64::MAX), 0);
+    // By default a pool gives its memory up at every synchronise. Only a limit that the driver cannot
+    // enforce is a reason for that.
+    let mut keep: u64 = limit.filter(|_| enforceable.is_none()).unwrap_or(u64::MAX);
+    // To reuse a block, it may also make one thread's stream wait for another's.
+    let mut chain_streams: c_int = 0;
+    // Older drivers can hand out a block that another stream is still using.
+    let mut reuse_across_streams = c_int::from(gpu.driver.version >= Version::new(11, 5));
     let settings = [
         (CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, (&raw mut keep).cast()),
         (CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, (&raw mut chain_streams).cast()),
+        (CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, (&raw mut reuse_across_streams).cast()),
     ];
     // SAFETY: the pointers are to locals of the types that the header gives.
     unsafe {

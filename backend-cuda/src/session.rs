@@ -35,6 +35,8 @@ pub(crate) struct Session {
     pub split_products: split::Kernels,
     pub workspace_bytes: usize,
     pub idle_handles: Mutex<Vec<Handle>>,
+    /// Each graph has a clone. Its launches may use memory of the cuBLAS handle that it was captured with.
+    pub graphs: Arc<()>,
     pub idle_events: Mutex<Vec<Handle>>,
     pub solver_handles: Handles,
     pub sparse_handles: Handles,
@@ -69,6 +71,7 @@ impl Session {
             split_products: split::Kernels::new(&gpu.info, installation.compiler.version),
             workspace_bytes,
             idle_handles: Mutex::default(),
+            graphs: Arc::default(),
             idle_events: Mutex::default(),
             solver_handles: Handles::default(),
             sparse_handles: Handles::default(),
@@ -118,11 +121,15 @@ impl Session {
         let surplus = {
             let mut idle = lock(&self.idle_handles);
             idle.extend(handle);
-            if idle.len() > MOST_IDLE_HANDLES { idle.pop() } else { None }
+            let kept = match Arc::strong_count(&self.graphs) {
+                1 => idle.len().min(MOST_IDLE_HANDLES),
+                _ => idle.len(),
+            };
+            idle.split_off(kept)
         };
         // SAFETY: neither is used again, and both calls let queued work finish.
         unsafe {
-            if let Some(surplus) = surplus {
+            for surplus in surplus {
                 let _ =
                     outside_captures(|| Ok((self.installation.cublas.cublasDestroy_v2)(surplus)));
             }

@@ -31,6 +31,7 @@ pub(crate) const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 pub(crate) const CU_MEM_ALLOCATION_TYPE_PINNED: c_int = 1;
 pub(crate) const CU_MEM_LOCATION_TYPE_DEVICE: c_int = 1;
 pub(crate) const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: c_int = 3;
+pub(crate) const CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC: c_int = 2;
 pub(crate) const CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: c_int = 3;
 pub(crate) const CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: c_int = 4;
 pub(crate) const CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: c_int = 5;
@@ -132,7 +133,7 @@ table!(Api {
 
 /// After one of these, no CUDA call in the process can succeed.
 fn is_sticky(status: Status) -> bool {
-    matches!(status, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810)
+    matches!(status, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
 }
 
 impl Api {

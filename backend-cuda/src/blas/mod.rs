@@ -71,7 +71,8 @@ fn prepare(call: &Call<'_>, state: &mut BlasState) -> Result<Handle> {
     let create = || {
         let mut handle = Handle::NULL;
         // SAFETY: the context is current, and the pointer is to a local.
-        unsafe { call!(cublas, cublasCreate_v2(&mut handle)) }.map(|()| handle)
+        call.current.set_up(|| unsafe { call!(cublas, cublasCreate_v2(&mut handle)) })?;
+        Ok(handle)
     };
     let handle = match state.handle {
         Some(handle) => handle,

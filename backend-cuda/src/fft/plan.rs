@@ -1,11 +1,10 @@
 //! A cuFFT plan. It owns no workspace, so it serves every stream of its context.
 
 use super::geometry::Geometry;
-use crate::api::Handle;
 use crate::api::cufft::*;
 use crate::api::driver::call;
 use crate::call::Call;
-use crate::context::{Context, Current};
+use crate::context::{Context, Current, outside_captures};
 use crate::session::Session;
 use anyaccel_core::ops::{FftKind, is_smooth};
 use anyaccel_core::{Address, Budget, DType, Result, bail, lock};
@@ -35,11 +34,16 @@ impl Plan {
         geometry: &Geometry,
     ) -> Result<Arc<Self>> {
         let bytes = table_bytes(geometry);
-        let make = || Self::new(session, geometry, bytes);
+        let make = || Self::new(session, current, geometry, bytes);
         session.plans.get(geometry, bytes, || session.with_room(current, bytes, make))
     }
 
-    fn new(session: &Session, geometry: &Geometry, table_bytes: usize) -> Result<Self> {
+    fn new(
+        session: &Session,
+        current: &Current,
+        geometry: &Geometry,
+        table_bytes: usize,
+    ) -> Result<Self> {
         let Geometry { kind, precision, mut lens, batch, mut input, mut output } = *geometry;
         let points = lens.iter().fold(batch, |points, &len| points.saturating_mul(len));
         let odd_real = kind.is_real() && lens[lens.len() - 1] % 2 == 1;
@@ -70,7 +74,7 @@ impl Plan {
             table_bytes,
         };
         // SAFETY: each list has one entry for each axis.
-        unsafe {
+        current.set_up(|| unsafe {
             let _alone = lock(&PLANNING);
             call!(cufft, cufftSetAutoAllocation(handle, 0))?;
             call!(
@@ -89,10 +93,8 @@ impl Plan {
                     batch,
                     &mut plan.workspace_bytes,
                 )
-            )?;
-            // The tables are filled on the default stream, which ours do not wait for.
-            call!(session.context.api, cuStreamSynchronize(Handle::NULL))?;
-        }
+            )
+        })?;
         Ok(plan)
     }
 
@@ -126,9 +128,11 @@ impl Drop for Plan {
         if let Some(current) = self.context.enter_for_cleanup()
             && current.synchronize().is_ok()
         {
-            let _alone = lock(&PLANNING);
-            // SAFETY: this is the plan's last use, and the GPU has finished with it.
-            unsafe { (self.cufft.cufftDestroy)(*lock(&self.handle)) };
+            let _ = outside_captures(|| {
+                let _alone = lock(&PLANNING);
+                // SAFETY: this is the plan's last use, and the GPU has finished with it.
+                Ok(unsafe { (self.cufft.cufftDestroy)(*lock(&self.handle)) })
+            });
         }
         self.budget.release(self.table_bytes);
     }

@@ -22,9 +22,10 @@ fn with_handle<T>(
     let session = call.session;
     let (cusparse, _) = session.installation.cusparse()?;
     let create = || {
-        let mut handle = Handle::NULL;
+        let (current, mut handle) = (session.context.enter()?, Handle::NULL);
         // SAFETY: the context is current, and the pointer is to a local.
-        unsafe { call!(cusparse, cusparseCreate(&mut handle)) }.map(|()| handle)
+        current.set_up(|| unsafe { call!(cusparse, cusparseCreate(&mut handle)) })?;
+        Ok(handle)
     };
     session.sparse_handles.lend(create, |handle| {
         // SAFETY: the handle is ours for now, and the stream is live.
