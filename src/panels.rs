@@ -1,6 +1,6 @@
 //! A program's own work on a host array that is too large for its device.
 
-use crate::device::Buffer;
+use crate::device::{Buffer, refuse_to_record};
 use crate::host::{lend, lend_mut};
 use crate::{Device, Element, Event, Result, Tensor, TensorRef};
 use anyaccel_core::{Operand, bail, error};
@@ -126,6 +126,7 @@ impl Panels {
         output: Option<&Operand>,
         visit: Visit<'_>,
     ) -> Result<()> {
+        refuse_to_record("streaming a host array in panels")?;
         let (device, axis, len) = (&self.device, self.axis, self.panel_len(input, output)?);
         let total = input.shape()[axis];
         let upload = |range: Range<usize>| -> Result<(Range<usize>, Buffer)> {

@@ -5,7 +5,7 @@ use anyaccel_core::lock;
 use anyaccel_core::process::PerProcess;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
@@ -21,7 +21,7 @@ pub struct Workers {
     /// Those whose work is large enough to share.
     callers: PerProcess<AtomicUsize>,
     /// For code that calls rayon itself. Its threads spin, so it serves one caller at a time.
-    exclusive_pool: PerProcess<Option<Mutex<ThreadPool>>>,
+    idle_pool: PerProcess<Mutex<Option<ThreadPool>>>,
 }
 
 impl Workers {
@@ -30,7 +30,7 @@ impl Workers {
             threads,
             pool: PerProcess::new(),
             callers: PerProcess::new(),
-            exclusive_pool: PerProcess::new(),
+            idle_pool: PerProcess::new(),
         }
     }
 
@@ -100,17 +100,27 @@ impl Workers {
         });
     }
 
-    /// Calls `work` with the number of rayon's threads that it may use, which is at most `width`.
+    /// Calls `work`, which uses rayon itself, with the number of parts to cut it into: `width`, or 1
+    /// if no thread can be had. It does not depend on other callers, so results repeat.
     pub(crate) fn in_own_pool<R: Send>(
         &self,
         width: usize,
         work: impl FnOnce(usize) -> R + Send,
     ) -> R {
-        let start = || start_pool(self.threads).map(Mutex::new);
-        match (width > 1).then(|| self.exclusive_pool.get_or_init(start).as_ref()).flatten() {
-            Some(pool) => lock(pool).install(|| work(width)),
-            None => work(1),
+        if width == 1 {
+            return work(1);
         }
+        let caller = Caller::new(self.callers.get_or_init(AtomicUsize::default));
+        let idle = self.idle_pool.get_or_init(Mutex::default);
+        // Nobody waits for the resident pool: a later caller starts its own share of threads.
+        let resident = lock(idle).take();
+        let share = (self.threads / caller.of).max(1);
+        let Some(pool) = resident.or_else(|| start_pool(share)) else { return work(1) };
+        let outcome = install_without_stealing(&pool, width, work);
+        if pool.current_num_threads() == self.threads {
+            lock(idle).get_or_insert(pool);
+        }
+        outcome
     }
 
     fn pool(&self) -> Option<&ThreadPool> {
@@ -122,6 +132,25 @@ impl Workers {
 fn start_pool(threads: usize) -> Option<ThreadPool> {
     let builder = ThreadPoolBuilder::new().num_threads(threads);
     builder.thread_name(|index| format!("anyaccel-cpu-{index}")).build().ok()
+}
+
+/// A worker of another pool would run that pool's tasks while it waited in `install`, under whatever
+/// locks and thread-local state our caller has. So a plain thread waits in its place.
+fn install_without_stealing<R: Send>(
+    pool: &ThreadPool,
+    width: usize,
+    work: impl FnOnce(usize) -> R + Send,
+) -> R {
+    if rayon::current_thread_index().is_none() {
+        return pool.install(|| work(width));
+    }
+    let mut work = Some(work);
+    let mut run = |width| work.take().expect("the work runs once")(width);
+    let waited = thread::scope(|scope| {
+        let waiter = thread::Builder::new().spawn_scoped(scope, || pool.install(|| run(width)));
+        waiter.map(|waiter| waiter.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    });
+    waited.unwrap_or_else(|_| run(1))
 }
 
 /// Counts as one `of` so many until it is dropped.

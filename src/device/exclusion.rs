@@ -1,66 +1,151 @@
 //! Keeps a replay's use of a tensor apart from other threads' uses.
 //!
-//! Borrows do that for every other operation, but a recording holds none. So an allocation that has
-//! been recorded has a lock, which each operation takes while it runs, or is queued.
+//! Borrows do that for every other operation, but a recording holds none. So an operation on
+//! allocations that are in a recording claims them while it runs, or is queued. A claim is granted
+//! whole or not at all, and a thread never waits for its own, so no order of locking is needed.
 
-use super::{Access, Storage, Usage};
-use anyaccel_core::process::Uninherited;
+use super::{Access, Storage, Usage, recorder};
+use crate::Result;
+use anyaccel_core::process::PerProcess;
+use anyaccel_core::{bail, lock};
+use smallvec::SmallVec;
 use std::cell::Cell;
-use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Condvar, Mutex, PoisonError};
 
-/// A forked child has no lock, and cannot replay what it inherited.
-#[derive(Default)]
-pub(super) struct Exclusion(OnceLock<Uninherited<RwLock<()>>>);
-
-impl Exclusion {
-    /// Returns false if an ancestor process began it.
-    pub(super) fn begin(&self) -> bool {
-        self.0.get_or_init(|| Uninherited::new(RwLock::default())).get().is_some()
-    }
-
-    #[inline]
-    fn lock(&self) -> Option<&RwLock<()>> {
-        self.0.get()?.get()
-    }
-}
+static CLAIMS: PerProcess<(Mutex<Claims>, Condvar)> = PerProcess::new();
 
 thread_local! {
-    /// An operation's inner steps touch only its own tensors and new ones, so they take no lock.
-    static IS_HOLDING: Cell<bool> = const { Cell::new(false) };
+    /// How many claims this thread holds. Its address identifies the thread.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
+
+/// The addresses of allocations, sorted, each with whether it is written.
+type Uses = SmallVec<[(usize, bool); 4]>;
 
 #[derive(Default)]
-pub(super) struct Held<'a>(Vec<RwLockReadGuard<'a, ()>>, Vec<RwLockWriteGuard<'a, ()>>);
+struct Claims {
+    /// Granted and waiting ones, oldest first.
+    queue: Vec<Claim>,
+    tickets: u64,
+}
 
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        IS_HOLDING.set(false);
+struct Claim {
+    ticket: u64,
+    thread: usize,
+    uses: Uses,
+    is_granted: bool,
+    runs_user_code: bool,
+}
+
+impl Claim {
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let clashes = |&(address, writes): &(usize, bool)| {
+            let found = other.uses.binary_search_by_key(&address, |other| other.0);
+            found.is_ok_and(|index| writes || other.uses[index].1)
+        };
+        self.thread != other.thread && self.uses.iter().any(clashes)
     }
 }
 
-/// Locks those of the allocations that have been recorded. Each comes with whether it is written.
-#[inline]
-pub(super) fn hold<'a>(uses: impl IntoIterator<Item = (&'a Storage, bool)>) -> Option<Held<'a>> {
-    let locks =
-        uses.into_iter().filter_map(|(storage, writes)| Some((storage.exclusion.lock()?, writes)));
-    let locks: Vec<_> = locks.collect();
-    (!locks.is_empty() && !IS_HOLDING.replace(true)).then(|| take_in_order(locks))
+impl Claims {
+    /// Grants the claim if it can. Earlier ones go first, so that readers cannot starve a replay, unless
+    /// they may be waiting for this one: for its thread's other claims, or for user code that waits.
+    fn try_grant(&mut self, ticket: u64, is_nested: bool) -> bool {
+        let index = self.queue.partition_point(|claim| claim.ticket < ticket);
+        let may_overtake =
+            is_nested || self.queue.iter().any(|claim| claim.is_granted && claim.runs_user_code);
+        let is_blocked = self.queue.iter().any(|other| {
+            (other.is_granted || other.ticket < ticket && !may_overtake)
+                && self.queue[index].conflicts_with(other)
+        });
+        self.queue[index].is_granted = !is_blocked;
+        !is_blocked
+    }
 }
 
-#[inline]
-pub(super) fn hold_all<'a>(accesses: &[Access<'a>]) -> Option<Held<'a>> {
-    hold(accesses.iter().map(|access| (access.view.storage, access.usage != Usage::Read)))
+/// A granted claim.
+pub(super) struct Held {
+    claims: &'static (Mutex<Claims>, Condvar),
+    ticket: u64,
 }
 
-fn take_in_order(mut locks: Vec<(&RwLock<()>, bool)>) -> Held<'_> {
-    locks.sort_unstable_by_key(|&(lock, writes)| (std::ptr::from_ref(lock), !writes));
-    locks.dedup_by_key(|(lock, _)| std::ptr::from_ref(*lock));
-    let mut held = Held::default();
-    for (lock, writes) in locks {
-        match writes {
-            true => held.1.push(lock.write().unwrap_or_else(PoisonError::into_inner)),
-            false => held.0.push(lock.read().unwrap_or_else(PoisonError::into_inner)),
+impl Held {
+    fn wait_for(mut uses: Uses, runs_user_code: bool) -> Self {
+        uses.sort_unstable_by_key(|&(address, writes)| (address, !writes));
+        uses.dedup_by_key(|(address, _)| *address);
+        let (thread, depth) =
+            DEPTH.with(|depth| (std::ptr::from_ref(depth).addr(), depth.replace(depth.get() + 1)));
+        let shared @ (claims, changed) = CLAIMS.get_or_init(Default::default);
+        let mut claims = lock(claims);
+        claims.tickets += 1;
+        let ticket = claims.tickets;
+        claims.queue.push(Claim { ticket, thread, uses, is_granted: false, runs_user_code });
+        while !claims.try_grant(ticket, depth > 0) {
+            claims = changed.wait(claims).unwrap_or_else(PoisonError::into_inner);
+        }
+        if runs_user_code {
+            changed.notify_all();
+        }
+        Self { claims: shared, ticket }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+        let mut claims = lock(&self.claims.0);
+        claims.queue.retain(|claim| claim.ticket != self.ticket);
+        if claims.queue.iter().any(|claim| !claim.is_granted) {
+            self.claims.1.notify_all();
         }
     }
-    held
+}
+
+#[inline]
+fn claim<'a>(
+    uses: impl IntoIterator<Item = (&'a Storage, bool)>,
+    runs_user_code: bool,
+) -> Option<Held> {
+    let (mut recorded, time) = (Uses::new(), recorder::time_of_unrecorded_work());
+    for (storage, writes) in uses {
+        if let Some(time) = time {
+            storage.note_unrecorded_use(time, writes);
+        }
+        if storage.is_recorded() {
+            recorded.push((std::ptr::from_ref(storage).addr(), writes));
+        }
+    }
+    (!recorded.is_empty()).then(|| Held::wait_for(recorded, runs_user_code))
+}
+
+/// Claims those of the allocations that are in a recording. Each comes with whether it is written.
+#[inline]
+pub(super) fn hold<'a>(uses: impl IntoIterator<Item = (&'a Storage, bool)>) -> Option<Held> {
+    claim(uses, false)
+}
+
+#[inline]
+pub(super) fn hold_all(accesses: &[Access<'_>]) -> Option<Held> {
+    claim(accesses.iter().map(as_use), false)
+}
+
+/// [`hold_all`] round a closure of the user's, which may do anything.
+pub(super) fn hold_for_user_code(accesses: &[Access<'_>]) -> Option<Held> {
+    claim(accesses.iter().map(as_use), true)
+}
+
+#[inline]
+fn as_use<'a>(access: &Access<'a>) -> (&'a Storage, bool) {
+    (access.view.storage, access.usage != Usage::Read)
+}
+
+/// A replay under a claim could change what the closure was lent, or wait for another such closure.
+pub(super) fn refuse_replay_under_a_claim() -> Result<()> {
+    if DEPTH.get() > 0 {
+        bail!(
+            InvalidArgument,
+            "a recording cannot be replayed inside a `raw` closure that was given a recorded tensor: replay it before or after"
+        );
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ mod pinned;
 mod queue;
 mod recorder;
 mod recording;
+mod replayable;
 mod staging;
 mod stats;
 mod storage;
@@ -26,7 +27,7 @@ pub(crate) use anyaccel_core::ops::Usage;
 pub(crate) use peer::ChooseStrategy;
 pub use peer::CopyStrategy;
 pub use pinned::PinnedArray;
-pub(crate) use recorder::unrecorded;
+pub(crate) use recorder::{is_active as is_recording, refuse as refuse_to_record, unrecorded};
 pub use recording::Recording;
 pub use stats::DeviceStats;
 pub(crate) use storage::{Buffer, Storage, View};
@@ -48,6 +49,7 @@ use ndarray::{ArrayRef, Dimension};
 use stats::Counters;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 /// The CPU or one GPU. Clones are the same device.
 ///
@@ -67,6 +69,8 @@ struct Shared {
     precision: Precision,
     watch: Watch,
     counters: Counters,
+    /// When a thread last worked here while another was recording.
+    last_unrecorded_work: AtomicU64,
     engine: Engine,
 }
 
@@ -123,7 +127,14 @@ impl Device {
     }
 
     fn new(info: DeviceInfo, precision: Precision, watch: Watch, engine: Engine) -> Self {
-        Self(Arc::new(Shared { info, precision, watch, counters: Counters::default(), engine }))
+        Self(Arc::new(Shared {
+            info,
+            precision,
+            watch,
+            counters: Counters::default(),
+            last_unrecorded_work: 0.into(),
+            engine,
+        }))
     }
 
     /// The name in reports, counts and errors, such as `cpu` or `cuda:0`.

@@ -2,7 +2,7 @@
 
 use super::accelerator::Accelerator;
 use super::doubt::Causes;
-use super::exclusion::hold_all;
+use super::exclusion::hold_for_user_code;
 use super::queue::Queue;
 use super::{Access, Device, Storage, recorder};
 use crate::Result;
@@ -29,7 +29,7 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("another library's work")?;
-        let (accelerator, _held) = (self.asynchronous()?, hold_all(accesses));
+        let (accelerator, _held) = (self.asynchronous()?, hold_for_user_code(accesses));
         accelerator.in_order(accesses, true, |stream| {
             // SAFETY: this thread's stream is open.
             unsafe { accelerator.backend.with_native_stream(stream, work) }.map(|()| None)

@@ -119,6 +119,8 @@ impl View<'_> {
                 return self.assign(source);
             }
             super::recorder::refuse("a copy between devices")?;
+            // This may call the program's own closure, so it comes before the claim.
+            let strategy = from.copy_strategy(to);
             let _held = super::exclusion::hold([(self.storage, true), (source.storage, false)]);
             if from.is_cpu() {
                 self.upload(&source.operand)
@@ -132,7 +134,7 @@ impl View<'_> {
                 let packed = to.allocate(self.operand.dtype(), self.operand.shape())?;
                 packed.view().receive(source).and_then(|()| self.assign(&packed.view()))
             } else {
-                self.carry(source, from.copy_strategy(to)?)?;
+                self.carry(source, strategy?)?;
                 if to.watch().is_on() { self.watch_arrival(source) } else { Ok(()) }
             }
         }

@@ -1,14 +1,16 @@
 //! Notes the operations that a thread runs while it is recording.
 
 use super::operation::Operation;
+use super::replayable::{self, Ownership};
 use super::{Access, Device, Storage, Usage, View};
 use crate::Result;
 use anyaccel_core::{Operand, bail};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-/// An [`Access`] that keeps its allocation alive.
+/// An [`Access`] that keeps its allocation alive, and counts as a recording's share of it.
 pub(super) struct KeptAccess {
     pub storage: Arc<Storage>,
     pub operand: Operand,
@@ -16,48 +18,91 @@ pub(super) struct KeptAccess {
 }
 
 impl KeptAccess {
+    pub(super) fn new(storage: Arc<Storage>, operand: Operand, usage: Usage) -> Self {
+        storage.trail.recorded_uses.fetch_add(1, Ordering::SeqCst);
+        Self { storage, operand, usage }
+    }
+
     pub(super) fn borrow(&self) -> Access<'_> {
         Access { view: View { storage: &self.storage, operand: self.operand }, usage: self.usage }
+    }
+}
+
+impl Drop for KeptAccess {
+    fn drop(&mut self) {
+        self.storage.trail.recorded_uses.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
 pub(super) struct Step {
     pub work: Box<dyn Operation>,
     pub accesses: Vec<KeptAccess>,
+    /// For each access, whether anything but recordings owned its allocation at the time.
+    pub had_owner: Vec<bool>,
     _plans: Option<Box<dyn Any + Send + Sync>>,
 }
 
+/// What becomes of the operations that a thread runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Plain,
+    Recording,
+    /// They are the library's own steps, or a replay, which no recording could be missing.
+    Inner,
+}
+
+struct Notes {
+    device: Device,
+    start: u64,
+    steps: Vec<Step>,
+}
+
 thread_local! {
-    /// Apart from the list, so that asking costs other operations next to nothing.
-    static IS_ACTIVE: Cell<bool> = const { Cell::new(false) };
-    static NOTES: RefCell<Option<(Device, Vec<Step>)>> = const { RefCell::new(None) };
+    /// Apart from the notes, so that asking costs other operations next to nothing.
+    static MODE: Cell<Mode> = const { Cell::new(Mode::Plain) };
+    static NOTES: RefCell<Option<Notes>> = const { RefCell::new(None) };
+}
+
+/// Ticks when a recording starts.
+static CLOCK: AtomicU64 = AtomicU64::new(0);
+static OPEN_RECORDINGS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+pub(super) fn now() -> u64 {
+    CLOCK.load(Ordering::Relaxed)
+}
+
+/// The time, if another thread's recording could be missing what this thread does now.
+#[inline]
+pub(super) fn time_of_unrecorded_work() -> Option<u64> {
+    (OPEN_RECORDINGS.load(Ordering::Relaxed) > 0 && MODE.get() == Mode::Plain).then(now)
 }
 
 #[inline]
-pub(super) fn is_active() -> bool {
-    IS_ACTIVE.get()
+pub(crate) fn is_active() -> bool {
+    MODE.get() == Mode::Recording
 }
 
-fn with_activity<R>(is_active: bool, work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
+fn in_mode<R>(mode: Mode, work: impl FnOnce() -> R) -> R {
+    struct Restore(Mode);
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_ACTIVE.set(self.0);
+            MODE.set(self.0);
         }
     }
-    let _restore = Restore(IS_ACTIVE.replace(is_active));
+    let _restore = Restore(MODE.replace(mode));
     work()
 }
 
 /// Leaves `work` out of any recording. Nothing that it computes may change between replays.
 #[inline]
 pub(crate) fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
-    with_activity(false, work)
+    in_mode(Mode::Inner, work)
 }
 
 /// Fails if this thread is recording, for what a replay could not do again.
 #[inline]
-pub(super) fn refuse(deed: &str) -> Result<()> {
+pub(crate) fn refuse(deed: &str) -> Result<()> {
     if is_active() {
         bail!(
             NotRecordable,
@@ -67,21 +112,55 @@ pub(super) fn refuse(deed: &str) -> Result<()> {
     Ok(())
 }
 
-/// Calls `work`, and returns what it did on the device.
-pub(super) fn collect(device: &Device, work: &mut dyn FnMut() -> Result<()>) -> Result<Vec<Step>> {
-    struct Forget;
-    impl Drop for Forget {
+/// Calls `work`, and returns what it did on the device if a replay would do the same.
+pub(super) fn collect(
+    device: &Device,
+    ownership: Ownership,
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<Vec<Step>> {
+    struct Open;
+    impl Drop for Open {
         fn drop(&mut self) {
             NOTES.take();
+            OPEN_RECORDINGS.fetch_sub(1, Ordering::Relaxed);
         }
     }
     refuse("another recording")?;
-    if NOTES.try_with(|notes| notes.replace(Some((device.clone(), Vec::new())))).is_err() {
+    let start = CLOCK.fetch_add(1, Ordering::Relaxed) + 1;
+    if NOTES
+        .try_with(|notes| {
+            notes.replace(Some(Notes { device: device.clone(), start, steps: Vec::new() }))
+        })
+        .is_err()
+    {
         bail!(NotRecordable, "a thread that is ending cannot record");
     }
-    let _forget = Forget;
-    with_activity(true, work)?;
-    Ok(NOTES.take().map_or(Vec::new(), |notes| notes.1))
+    OPEN_RECORDINGS.fetch_add(1, Ordering::Relaxed);
+    let _open = Open;
+    abandon_before_other_rayon_tasks(start);
+    in_mode(Mode::Recording, work)?;
+    let Some(Notes { steps, .. }) = NOTES.take() else {
+        bail!(
+            NotRecordable,
+            "the closure waited for rayon, and this thread ran other rayon tasks meanwhile: move the parallel loop out of `record`"
+        )
+    };
+    replayable::check(device, &steps, start, ownership).map(|()| steps)
+}
+
+/// A rayon worker that waits runs other tasks, which must be neither recorded nor refused. Before any
+/// task of its own queue it runs the one spawned here, and before it steals one it runs the broadcast.
+fn abandon_before_other_rayon_tasks(start: u64) {
+    let abandon = move || {
+        let is_ours = |notes: &mut Notes| notes.start == start;
+        if NOTES.with_borrow_mut(|notes| notes.take_if(is_ours)).is_some() {
+            MODE.set(Mode::Plain);
+        }
+    };
+    if rayon::current_thread_index().is_some() {
+        rayon::spawn(abandon);
+        rayon::spawn_broadcast(move |_| abandon());
+    }
 }
 
 /// Runs an operation, and notes it if it succeeds.
@@ -95,22 +174,22 @@ pub(super) unsafe fn run_and_note(
     work: &dyn Operation,
     accesses: &[Access<'_>],
 ) -> Result<()> {
-    if NOTES.with_borrow(|notes| notes.as_ref().is_some_and(|notes| notes.0 != *device)) {
+    if NOTES.with_borrow(|notes| notes.as_ref().is_some_and(|notes| notes.device != *device)) {
         refuse(&format!("work on another device, here {device},"))?;
     }
     let keep = |&Access { view, usage }: &Access<'_>| match view.storage.share() {
-        Some(storage) if storage.exclusion.begin() => {
-            Ok(KeptAccess { storage, operand: view.operand, usage })
-        }
-        Some(_) => {
-            bail!(NotRecordable, "the tensor is in a recording of the process that forked this one")
-        }
+        Some(storage) => Ok(KeptAccess::new(storage, view.operand, usage)),
         None => bail!(NotRecordable, "a recording would outlive memory that another library lends"),
     };
-    let kept = accesses.iter().map(keep).collect::<Result<_>>()?;
+    let kept: Vec<_> = accesses.iter().map(keep).collect::<Result<_>>()?;
     // SAFETY: the caller makes the same promises.
     unrecorded(|| unsafe { device.submit(work, accesses) })?;
-    let step = Step { _plans: work.plans(device.backend()?), work: work.boxed(), accesses: kept };
-    NOTES.with_borrow_mut(|notes| notes.iter_mut().next().map(|notes| notes.1.push(step)));
+    let step = Step {
+        _plans: work.plans(device.backend()?),
+        work: work.boxed(),
+        had_owner: kept.iter().map(|access| replayable::has_owner(&access.storage)).collect(),
+        accesses: kept,
+    };
+    NOTES.with_borrow_mut(|notes| notes.as_mut().map(|notes| notes.steps.push(step)));
     Ok(())
 }

@@ -1,13 +1,15 @@
 //! A sequence of operations that is replayed as one.
 
-use super::exclusion::hold_all;
+use super::exclusion::{hold_all, refuse_replay_under_a_claim};
 use super::recorder::{self, KeptAccess, Step};
+use super::replayable::Ownership;
 use super::{Access, Device, Usage};
 use crate::{DType, Result};
 use anyaccel_core::process::Uninherited;
 use anyaccel_core::{Captured, error};
 use std::collections::HashMap;
 use std::fmt;
+use std::mem::needs_drop;
 use std::sync::Arc;
 
 /// Operations that [`Device::record`] has kept, to do again for far less than they cost to call.
@@ -48,15 +50,22 @@ impl Device {
     /// # Errors
     ///
     /// Those of `work`. Inside it, [`NotRecordable`](crate::ErrorKind::NotRecordable) comes from reading
-    /// or awaiting a tensor, from work on another device, and from [`raw`](crate::raw) calls.
+    /// or awaiting a tensor, from work on another device, from host functions and from
+    /// [`raw`](crate::raw) calls. After it, the same comes if other threads took part in the work, or if
+    /// it replaced a tensor that it had read.
     pub fn record<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(Recording, R)> {
+        let ownership = Ownership { by_closure: can_own(&work), by_result: needs_drop::<R>() };
         let (mut work, mut returned) = (Some(work), None);
-        let steps = recorder::collect(self, &mut || {
+        let steps = recorder::collect(self, ownership, &mut || {
             work.take().map(|work| work()).transpose().map(|value| returned = value)
         })?;
         let returned = returned.unwrap_or_else(|| unreachable!("the work has run"));
         Ok((Recording::new(self, steps), returned))
     }
+}
+
+fn can_own<T>(_: &T) -> bool {
+    needs_drop::<T>()
 }
 
 impl Recording {
@@ -73,12 +82,17 @@ impl Recording {
     ///
     /// Those of the operations.
     pub fn replay(&self) -> Result<()> {
+        refuse_replay_under_a_claim()?;
+        if recorder::is_active() { self.queue() } else { recorder::unrecorded(|| self.queue()) }
+    }
+
+    fn queue(&self) -> Result<()> {
         let inherited =
             || error!(DeviceLost, "the recording belongs to the process that forked this one");
         let steps = self.steps.get().ok_or_else(inherited)?;
         let whole = self.graph.as_ref().zip(self.device.accelerator()?);
         let Some((graph, accelerator)) = whole.filter(|_| !recorder::is_active()) else {
-            // SAFETY: each step was valid when it was recorded, and its allocations' locks now stand in
+            // SAFETY: each step was valid when it was recorded, and claims on its allocations stand in
             // for the borrows.
             return steps.iter().try_for_each(|step| unsafe {
                 self.device.submit(&*step.work, &borrowed(&step.accesses))
@@ -114,12 +128,7 @@ impl Graph {
             return Ok(None);
         };
         let token = device.allocate(DType::U8, &[1])?;
-        token.storage.exclusion.begin();
-        let mut accesses = vec![KeptAccess {
-            storage: token.storage,
-            operand: token.operand,
-            usage: Usage::Overwrite,
-        }];
+        let mut accesses = vec![KeptAccess::new(token.storage, token.operand, Usage::Overwrite)];
         let (backend, mut captured) = (&*accelerator.backend, None);
         accelerator.in_order(&borrowed(&accesses), false, |stream| {
             // SAFETY: nothing runs, and the steps keep their operands for as long as the graph lives.
@@ -141,7 +150,7 @@ impl Graph {
         });
         for &KeptAccess { ref storage, operand, usage } in reads_first {
             let place = *places.entry(Arc::as_ptr(storage)).or_insert_with(|| {
-                accesses.push(KeptAccess { storage: storage.clone(), operand, usage });
+                accesses.push(KeptAccess::new(storage.clone(), operand, usage));
                 accesses.len() - 1
             });
             if accesses[place].usage == Usage::Read && usage != Usage::Read {

@@ -2,8 +2,9 @@
 
 use super::accelerator::Accelerator;
 use super::doubt::{Causes, Doubt};
-use super::exclusion::{Exclusion, hold};
+use super::exclusion::hold;
 use super::queue::{Mark, Queue};
+use super::replayable::Trail;
 use super::{Device, Engine, recorder};
 use crate::{DType, Error, Result};
 use anyaccel_core::process::Uninherited;
@@ -20,7 +21,7 @@ pub(crate) struct Storage {
     pub(super) bytes: usize,
     /// `None` for memory that another library lends.
     owner: Option<Weak<Self>>,
-    pub(super) exclusion: Exclusion,
+    pub(super) trail: Trail,
     /// Never touched on the CPU, whose work is done when its call returns.
     history: Uninherited<Mutex<History>>,
 }
@@ -57,7 +58,7 @@ impl Storage {
             address,
             bytes,
             owner: Some(owner.clone()),
-            exclusion: Exclusion::default(),
+            trail: Trail::new(),
             history: Uninherited::new(history.into()),
         }))
     }
@@ -75,7 +76,7 @@ impl Storage {
             address: operand.address(),
             bytes: operand.bytes(),
             owner: None,
-            exclusion: Exclusion::default(),
+            trail: Trail::new(),
             history,
         }
     }

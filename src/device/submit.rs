@@ -1,7 +1,7 @@
 //! The one way by which an operation reaches a backend.
 
 use super::access::through_host;
-use super::exclusion::hold_all;
+use super::exclusion::hold_for_user_code;
 use super::{Access, Buffer, Device, Storage, Usage, View, recorder};
 use crate::{DeviceKind, Error, Family, Result};
 use anyaccel_core::kernel::RawLaunch;
@@ -120,7 +120,7 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("a raw kernel")?;
-        let _held = hold_all(accesses);
+        let _held = hold_for_user_code(accesses);
         if self.watch().logs {
             let operands =
                 accesses.iter().map(|access| (&access.view.operand, access.usage != Usage::Read));

@@ -17,7 +17,11 @@ pub(crate) struct Criteria {
 
 impl Criteria {
     pub(super) fn may_read_free_memory(&self) -> bool {
-        self.free_memory.is_some() || !self.tests.is_empty() || self.score.is_some()
+        self.free_memory.is_some() || self.has_closures()
+    }
+
+    pub(crate) fn has_closures(&self) -> bool {
+        !self.tests.is_empty() || self.score.is_some()
     }
 
     pub(super) fn check(&self, device: &DeviceInfo) -> Result<(), Rejection> {

@@ -3,7 +3,7 @@
 use super::cost::{self, START_UP, Speed, Work};
 use super::explain::note;
 use super::pipeline;
-use crate::device::unrecorded;
+use crate::device::{is_recording, refuse_to_record};
 use crate::runtime::Request;
 use crate::{DType, Device, Family, Result, Runtime, watch};
 use anyaccel_core::lock;
@@ -26,6 +26,7 @@ const ONE_GPU: usize = 1;
 const ALL_GPUS: usize = 2;
 const ROUTES: [&str; 3] = ["the CPU", "one GPU", "all GPUs"];
 
+const HOST_FUNCTION: &str = "a host function, whose arrays are not tensors,";
 const ASKED_FOR_CPU: &str = "the CPU was asked for";
 const TOO_SMALL: &str = "it is too small for a GPU to finish first";
 
@@ -140,15 +141,14 @@ impl Runtime {
     /// The operands are valid host memory, and nothing else uses the output.
     #[inline]
     pub(crate) unsafe fn execute(&self, op: &Op) -> Result<()> {
+        refuse_to_record(HOST_FUNCTION)?;
         let cpu = self.cpu();
         let mut run = |gpus: &[&Device]| {
             // SAFETY: the caller makes the same promise.
             unsafe {
                 match gpus {
                     [] => cpu.run_host_function(op),
-                    _ => unrecorded(|| {
-                        pipeline::run(gpus, self.config().fallback.then_some(cpu), op)
-                    }),
+                    _ => pipeline::run(gpus, self.config().fallback.then_some(cpu), op),
                 }
             }
         };
@@ -173,6 +173,7 @@ impl Runtime {
     pub(super) fn keeps_tiny_work_on_the_cpu(&self) -> bool {
         matches!(self.config().request, Request::Cpu | Request::Auto)
             && !self.config().watch.is_on()
+            && !is_recording()
     }
 
     /// Accounts for work that the caller has done on the CPU itself.
@@ -189,16 +190,17 @@ impl Runtime {
         work: &Work,
         computation: &mut dyn FnMut(&Device) -> Result<()>,
     ) -> Result<()> {
+        refuse_to_record(HOST_FUNCTION)?;
         let mut run = |gpus: &[&Device]| {
             if let Some(gpu) = gpus.first() {
-                match unrecorded(|| computation(gpu)) {
+                match computation(gpu) {
                     Err(error) if error.is_device_failure() && self.config().fallback => {
                         gpu.note_fallback(&error)
                     }
                     outcome => return outcome,
                 }
             }
-            unrecorded(|| computation(self.cpu()))
+            computation(self.cpu())
         };
         let subject: Subject<'_> =
             &|| format!("{} steps on {:.0} bytes of {}", work.family, work.bytes, work.dtype);

@@ -171,7 +171,7 @@ impl Runtime {
     }
 
     fn selection(&self) -> &Selection {
-        self.0.selection.get_or_init(|| {
+        let select = || {
             let first = self.0.started_in.compare_exchange(
                 NEVER,
                 generation(),
@@ -183,7 +183,11 @@ impl Runtime {
                 self.cpu(),
                 first.is_err_and(|started| started != generation()),
             )
-        })
+        };
+        // The program's own criteria may wait for threads that come here too, so they run under no lock.
+        let is_racing = !self.has_started() && self.config().criteria.has_closures();
+        let selected = is_racing.then(select);
+        self.0.selection.get_or_init(|| selected.unwrap_or_else(select))
     }
 
     /// The selected devices other than the CPU that are not lost. With none, the CPU may be used.

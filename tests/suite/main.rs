@@ -2,6 +2,7 @@
 //! quick. `docs/testing.md` says how to run it on other devices.
 
 mod blas;
+mod churn;
 mod convolution;
 mod copies;
 mod errors;
@@ -27,5 +28,6 @@ mod support;
 mod sweeps;
 #[path = "../../examples/outside_backend/textbook.rs"]
 mod textbook;
+mod threads;
 mod verification;
 mod views;

@@ -8,7 +8,7 @@ use anyaccel::ndarray::{Array2, ArrayD, arr1, array, s};
 use anyaccel::num_complex::Complex32;
 use anyaccel::sparse::CsrMatrix;
 use anyaccel::{
-    Device, DeviceKind, Family, Form, Priority, Recording, Result, Tensor, TensorRef, blas,
+    Device, DeviceKind, Family, Form, Panels, Priority, Recording, Result, Tensor, TensorRef, blas,
 };
 
 fn assert_graph_on_a_gpu(device: &Device, recording: &Recording) {
@@ -99,17 +99,64 @@ fn what_a_replay_could_not_repeat_is_the_same_error_everywhere() {
             assert_fails(anyaccel::linalg::lu(&x), NotRecordable, &[]);
             assert_fails(sparse.add(&sparse), NotRecordable, &["sparse"]);
             assert_fails(device.record(|| Ok(())), NotRecordable, &["another recording"]);
-            // Host functions touch no tensor, so they simply run.
             let eye = Array2::<f64>::eye(2);
-            assert_eq!(
-                (runtime.matmul(&eye, &eye)?, runtime.solve(&eye, &eye)?),
-                (eye.clone(), eye)
+            assert_fails(runtime.matmul(&eye, &eye), NotRecordable, &["host function"]);
+            assert_fails(runtime.solve(&eye, &eye), NotRecordable, &["host function"]);
+            assert_fails(runtime.rfft(&eye), NotRecordable, &["host function"]);
+            assert_fails(
+                Panels::new(device).for_each(&eye, |_, _| Ok(())),
+                NotRecordable,
+                &["panels"],
             );
             x.add_assign(1.0)
         };
         device.record(attempts).unwrap().0.replay().unwrap();
         assert_fails(device.record(|| x.download()), NotRecordable, &[]);
         assert_eq!(x.download().unwrap(), ArrayD::from_elem(vec![2, 2], 3.0));
+    });
+}
+
+#[test]
+fn work_that_other_threads_do_for_the_closure_is_refused() {
+    on_every_device(None, |_, device| {
+        let [mut x, mut y] = [0; 2].map(|_| device.zeros::<i32>([2]).unwrap());
+        let elsewhere = |work: &mut (dyn FnMut() -> Result<()> + Send)| {
+            std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+        };
+        let cause = ["another thread"];
+        let reads_our_output =
+            || x.add_assign(1).and_then(|()| elsewhere(&mut || y.add_assign(&x)));
+        assert_fails(device.record(reads_our_output), NotRecordable, &cause);
+        let writes_our_input =
+            || elsewhere(&mut || x.add_assign(1)).and_then(|()| y.add_assign(&x));
+        assert_fails(device.record(writes_our_input), NotRecordable, &cause);
+        assert_fails(device.record(|| elsewhere(&mut || x.add_assign(1))), NotRecordable, &cause);
+        // Sharing an input is harmless.
+        let apart = || elsewhere(&mut || x.sum()?.wait()).and_then(|()| y.add_assign(&x));
+        device.record(apart).unwrap().0.replay().unwrap();
+        assert_eq!(y.download().unwrap(), array![9, 9].into_dyn());
+    });
+}
+
+#[test]
+fn replacing_an_input_is_refused_with_the_form_in_place() {
+    on_every_device(None, |_, device| {
+        let (mut x, remedy) = (device.ones::<f32>([2]).unwrap(), ["x.mul_assign(2.0)"]);
+        assert_fails(device.record(|| x.mul(2.0).map(|new| x = new)), NotRecordable, &remedy);
+        let two_steps = || {
+            x = x.mul(2.0)?;
+            x = anyaccel::concatenate(&[&x, &x], 0)?;
+            x.sum()
+        };
+        assert_fails(device.record(two_steps), NotRecordable, &remedy);
+
+        // An output may be replaced, and an input used up.
+        let (mut output, constant) = (x.try_clone().unwrap(), x.try_clone().unwrap());
+        let (copy, ()) = device.record(|| x.add(1.0).map(|new| output = new)).unwrap();
+        let input = &x;
+        let (sum, total) = device.record(move || constant.add(input)).unwrap();
+        x.fill(10.0).and_then(|()| copy.replay()).and_then(|()| sum.replay()).unwrap();
+        assert_eq!([output, total].map(|x| x.max().unwrap().item().unwrap()), [11.0, 14.0]);
     });
 }
 
