@@ -7,11 +7,16 @@ use crate::linalg::{order, solution_shape};
 use crate::{DType, Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::{Sparse, SparsePlan, SparseRoutine, check_output};
 use anyaccel_core::{Layout, bail, lock};
+use ndarray::s;
 use num_complex::Complex64;
 use std::sync::{Mutex, OnceLock};
 
 /// Each number of dense columns has a plan of its own, so the oldest make way.
 const MOST_PLANS: usize = 8;
+/// cuSPARSE's grid overflows at about a million dense columns, in some versions silently.
+const MOST_DENSE_COLUMNS: usize = 1 << 18;
+/// Some versions of cuSPARSE fault or go wrong on an output that is less aligned.
+const OUTPUT_ALIGNMENT: usize = 16;
 
 /// What is worked out about a matrix at its first use.
 #[derive(Default)]
@@ -147,11 +152,21 @@ impl<T: Field> CsrMatrix<T> {
         x: &TensorRef<T>,
         y: &mut TensorRef<T>,
     ) -> Result<()> {
+        let is_cpu = self.device().is_cpu();
+        if let (SparseRoutine::Multiply, &[_, columns], false) = (routine, y.shape(), is_cpu)
+            && columns > MOST_DENSE_COLUMNS
+        {
+            return (0..columns).step_by(MOST_DENSE_COLUMNS).try_for_each(|start| {
+                let part = s![.., start..columns.min(start + MOST_DENSE_COLUMNS)];
+                self.apply(routine, weights, &*x.slice(part)?, &mut *y.slice_mut(part)?)
+            });
+        }
         let is_packed = |dense: &TensorRef<T>| dense.untyped().operand.layout().is_contiguous();
         if !is_packed(x) {
             return self.apply(routine, weights, &*x.try_clone()?, y);
         }
-        if !is_packed(y) {
+        let start = y.untyped().operand.address().as_ptr::<u8>().addr();
+        if !is_packed(y) || !(is_cpu || start.is_multiple_of(OUTPUT_ALIGNMENT)) {
             let mut packed = if weights[1] == Complex64::ZERO {
                 self.device().zeros(y.shape())?
             } else {

@@ -1,10 +1,15 @@
 //! Sparse matrices from sparse matrices.
 
 use super::CsrMatrix;
-use crate::{DType, Field, Result, Tensor};
+use crate::{DType, Element, ErrorKind, Field, Result, Tensor, TensorRef};
 use anyaccel_core::bail;
 use anyaccel_core::ops::{Combination, Combine};
+use ndarray::s;
+use std::ops::Range;
 use std::sync::Arc;
+
+/// cuSPARSE's status for a product with more multiplications than it can count.
+const INSUFFICIENT_RESOURCES: i32 = 11;
 
 impl<T: Field> CsrMatrix<T> {
     /// The product with another sparse matrix. It waits, to learn how many entries there are.
@@ -75,10 +80,51 @@ impl<T: Field> CsrMatrix<T> {
                 [offsets, columns].map(|indices| Arc::new(Tensor::new(indices))),
                 Tensor::new(values),
             )),
+            // A product's workspace grows with its multiplications, however few entries it has.
+            Err(error)
+                if matches!(combination, Combination::Product)
+                    && shape[0] > 1
+                    && !device.is_cpu()
+                    && (error.kind() == ErrorKind::OutOfMemory
+                        || error.code() == Some(INSUFFICIENT_RESOURCES)) =>
+            {
+                let [top, bottom] = self.halves()?;
+                top.matmul_sparse(other)?.above(&bottom.matmul_sparse(other)?)
+            }
             Err(error) => {
                 let cpu = device.fall_back(error)?;
                 self.to(cpu)?.combine(combination, &other.to(cpu)?)?.to(device)
             }
         }
     }
+
+    /// The earlier rows and the later ones.
+    fn halves(&self) -> Result<[Self; 2]> {
+        let ([rows, breadth], offsets) = (self.shape(), &self.0.offsets);
+        let middle = offsets.slice(s![rows / 2])?.item()? as usize;
+        let part = |rows: Range<usize>, entries: Range<usize>| {
+            let offsets = offsets.slice(s![rows.start..=rows.end])?.sub(entries.start as i32)?;
+            let columns = self.0.columns.slice(s![entries.clone()])?.try_clone()?;
+            let values = self.0.values.slice(s![entries])?.try_clone()?;
+            Ok(Self::new([rows.len(), breadth], [offsets, columns].map(Arc::new), values))
+        };
+        Ok([part(0..rows / 2, 0..middle)?, part(rows / 2..rows, middle..self.nnz())?])
+    }
+
+    /// These rows, and then those of a matrix of the same breadth.
+    fn above(&self, lower: &Self) -> Result<Self> {
+        super::check_count(self.nnz() + lower.nnz(), "entries")?;
+        let later_offsets = lower.0.offsets.slice(s![1..])?.add(self.nnz() as i32)?;
+        let pattern =
+            [joined(&self.0.offsets, &later_offsets)?, joined(&self.0.columns, &lower.0.columns)?];
+        let shape = [self.shape()[0] + lower.shape()[0], self.shape()[1]];
+        Ok(Self::new(shape, pattern.map(Arc::new), joined(&self.0.values, &lower.0.values)?))
+    }
+}
+
+fn joined<T: Element>(first: &TensorRef<T>, second: &TensorRef<T>) -> Result<Tensor<T>> {
+    first.device().filled(&[first.len() + second.len()], |whole| {
+        whole.slice_mut(s![..first.len()])?.assign(first)?;
+        whole.slice_mut(s![first.len()..])?.assign(second)
+    })
 }

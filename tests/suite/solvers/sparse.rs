@@ -189,6 +189,35 @@ fn sparse_products_and_sums() {
     });
 }
 
+#[test]
+fn products_past_cusparses_limits() {
+    on_every_device(Some(Family::Sparse), |runtime, device| {
+        let is_real = matches!(device.info().kind(), anyaccel::DeviceKind::Cuda);
+        if !is_real && runtime.devices().len() > 1 {
+            return drop(sparse::<f32>(device, &Dense::eye(1)).matmul(&device.ones([1]).unwrap()));
+        }
+        // More multiplications than it can count.
+        let rows = if is_real || device.is_cpu() { 9000 } else { 90 };
+        let ones = CsrMatrix::from_dense(&device.ones::<f32>([rows, 500]).unwrap()).unwrap();
+        let gram = ones.in_form(Form::Transposed).unwrap().matmul_sparse(&ones).unwrap();
+        assert_eq!(unpacked(&gram), Dense::from_elem((500, 500), (rows as f64).into()));
+
+        // More columns than its grid has room for.
+        let exchange =
+            CsrMatrix::from_triplets(device, [2, 2], &[0, 1], &[1, 0], &[1f32; 2]).unwrap();
+        let mut x = device.arange::<f32>(2 * 2_200_001).unwrap();
+        x.set_shape([2, 2_200_001]).unwrap();
+        let error = exchange.matmul(&x).unwrap().sub(x.slice(s![..;-1, ..]).unwrap()).unwrap();
+        assert_eq!(error.norm().unwrap().item().unwrap(), 0.0);
+
+        // An output that is not aligned to 16 bytes.
+        let mut y = device.zeros::<f32>([3]).unwrap();
+        let x = device.upload(&array![1.0, 2.0]).unwrap();
+        exchange.matmul_into(&x, &mut y.slice_mut(s![1..]).unwrap()).unwrap();
+        assert_eq!(y.download().unwrap(), array![0.0, 2.0, 1.0].into_dyn());
+    });
+}
+
 fn triangles<T: Entry>(device: &Device, random: &mut Random, n: usize) {
     let off_diagonal =
         rounded::<T>(&thinned::<T>(random, [n, n], 0.3).mapv(|z| z / (n as f64).sqrt()));
