@@ -138,7 +138,9 @@ fn iterate<T: Field>(
         bar.set_message(format!("{:.1e} after {}", progress.residual(), progress.iterations()));
         ControlFlow::Continue(())
     };
-    let solution = run(Solver::new().tolerance(TOLERANCE).max_iterations(limit).progress(show))?;
+    // The caller has other methods to try.
+    let solver = Solver::new().allow_unconverged();
+    let solution = run(solver.tolerance(TOLERANCE).max_iterations(limit).progress(show))?;
     bar.finish_and_clear();
     println!("method: {method}, {:?} after {} iterations", solution.stop(), solution.iterations());
     Ok(solution)

@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Singular,
     /// Cholesky's factorisation does not exist, to the precision of its type.
     NotPositiveDefinite,
+    /// An iterative method stopped short of an answer.
+    NotConverged,
     /// A file cannot be read, or is malformed.
     InvalidFile,
     /// A replay could not do this again, as with reading a result while recording.

@@ -3,6 +3,7 @@
 
 use super::{Cycle, divide};
 use crate::kernel::Cast;
+use crate::linalg::epsilon;
 use crate::{Field, Form, Result, TensorRef, blas};
 use ndarray::{Array1, s};
 use num_complex::Complex64;
@@ -12,14 +13,15 @@ pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
     let (device, len) = (weights.device(), next.len());
     let most = (*restart).min(len).min(monitor.limit - monitor.progress.iterations);
     let (mut basis, mut weighted) = (device.zeros::<T>([most, len])?, device.zeros::<T>([len])?);
-    let mut problem = LeastSquares::new();
+    let mut problem = LeastSquares::new(epsilon::<T>());
     for step in 0..most {
         basis.slice_mut(s![step, ..])?.assign(next)?;
         next.mul_into(*weights, &mut weighted)?;
         a.apply(&weighted, next)?;
         let column = orthogonalise(&*basis.slice(s![..=step, ..])?, next)?;
         let remainder = column[step + 1].re;
-        if !monitor.goes_on(problem.add_column(column)) || remainder == 0.0 {
+        let share = problem.add_column(column);
+        if !monitor.goes_on(share) || remainder == 0.0 || problem.columns.len() == step {
             break;
         }
         divide::launch(next, remainder)?;
@@ -54,14 +56,15 @@ struct LeastSquares {
     columns: Vec<Vec<Complex64>>,
     rotations: Vec<(Complex64, f64)>,
     target: Vec<Complex64>,
+    epsilon: f64,
 }
 
 impl LeastSquares {
-    fn new() -> Self {
-        Self { columns: Vec::new(), rotations: Vec::new(), target: vec![Complex64::ONE] }
+    fn new(epsilon: f64) -> Self {
+        Self { columns: Vec::new(), rotations: Vec::new(), target: vec![Complex64::ONE], epsilon }
     }
 
-    /// Returns the new least length, or NaN if the column adds nothing and is left out.
+    /// Returns the new least length, or NaN at a breakdown. A column that adds nothing is left out.
     fn add_column(&mut self, mut column: Vec<Complex64>) -> f64 {
         for (row, &(cosine, sine)) in self.rotations.iter().enumerate() {
             let (upper, lower) = (column[row], column[row + 1]);
@@ -72,6 +75,11 @@ impl LeastSquares {
         let size = column[last].norm().hypot(column[last + 1].re);
         if size == 0.0 || !size.is_finite() {
             return f64::NAN;
+        }
+        // Dividing by what is only rounding error would send `x` far along the matrix's null space.
+        if size <= 4.0 * self.epsilon * column.iter().fold(0.0, |length, x| x.norm().hypot(length))
+        {
+            return self.target[last].norm();
         }
         let (cosine, sine, target) =
             (column[last] / size, column[last + 1].re / size, self.target[last]);

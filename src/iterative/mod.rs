@@ -5,11 +5,14 @@
 mod cg;
 mod gmres;
 mod operator;
+mod solution;
 
 pub use operator::Operator;
+pub use solution::{Progress, Solution, Stop};
 
 use crate::kernel::Cast;
-use crate::{DType, Field, Result, Tensor, TensorRef, kernel};
+use crate::linalg::epsilon;
+use crate::{DType, Field, Result, TensorRef, kernel};
 use anyaccel_core::bail;
 use std::ops::ControlFlow;
 
@@ -24,81 +27,6 @@ pub enum Preconditioner {
     Jacobi,
 }
 
-/// Why a solver stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stop {
-    /// The residual, computed afresh from the answer, is within the tolerance.
-    Converged,
-    /// The iterations ran out.
-    IterationLimit,
-    /// Starting again gained nothing: the tolerance is beyond the precision, or beyond the method.
-    Stagnated,
-    /// A step divided by zero, or met NaN or ∞.
-    Breakdown,
-    /// The progress callback said so.
-    Cancelled,
-}
-
-/// How far a solver has come.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Progress {
-    iterations: usize,
-    residual: f64,
-}
-
-impl Progress {
-    /// The iterations so far. Each is one product with the matrix.
-    pub fn iterations(&self) -> usize {
-        self.iterations
-    }
-
-    /// The method's running estimate of `‖b − a · x‖ / ‖b‖`.
-    pub fn residual(&self) -> f64 {
-        self.residual
-    }
-}
-
-/// What a solver found, which is an answer only if it [`converged`](Self::converged).
-#[must_use = "the solver may not have converged"]
-pub struct Solution<T> {
-    x: Tensor<T>,
-    stop: Stop,
-    progress: Progress,
-}
-
-impl<T: Field> Solution<T> {
-    /// The last iterate.
-    pub fn x(&self) -> &TensorRef<T> {
-        &self.x
-    }
-
-    /// [`x`](Self::x), to keep.
-    pub fn into_x(self) -> Tensor<T> {
-        self.x
-    }
-
-    /// Whether the residual is within the tolerance.
-    pub fn converged(&self) -> bool {
-        self.stop == Stop::Converged
-    }
-
-    /// Why the solver stopped.
-    pub fn stop(&self) -> Stop {
-        self.stop
-    }
-
-    /// The iterations that it took.
-    pub fn iterations(&self) -> usize {
-        self.progress.iterations
-    }
-
-    /// `‖b − a · x‖ / ‖b‖`, computed from the last iterate.
-    pub fn residual(&self) -> f64 {
-        self.progress.residual
-    }
-}
-
 type Callback<'a> = Box<dyn FnMut(Progress) -> ControlFlow<()> + 'a>;
 
 /// The options of an iterative solve, which [`cg`](Self::cg) or [`gmres`](Self::gmres) then runs.
@@ -110,6 +38,7 @@ pub struct Solver<'a, T> {
     preconditioner: Preconditioner,
     start: Option<&'a TensorRef<T>>,
     callback: Option<Callback<'a>>,
+    allows_unconverged: bool,
 }
 
 impl<T: Field> Default for Solver<'_, T> {
@@ -129,6 +58,7 @@ impl<'a, T: Field> Solver<'a, T> {
             preconditioner: Preconditioner::Jacobi,
             start: None,
             callback: None,
+            allows_unconverged: false,
         }
     }
 
@@ -162,20 +92,27 @@ impl<'a, T: Field> Solver<'a, T> {
         Self { callback: Some(Box::new(callback)), ..self }
     }
 
+    /// Returns the last iterate where the solver stops short of the tolerance, in place of an error.
+    /// [`Solution::converged`] then says which it is.
+    pub fn allow_unconverged(self) -> Self {
+        Self { allows_unconverged: true, ..self }
+    }
+
     /// Solves `a · x = b` by conjugate gradients, for a Hermitian, positive definite `a`.
     ///
     /// # Errors
     ///
+    /// [`NotConverged`](crate::ErrorKind::NotConverged), with the stop, the residual and a remedy.
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless `b` is a vector that fits a square `a`,
     /// and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a negative tolerance or a restart
-    /// of zero. Failing to converge is no error.
+    /// of zero.
     pub fn cg(self, a: &(impl Operator<T> + ?Sized), b: &TensorRef<T>) -> Result<Solution<T>> {
-        self.solve(&a, b, cg::improve)
+        self.solve(&a, b, Method { improve: cg::improve, is_monotone: false })
     }
 
     /// Solves `a · x = b` by restarted GMRES, for any square `a`. It fails as [`cg`](Self::cg) does.
     pub fn gmres(self, a: &(impl Operator<T> + ?Sized), b: &TensorRef<T>) -> Result<Solution<T>> {
-        self.solve(&a, b, gmres::improve)
+        self.solve(&a, b, Method { improve: gmres::improve, is_monotone: true })
     }
 
     /// Lets the method improve `x` until the true residual is small enough.
@@ -183,14 +120,21 @@ impl<'a, T: Field> Solver<'a, T> {
         self,
         a: &dyn Operator<T>,
         b: &TensorRef<T>,
-        improve: fn(&mut Cycle<'_, '_, T>) -> Result<()>,
+        method: Method<T>,
     ) -> Result<Solution<T>> {
-        if b.ndim() != 1 || self.start.is_some_and(|start| start.shape() != b.shape()) {
+        if b.ndim() != 1 {
             bail!(
                 InvalidShape,
-                "the right-hand side and any first guess are vectors of one length, not shapes {:?} and {:?}",
+                "the right-hand side must be a vector, not shape {:?}: solve for one column at a time",
+                b.shape()
+            );
+        }
+        if let Some(start) = self.start.filter(|start| start.shape() != b.shape()) {
+            bail!(
+                InvalidShape,
+                "the first guess must have the right-hand side's shape {:?}, not {:?}",
                 b.shape(),
-                self.start.unwrap_or(b).shape()
+                start.shape()
             );
         }
         if self.tolerance.is_nan() || self.tolerance < 0.0 || self.restart == 0 {
@@ -206,7 +150,7 @@ impl<'a, T: Field> Solver<'a, T> {
         if let Some(start) = self.start.filter(|_| b_norm != 0.0) {
             x.assign(start)?;
         }
-        a.apply(&x, &mut r)?;
+        let (mut length, mut residual) = true_residual(a, &x, (b, b_norm), &mut r)?;
         let weights = match self.preconditioner {
             Preconditioner::Jacobi => {
                 a.diagonal()?.map(|diagonal| reciprocal::launch(&diagonal)).transpose()?
@@ -221,23 +165,18 @@ impl<'a, T: Field> Solver<'a, T> {
             progress: Progress { iterations: 0, residual: f64::INFINITY },
             stop: None,
         };
-        loop {
-            let length = subtract_from::with(&mut r, b).norm()?.item()?.cast::<f64>();
-            let (residual, previous) =
-                (if length == 0.0 { 0.0 } else { length / b_norm }, monitor.progress.residual);
-            monitor.progress.residual = residual;
-            let stop = match () {
-                _ if residual <= monitor.tolerance => Some(Stop::Converged),
-                _ if !residual.is_finite() => Some(Stop::Breakdown),
-                _ if monitor.stop.is_some() => monitor.stop,
-                _ if monitor.progress.iterations >= monitor.limit => Some(Stop::IterationLimit),
-                _ => (residual >= previous).then_some(Stop::Stagnated),
-            };
-            if let Some(stop) = stop {
-                return Ok(Solution { x, stop, progress: monitor.progress });
+        let stop = loop {
+            let previous = std::mem::replace(&mut monitor.progress.residual, residual);
+            match monitor.stop {
+                _ if residual <= monitor.tolerance => break Stop::Converged,
+                _ if !residual.is_finite() => break Stop::Breakdown,
+                Some(stop) => break stop,
+                _ if monitor.progress.iterations >= monitor.limit => break Stop::IterationLimit,
+                _ if residual >= previous || length == 0.0 => break Stop::Stagnated,
+                _ => divide::launch(&mut r, length)?,
             }
-            divide::launch(&mut r, length)?;
-            improve(&mut Cycle {
+            let before = method.is_monotone.then(|| x.try_clone()).transpose()?;
+            (method.improve)(&mut Cycle {
                 a,
                 weights: &weights,
                 x: &mut x,
@@ -246,9 +185,54 @@ impl<'a, T: Field> Solver<'a, T> {
                 restart: self.restart,
                 monitor: &mut monitor,
             })?;
-            a.apply(&x, &mut r)?;
+            let (new_length, new_residual) = true_residual(a, &x, (b, b_norm), &mut r)?;
+            match before {
+                // Only rounding can have made it worse, and with no gain the solve ends.
+                Some(before) if new_residual > residual || new_residual.is_nan() => {
+                    monitor.stop =
+                        monitor.stop.or(new_residual.is_nan().then_some(Stop::Breakdown));
+                    x = before;
+                }
+                _ => (length, residual) = (new_length, new_residual),
+            }
+        };
+        let solution = Solution { x, stop, progress: monitor.progress };
+        match solution.converged() || self.allows_unconverged {
+            true => Ok(solution),
+            false => Err(solution.failure(self.tolerance)),
         }
     }
+}
+
+struct Method<T> {
+    improve: fn(&mut Cycle<'_, '_, T>) -> Result<()>,
+    /// Whether, rounding apart, its residual never grows.
+    is_monotone: bool,
+}
+
+/// Sets `r = b − a · x`. Returns its length, and that relative to `b`'s.
+///
+/// On a singular matrix `x` can grow until the product is mere rounding error, which may happen to equal
+/// `b`. A multiple of `x` rounds differently, so that shows, and then counts towards the residual.
+fn true_residual<T: Field>(
+    a: &dyn Operator<T>,
+    x: &TensorRef<T>,
+    (b, b_norm): (&TensorRef<T>, f64),
+    r: &mut TensorRef<T>,
+) -> Result<(f64, f64)> {
+    let (factor, mut again) = (T::narrow(0.7.into()), b.device().zeros(b.shape())?);
+    a.apply(x, r)?;
+    a.apply(&*x.mul(factor)?, &mut again)?;
+    let noise = excess::with(&again, &*r, factor).norm()?;
+    let length = subtract_from::with(r, b).norm()?.item()?.cast::<f64>();
+    let noise = noise.item()?.cast::<f64>();
+    let bound = if noise > b_norm * epsilon::<T>().sqrt() { length + noise } else { length };
+    Ok((length, if bound == 0.0 { 0.0 } else { bound / b_norm }))
+}
+
+#[kernel]
+fn excess<T: Field>(x: &T, y: &T, factor: &T) -> T {
+    *x - *y * *factor
 }
 
 #[kernel]

@@ -5,22 +5,30 @@
 mod cholesky;
 mod conditioning;
 mod eigen;
+mod elimination;
 mod lu;
+mod matching;
 mod phases;
+mod probes;
 mod qr;
+mod scaling;
+mod spectrum;
 mod svd;
 mod workpiece;
 
 pub use cholesky::{Cholesky, cholesky};
 pub use eigen::{Eigh, eigh, eigvalsh};
-pub use lu::{LogDeterminant, Lu, lu};
+pub use elimination::LogDeterminant;
+pub use lu::{Lu, lu};
 pub use qr::{Qr, qr, qr_full};
 pub use svd::{Svd, svd, svd_full, svdvals};
 
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::kernel::{Cast, Input, RealFloat};
-use crate::{Element, Field, Form, Result, Tensor, TensorRef, kernel};
+use crate::{DeviceKind, Element, Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::bail;
+use elimination::Elimination;
+use ndarray::s;
 
 /// The `x` for which `a · x = b`, through [`lu`]. `b` is a vector, or has one in each column.
 ///
@@ -30,7 +38,7 @@ use anyaccel_core::bail;
 pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
     solution_shape(a.shape(), b.shape())?;
     a.device().check_same(b.device())?;
-    lu(a)?.solve(b)
+    Elimination::new(a)?.solve(b)
 }
 
 /// The shortest `x` that brings `a · x` nearest to `b`, for `a` of any shape and rank, through [`svd`].
@@ -50,7 +58,7 @@ pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> 
 ///
 /// Those of [`lu`] and [`Lu::solve`].
 pub fn inverse<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
-    lu(a)?.inverse()
+    Elimination::new(a)?.inverse()
 }
 
 /// The determinant in a form that cannot overflow, through [`lu`].
@@ -59,7 +67,7 @@ pub fn inverse<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
 ///
 /// Those of [`lu`].
 pub fn log_determinant<T: Field>(a: &TensorRef<T>) -> Result<LogDeterminant<T>> {
-    lu(a)?.log_determinant()
+    Elimination::new(a)?.log_determinant()
 }
 
 pub(crate) fn matrix_shape(shape: &[usize]) -> Result<[usize; 2]> {
@@ -108,7 +116,29 @@ fn substitute<T: Field>(
     }
 }
 
-fn epsilon<T: Field>() -> f64 {
+/// `x = basisᴴ · b`. Long sums are taken in parts, since the errors of adding like terms do not cancel.
+fn project<T: Field>(basis: &TensorRef<T>, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
+    let rows = b.shape()[0];
+    let step = rows.isqrt().max(512);
+    // cuBLAS cuts long sums itself.
+    if rows <= step
+        || x.is_empty()
+        || matches!(b.device().info().kind(), DeviceKind::Cuda | DeviceKind::Logical)
+    {
+        return x.gemm(T::ONE, basis, Form::Adjoint, b, Form::Plain, T::ZERO);
+    }
+    let mut share = b.device().zeros(x.shape())?;
+    x.fill(T::ZERO)?;
+    (0..rows).step_by(step).try_for_each(|start| {
+        let part = start..rows.min(start + step);
+        let basis = basis.slice(s![part.clone(), ..])?;
+        let b = if b.ndim() == 1 { b.slice(s![part])? } else { b.slice(s![part, ..])? };
+        share.gemm(T::ONE, &basis, Form::Adjoint, &b, Form::Plain, T::ZERO)?;
+        x.add_assign(&share)
+    })
+}
+
+pub(crate) fn epsilon<T: Field>() -> f64 {
     <T::Part as RealFloat>::EPSILON.cast()
 }
 

@@ -5,7 +5,7 @@ use crate::support::assert_fails;
 use crate::support::dense::{Dense, place_vector, random_dense};
 use crate::support::devices::on_every_device;
 use crate::support::numbers::{Random, for_each_field};
-use anyaccel::ErrorKind::{InvalidArgument, InvalidShape};
+use anyaccel::ErrorKind::{InvalidArgument, InvalidShape, NotConverged};
 use anyaccel::iterative::{Operator, Preconditioner, Solution, Solver, Stop};
 use anyaccel::ndarray::{Array1, Array2, arr1, array};
 use anyaccel::num_complex::Complex64;
@@ -68,7 +68,10 @@ fn both_methods_reach_the_tolerance_in_every_type() {
 }
 
 type Method = fn(Solver<'_, f64>, &dyn Operator<f64>, &TensorRef<f64>) -> Result<Solution<f64>>;
-const METHODS: [Method; 2] = [|solver, a, b| solver.cg(a, b), |solver, a, b| solver.gmres(a, b)];
+const METHODS: [Method; 2] = [
+    |solver, a, b| solver.allow_unconverged().cg(a, b),
+    |solver, a, b| solver.allow_unconverged().gmres(a, b),
+];
 
 /// The second difference, which is never stored.
 struct Difference;
@@ -134,6 +137,56 @@ fn the_result_says_why_it_stopped() {
 }
 
 #[test]
+fn stopping_short_is_an_error_by_default() {
+    on_every_device(None, |_, device| {
+        let (a, b) =
+            (device.ones::<f64>([2, 2]).unwrap(), device.upload(&arr1(&[1.0, 0.0])).unwrap());
+        let parts = ["(Breakdown)", "residual of 1.00e0", "positive definite", "allow_unconverged"];
+        assert_fails(Solver::new().cg(&a, &b), NotConverged, &parts);
+        let (hurried, b) = (Solver::new().max_iterations(3), device.ones([25]).unwrap());
+        assert_fails(
+            hurried.gmres(&Difference, &b),
+            NotConverged,
+            &["IterationLimit", "max_iterations"],
+        );
+    });
+}
+
+/// A graph's Laplacian maps nothing to a vector whose sum is not zero.
+fn unsolvable<T: Entry>(device: &Device, random: &mut Random) {
+    for n in [4, 4, 5, 7, 12, 40] {
+        let mut a = Dense::zeros((n, n));
+        for i in 1..n {
+            let j = if n == 4 { usize::from(i > 1) } else { random.below(i) };
+            for (place, weight) in [([i, i], 1.0), ([j, j], 1.0), ([i, j], -1.0), ([j, i], -1.0)] {
+                a[place] += weight;
+            }
+        }
+        let b = Dense::from_shape_fn((n, 1), |(i, _)| f64::from(i == 0).into());
+        let (matrix, vector) = (upload::<T>(device, &a), place_vector::<T>(device, &b, random));
+        for preconditioner in [Preconditioner::Jacobi, Preconditioner::None] {
+            let solver = || Solver::new().preconditioner(preconditioner);
+            assert_fails(solver().cg(&matrix, &vector.tensor()), NotConverged, &[]);
+            let found = solver().allow_unconverged().gmres(&matrix, &vector.tensor()).unwrap();
+            let x = read(found.x());
+            // Taking a constant away changes nothing, and makes the product exact.
+            let residual = norm(&(a.dot(&(&x - x[[0, 0]])) - &b));
+            assert!(!found.converged() && residual <= 1.0 && found.residual() <= 1.0, "{residual}");
+            assert!(
+                found.residual() > 0.99 / (n as f64).sqrt(),
+                "{} of order {n}",
+                found.residual()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_system_with_no_solution_never_converges_or_gets_worse() {
+    on_every_device(None, |_, device| for_each_field!(unsolvable(device, &mut Random(2))));
+}
+
+#[test]
 fn jacobi_undoes_a_diagonal_and_passes_over_its_zeros() {
     on_every_device(None, |_, device| {
         let graded =
@@ -181,7 +234,11 @@ fn bad_shapes_and_options_are_named() {
         for method in METHODS {
             assert_fails(method(Solver::new(), &a, &b), InvalidShape, &["[3, 3]", "[2]"]);
             assert_fails(method(Solver::new(), &oblong, &b), InvalidShape, &["[3]", "[2]"]);
-            assert_fails(method(Solver::new(), &a, &a), InvalidShape, &["vectors"]);
+            assert_fails(
+                method(Solver::new(), &a, &a),
+                InvalidShape,
+                &["must be a vector", "[3, 3]"],
+            );
             assert_fails(
                 method(Solver::new().start(&a), &Difference, &b),
                 InvalidShape,
