@@ -9,9 +9,24 @@ use num_complex::{Complex32, Complex64};
 #[diagnostic::on_unimplemented(
     message = "this is for f32, f64, Complex32 and Complex64, not `{Self}`"
 )]
-pub trait Field: Float + Analytic<Part: Real> {}
+pub trait Field: Float + Analytic<Part: Real> {
+    /// The type of the same kind in double precision.
+    #[doc(hidden)]
+    type InDoublePrecision: Field;
+}
 
-impl Field for f32 {}
-impl Field for f64 {}
-impl Field for Complex32 {}
-impl Field for Complex64 {}
+impl Field for f32 {
+    type InDoublePrecision = f64;
+}
+
+impl Field for f64 {
+    type InDoublePrecision = Self;
+}
+
+impl Field for Complex32 {
+    type InDoublePrecision = Complex64;
+}
+
+impl Field for Complex64 {
+    type InDoublePrecision = Self;
+}

@@ -28,6 +28,9 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Decompose) -> Result<()> {
             large.shape()
         );
     }
+    if op.prefers_safety() {
+        bail!(Unsupported, "cuSOLVER's {:?} of this matrix has failed its check twice", op.kind());
+    }
     let current = session.context.enter()?;
     let create = || {
         let mut handle = Handle::NULL;

@@ -212,6 +212,12 @@ impl Device {
         self.accelerator().map(drop)
     }
 
+    pub(crate) fn note_recomputation(&self, reason: &Error) {
+        if self.0.counters.count_recomputation(reason) {
+            tracing::warn!("{self}: {reason}, and is done again by a safer method");
+        }
+    }
+
     /// Counts work that went elsewhere, and logs each reason once.
     pub(crate) fn note_fallback(&self, reason: &Error) {
         if self.watch().logs {

@@ -25,6 +25,7 @@ pub(super) struct Counters {
     transfers: [AtomicU64; 3],
     bytes: [AtomicU64; 3],
     fallbacks: AtomicU64,
+    recomputations: AtomicU64,
     reasons: PerProcess<Mutex<HashSet<String>>>,
 }
 
@@ -42,6 +43,16 @@ impl Counters {
     /// Returns whether the reason is new.
     pub(super) fn count_fallback(&self, reason: &Error) -> bool {
         self.fallbacks.fetch_add(1, Relaxed);
+        self.is_new(reason)
+    }
+
+    /// Returns whether the reason is new.
+    pub(super) fn count_recomputation(&self, reason: &Error) -> bool {
+        self.recomputations.fetch_add(1, Relaxed);
+        self.is_new(reason)
+    }
+
+    fn is_new(&self, reason: &Error) -> bool {
         let mut reasons = lock(self.reasons.get_or_init(Mutex::default));
         if reasons.len() == MOST_REASONS {
             reasons.clear();
@@ -57,6 +68,7 @@ impl Counters {
             transfers: self.transfers.each_ref().map(load),
             bytes: self.bytes.each_ref().map(load),
             fallbacks: load(&self.fallbacks),
+            recomputations: load(&self.recomputations),
             compilations,
         }
     }
@@ -70,6 +82,7 @@ pub struct DeviceStats {
     transfers: [u64; 3],
     bytes: [u64; 3],
     fallbacks: u64,
+    recomputations: u64,
     compilations: u64,
 }
 
@@ -119,6 +132,11 @@ impl DeviceStats {
         self.fallbacks
     }
 
+    /// How often an `eigh` or an SVD failed its check, and was done again by a safer method.
+    pub fn recomputations(&self) -> u64 {
+        self.recomputations
+    }
+
     /// The GPU kernels that it has compiled, because neither cache had them.
     pub fn compilations(&self) -> u64 {
         self.compilations
@@ -142,6 +160,9 @@ impl fmt::Display for DeviceStats {
                 self.transfers[index],
                 format_bytes(self.bytes[index].into())
             )?;
+        }
+        if self.recomputations > 0 {
+            write!(f, ", {} recomputations", self.recomputations)?;
         }
         write!(f, ", {} fallbacks, {} compilations", self.fallbacks, self.compilations)
     }

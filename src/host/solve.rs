@@ -27,8 +27,7 @@ impl Runtime {
         let order = linalg::order(a.shape())?;
         let mut x = new_array(&linalg::solution_shape(a.shape(), b.shape())?)?;
         self.execute_whole(&Work::solve(T::DTYPE, order, b.len()), &mut |device: &Device| {
-            let factors = linalg::lu(&*device.upload(a)?)?;
-            factors.solve(&*device.upload(b)?)?.download_into(&mut x)
+            linalg::solve(&*device.upload(a)?, &*device.upload(b)?)?.download_into(&mut x)
         })?;
         Ok(x)
     }

@@ -1,6 +1,7 @@
 //! Cholesky's factorisation.
 
-use super::workpiece::{Workpiece, rescale};
+use super::scaling::{is_ordinary, shift};
+use super::workpiece::Workpiece;
 use super::{check_solve, diagonal_of, epsilon, solution_shape, substitute};
 use crate::blas::{Diagonal, Triangle};
 use crate::{Field, Form, Result, Tensor, TensorRef, TensorView};
@@ -22,7 +23,10 @@ pub struct Cholesky<T> {
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is square, and
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless that triangle is finite.
 pub fn cholesky<T: Field>(a: &TensorRef<T>) -> Result<Cholesky<T>> {
-    let mut work = Workpiece::hermitian(a)?;
+    let (mut work, exponent) = Workpiece::hermitian(a)?;
+    // No step exceeds the diagonal, and scaling a large matrix down would lose its small elements.
+    let root_exponent = if is_ordinary::<T>(exponent) { 0 } else { exponent.min(0) / 2 };
+    shift(&mut work.columns, -2 * root_exponent)?;
     let before = diagonal_of(&work.columns)?;
     let status = work.decompose(Decomposition::Cholesky, &[])?;
     let [before, roots] = [before.download()?, diagonal_of(&work.columns)?.download()?]
@@ -41,8 +45,9 @@ pub fn cholesky<T: Field>(a: &TensorRef<T>) -> Result<Cholesky<T>> {
         );
     }
     work.keep_lower()?;
-    rescale(&mut work.columns, work.unit.sqrt())?;
-    let log_determinant = roots.iter().map(|root| 2.0 * root.ln() + work.unit.ln()).sum();
+    shift(&mut work.columns, root_exponent)?;
+    let log_unit = f64::from(root_exponent) * std::f64::consts::LN_2;
+    let log_determinant = roots.iter().map(|root| 2.0 * (root.ln() + log_unit)).sum();
     Ok(Cholesky { columns: work.columns, log_determinant })
 }
 

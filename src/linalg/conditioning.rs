@@ -7,6 +7,9 @@ use crate::{Device, Error, Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::error;
 use std::sync::OnceLock;
 
+/// A singular matrix gets two chances to pass by luck, so the second is the harder.
+const MARGIN: f64 = 4.0;
+
 #[kernel]
 fn weigh<T: Field>(x: &mut T, weight: &f64, factor: f64) {
     *x = x.scale((*weight * factor).cast::<T::Part>());
@@ -26,16 +29,21 @@ impl Conditioning {
     }
 
     /// `solve` applies the inverse in a form, to a vector. Rounding errors have built up over `terms`.
+    /// Where the inverse is large, `unscalable` is asked for the condition number that no scaling changes.
     pub(super) fn is_singular<T: Field>(
         &self,
         terms: usize,
         solve: &dyn Fn(Form, &mut TensorRef<T>) -> Result<()>,
+        unscalable: Option<&dyn Fn() -> Result<f64>>,
     ) -> Result<bool> {
         if let Some(&known) = self.is_singular.get() {
             return Ok(known);
         }
         let noise = epsilon::<T>() * (2.0 + (terms as f64).sqrt() / 4.0);
-        let is_regular = self.columns.is_empty() || self.inverse_norm(solve)? * noise < 1.0;
+        let mut is_regular = self.columns.is_empty() || self.inverse_norm(solve)? * noise < 1.0;
+        if let (false, Some(condition)) = (is_regular, unscalable) {
+            is_regular = condition()? * noise * MARGIN < 1.0;
+        }
         Ok(*self.is_singular.get_or_init(|| !is_regular))
     }
 

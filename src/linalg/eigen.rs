@@ -1,11 +1,11 @@
 //! Eigenvalues and eigenvectors of Hermitian matrices.
 
 use super::phases::{leading_phases, straighten_columns};
-use super::workpiece::{Workpiece, room};
-use crate::device::View;
-use crate::kernel::Cast;
-use crate::{Field, Result, Tensor, TensorRef};
-use anyaccel_core::bail;
+use super::scaling::{shift, shifted};
+use super::spectrum::{Request, Spectrum};
+use super::workpiece::Workpiece;
+use crate::kernel::Input;
+use crate::{Field, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::Decomposition;
 
 /// A Hermitian matrix as `vectors · diag(values) · vectorsᴴ`.
@@ -35,32 +35,29 @@ impl<T: Field> Eigh<T> {
 ///
 /// # Errors
 ///
-/// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is square, and
-/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless that triangle is finite.
+/// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is square,
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless that triangle is finite, and
+/// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
 pub fn eigh<T: Field>(a: &TensorRef<T>) -> Result<Eigh<T>> {
-    let mut work = Workpiece::hermitian(a)?;
-    let values = spectrum(&mut work, Decomposition::Eigenvectors, &[])?;
-    let vectors = work.columns.t();
+    let Spectrum { values, vectors } = decompose(a, Decomposition::Eigenvectors)?;
+    let vectors = vectors[0].t();
     Ok(Eigh { values, vectors: straighten_columns(&vectors, &*leading_phases(&vectors)?)? })
 }
 
 /// The eigenvalues of [`eigh`] alone, which takes less time.
 pub fn eigvalsh<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Part>> {
-    spectrum(&mut Workpiece::hermitian(a)?, Decomposition::Eigenvalues, &[])
+    Ok(decompose(a, Decomposition::Eigenvalues)?.values)
 }
 
-/// Runs a decomposition whose first result is a real value for each column.
-pub(super) fn spectrum<T: Field>(
-    work: &mut Workpiece<T>,
-    kind: Decomposition,
-    vectors: &[View<'_>],
-) -> Result<Tensor<T::Part>> {
-    let mut values = room::<T::Part>(work.columns.device(), &work.columns.shape()[..1])?;
-    if work.decompose(kind, &[&[values.untyped()], vectors].concat())? != 0 {
-        bail!(DeviceFailure, "{kind:?} did not converge on {}", values.device());
-    }
-    if work.unit != 1.0 {
-        values.mul_assign(work.unit.cast::<T::Part>())?;
-    }
-    Ok(values)
+#[kernel]
+fn mirrored<T: Field>(#[index] [column, row]: [usize; 2], lower: &Input<T, 2>, by: i32) -> T {
+    shifted(if row < column { lower[[row, column]].conj() } else { lower[[column, row]] }, by)
+}
+
+fn decompose<T: Field>(a: &TensorRef<T>, kind: Decomposition) -> Result<Spectrum<T>> {
+    let (lower, exponent) = Workpiece::hermitian(a)?;
+    let whole = mirrored::with(&lower.columns, -exponent).over(a.shape()).collect()?;
+    drop(lower);
+    let mut spectrum = Spectrum::new(&whole, Request { kind, basis: None })?;
+    shift(&mut spectrum.values, exponent).map(|()| spectrum)
 }

@@ -2,10 +2,11 @@
 
 use super::conditioning::{Conditioning, singular};
 use super::phases::{phase, turn_columns};
+use super::scaling::{NO_EXPONENT, Scaling, is_ordinary, relative_exponent, shift_each};
 use super::workpiece::{Workpiece, room};
-use super::{check_solve, diagonal_of, matrix_shape, solution_shape, substitute};
+use super::{check_solve, diagonal_of, matrix_shape, project, solution_shape, substitute};
 use crate::blas::{Diagonal, Triangle};
-use crate::kernel::{Cast, Input};
+use crate::kernel::Input;
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::bail;
 use anyaccel_core::ops::Decomposition;
@@ -15,6 +16,8 @@ use ndarray::s;
 pub struct Qr<T> {
     q: Tensor<T>,
     r: Tensor<T>,
+    /// For columns of extreme size, `r` without it.
+    scaled: Option<(Tensor<T>, Scaling)>,
     conditioning: Conditioning,
 }
 
@@ -28,14 +31,13 @@ fn upper_factor<T: Field>(
     #[index] [row, column]: [usize; 2],
     a: &Input<T, 2>,
     phases: &Input<T, 1>,
-    unit: f64,
 ) -> T {
     if row > column {
         T::ZERO
     } else if row == column {
-        T::ONE.scale(a[[row, column]].norm() * unit.cast::<T::Part>())
+        T::ONE.scale(a[[row, column]].norm())
     } else {
-        (a[[row, column]] * phases[row].conj()).scale(unit.cast::<T::Part>())
+        a[[row, column]] * phases[row].conj()
     }
 }
 
@@ -57,17 +59,30 @@ pub fn qr_full<T: Field>(a: &TensorRef<T>) -> Result<Qr<T>> {
 
 fn factorise<T: Field>(a: &TensorRef<T>, basis: usize) -> Result<Qr<T>> {
     let ([rows, columns], device) = (matrix_shape(a.shape())?, a.device());
-    let (mut work, mut q) = (Workpiece::general(a)?, room::<T>(device, &[basis, rows])?);
-    if a.is_empty() {
-        q.fill_eye()?;
-    }
+    let ((mut work, _), mut q) = (Workpiece::general(a)?, room::<T>(device, &[basis, rows])?);
+    let exponents =
+        if a.is_empty() { q.fill_eye().map(|()| None)? } else { normalise_columns(&mut work)? };
     work.decompose(Decomposition::Qr, &[q.untyped()])?;
     let phases = phase_of::launch(&diagonal_of(&work.columns)?)?;
-    let r = upper_factor::with(&work.columns.t(), &phases, work.unit)
-        .over([basis, columns])
-        .collect()?;
+    let mut r = upper_factor::with(&work.columns.t(), &phases).over([basis, columns]).collect()?;
     let conditioning = Conditioning::new(device.ones([columns])?, r.norm_axes([0])?.cast()?);
-    Ok(Qr { q: turn_columns(&q.t(), &phases)?, r, conditioning })
+    let mut scaled = None;
+    if let Some(columns) = exponents {
+        let normalised = r.try_clone()?;
+        shift_each::launch(&mut r, &columns, 0, [1, 0])?;
+        scaled = Some((normalised, Scaling { rows: device.zeros([])?, columns }));
+    }
+    Ok(Qr { q: turn_columns(&q.t(), &phases)?, r, scaled, conditioning })
+}
+
+/// If any column is of extreme size, brings all to about 1 and returns their exponents.
+fn normalise_columns<T: Field>(work: &mut Workpiece<T>) -> Result<Option<Tensor<i32>>> {
+    let exponents = relative_exponent::with(&work.columns, 0).max_axes([1])?;
+    if exponents.download()?.iter().all(|&own| own == NO_EXPONENT || is_ordinary::<T>(own)) {
+        return Ok(None);
+    }
+    shift_each::launch(&mut work.columns.view_mut().into_t(), &exponents, 0, [-1, 0])?;
+    Ok(Some(exponents))
 }
 
 impl<T: Field> Qr<T> {
@@ -108,14 +123,18 @@ impl<T: Field> Qr<T> {
                 "a matrix of shape {shape:?} has many solutions: lstsq finds the shortest"
             );
         }
-        let (q, r) = (self.q.slice(s![.., ..columns])?, self.r.slice(s![..columns, ..])?);
+        self.q.device().check_same(x.device())?;
+        let (r, scaling) =
+            self.scaled.as_ref().map_or((&self.r, None), |(r, scaling)| (r, Some(scaling)));
+        let (q, r) = (self.q.slice(s![.., ..columns])?, r.slice(s![..columns, ..])?);
         let solve =
             |form, x: &mut TensorRef<T>| substitute(&r, Triangle::Upper, Diagonal::Stored, form, x);
-        if self.conditioning.is_singular(rows, &solve)? {
+        if self.conditioning.is_singular(rows, &solve, None)? {
             return Err(singular::<T>(shape));
         }
-        x.gemm(T::ONE, &q, Form::Adjoint, b, Form::Plain, T::ZERO)?;
-        solve(Form::Plain, x)
+        Scaling::solve(scaling, b, x, &|b, x| {
+            project(&q, b, x).and_then(|()| solve(Form::Plain, x))
+        })
     }
 
     fn shape(&self) -> [usize; 2] {

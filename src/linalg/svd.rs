@@ -1,9 +1,10 @@
 //! The singular value decomposition.
 
-use super::eigen::spectrum;
 use super::phases::{leading_phases, straighten_columns, turn_rows};
-use super::workpiece::{Workpiece, room};
-use super::{check_solve, epsilon, matrix_shape, solution_shape};
+use super::scaling::{Scaling, is_ordinary, shift};
+use super::spectrum::{Request, Spectrum};
+use super::workpiece::Workpiece;
+use super::{check_solve, epsilon, matrix_shape, project, solution_shape};
 use crate::kernel::Cast;
 use crate::{Field, Form, Result, Tensor, TensorRef, TensorView, kernel};
 use anyaccel_core::ops::Decomposition;
@@ -14,15 +15,18 @@ pub struct Svd<T: Field> {
     u: Tensor<T>,
     values: Tensor<T::Part>,
     vh: Tensor<T>,
-    rank: usize,
+    /// The values that count, divided by any `scaling`.
+    divisors: Tensor<T::Part>,
+    scaling: Option<Scaling>,
 }
 
 /// The thin decomposition of an `m × n` matrix: `u` has `min(m, n)` columns, and `vh` as many rows.
 ///
 /// # Errors
 ///
-/// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is a matrix, and
-/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it is finite.
+/// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is a matrix,
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it is finite, and
+/// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
 pub fn svd<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
     decompose(a, false)
 }
@@ -34,7 +38,18 @@ pub fn svd_full<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
 
 /// The singular values of [`svd`] alone, which takes less time.
 pub fn svdvals<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Part>> {
-    spectrum(&mut Workpiece::general(&upright(a)?)?, Decomposition::Svd, &[])
+    let (Spectrum { mut values, .. }, exponent) = normalised_spectrum(&upright(a)?, None)?;
+    shift(&mut values, exponent).map(|()| values)
+}
+
+/// The decomposition of the matrix divided by a power of two, and that one's exponent.
+fn normalised_spectrum<T: Field>(
+    tall: &TensorRef<T>,
+    basis: Option<usize>,
+) -> Result<(Spectrum<T>, i32)> {
+    let (mut work, exponent) = Workpiece::general(tall)?;
+    shift(&mut work.columns, -exponent)?;
+    Ok((Spectrum::new(&work.columns, Request { kind: Decomposition::Svd, basis })?, exponent))
 }
 
 /// Backends take no wide matrix, so one is transposed.
@@ -44,14 +59,10 @@ fn upright<T: Field>(a: &TensorRef<T>) -> Result<TensorView<'_, T>> {
 
 fn decompose<T: Field>(a: &TensorRef<T>, is_full: bool) -> Result<Svd<T>> {
     let (tall, device) = (upright(a)?, a.device());
-    let ([long, short], mut work) = (matrix_shape(tall.shape())?, Workpiece::general(&tall)?);
-    let mut left = room::<T>(device, &[if is_full { long } else { short }, long])?;
-    let right = room::<T>(device, &[short, short])?;
-    if a.is_empty() {
-        left.fill_eye()?;
-    }
-    let values = spectrum(&mut work, Decomposition::Svd, &[left.untyped(), right.untyped()])?;
-    drop(work);
+    let [long, short] = matrix_shape(tall.shape())?;
+    let (Spectrum { mut values, vectors }, exponent) =
+        normalised_spectrum(&tall, Some(if is_full { long } else { short }))?;
+    let (left, right) = (&vectors[0], &vectors[1]);
     let (u, vh) =
         if tall.shape() == a.shape() { (left.t(), right.t()) } else { (right.view(), left.view()) };
     let phases = leading_phases(&*u.slice(s![.., ..short])?)?;
@@ -59,7 +70,21 @@ fn decompose<T: Field>(a: &TensorRef<T>, is_full: bool) -> Result<Svd<T>> {
     let sizes = values.download()?.mapv(Cast::cast::<f64>);
     let noise = sizes.first().unwrap_or(&0.0) * epsilon::<T>() * 4.0 * (long as f64).sqrt();
     let rank = sizes.iter().take_while(|&&size| size > noise).count();
-    Ok(Svd { u: straighten_columns(&u, &phases)?, values, vh: turn_rows(&vh, &phases)?, rank })
+    let (mut divisors, mut scaling) = (values.slice(s![..rank])?.try_clone()?, None);
+    match is_ordinary::<T>(exponent) {
+        true => shift(&mut divisors, exponent)?,
+        false => {
+            scaling = Some(Scaling { rows: device.zeros([])?, columns: device.full([], exponent)? })
+        }
+    }
+    shift(&mut values, exponent)?;
+    Ok(Svd {
+        u: straighten_columns(&u, &phases)?,
+        values,
+        vh: turn_rows(&vh, &phases)?,
+        divisors,
+        scaling,
+    })
 }
 
 #[kernel]
@@ -90,7 +115,7 @@ impl<T: Field> Svd<T> {
 
     /// How many values are above `4 · √max(m, n) · ε` times the greatest. The others count as zero.
     pub fn rank(&self) -> usize {
-        self.rank
+        self.divisors.len()
     }
 
     /// The shortest `x` that brings `a · x` nearest to `b`, which is a vector or has one in each column.
@@ -107,13 +132,16 @@ impl<T: Field> Svd<T> {
     /// [`solve`](Self::solve) into an output.
     pub fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
         check_solve(&self.shape(), b, x)?;
-        let (u, vh) = (self.u.slice(s![.., ..self.rank])?, self.vh.slice(s![..self.rank, ..])?);
-        let mut weights =
-            self.u.device().filled(&[&[self.rank], &b.shape()[1..]].concat(), |weights| {
-                weights.gemm(T::ONE, &u, Form::Adjoint, b, Form::Plain, T::ZERO)
-            })?;
-        divide::launch(&mut weights.view_mut().into_t(), self.values.slice(s![..self.rank])?)?;
-        x.gemm(T::ONE, &vh, Form::Adjoint, &weights, Form::Plain, T::ZERO)
+        self.u.device().check_same(x.device())?;
+        let rank = self.rank();
+        let (u, vh) = (self.u.slice(s![.., ..rank])?, self.vh.slice(s![..rank, ..])?);
+        Scaling::solve(self.scaling.as_ref(), b, x, &|b, x| {
+            let mut weights = b
+                .device()
+                .filled(&[&[rank], &b.shape()[1..]].concat(), |weights| project(&u, b, weights))?;
+            divide::launch(&mut weights.view_mut().into_t(), &self.divisors)?;
+            x.gemm(T::ONE, &vh, Form::Adjoint, &weights, Form::Plain, T::ZERO)
+        })
     }
 
     fn shape(&self) -> [usize; 2] {

@@ -2,7 +2,7 @@
 
 use super::{Tensor, TensorRef};
 use crate::device::{Buffer, View};
-use crate::{Float, Form, Result};
+use crate::{Float, Form, Precision, Result};
 use anyaccel_core::ops::{self, Product};
 use num_complex::Complex64;
 
@@ -37,7 +37,19 @@ impl<T: Float> TensorRef<T> {
     ) -> Result<()> {
         let factors = [(&a.untyped(), a_form), (&b.untyped(), b_form)];
         // SAFETY: the borrows give the right to write `self` and keep writers from the factors.
-        unsafe { gemm(&self.untyped(), alpha.widen(), factors, beta.widen()) }
+        unsafe {
+            gemm(&self.untyped(), alpha.widen(), factors, beta.widen(), self.device().precision())
+        }
+    }
+
+    /// The product of two matrices on one device, whatever precision that was asked for.
+    pub(crate) fn strict_product(&self, other: &Self, form: Form) -> Result<Tensor<T>> {
+        let columns = other.shape()[usize::from(matches!(form, Form::Plain | Form::Conjugated))];
+        let factors = [(&self.untyped(), Form::Plain), (&other.untyped(), form)];
+        // SAFETY: the output is new, and is not read because beta is zero.
+        self.device().filled(&[self.shape()[0], columns], |output| unsafe {
+            gemm(&output.untyped(), 1.0.into(), factors, 0.0.into(), Precision::Strict)
+        })
     }
 }
 
@@ -47,7 +59,15 @@ fn matmul(a: &View<'_>, b: &View<'_>) -> Result<Buffer> {
         .device()
         .allocate(a.operand.dtype(), &ops::product_shape(a.operand.shape(), b.operand.shape())?)?;
     // SAFETY: the output is new, and is not read because beta is zero.
-    unsafe { gemm(&output.view(), 1.0.into(), [(a, Form::Plain), (b, Form::Plain)], 0.0.into())? };
+    unsafe {
+        gemm(
+            &output.view(),
+            1.0.into(),
+            [(a, Form::Plain), (b, Form::Plain)],
+            0.0.into(),
+            a.device().precision(),
+        )?
+    };
     Ok(output)
 }
 
@@ -56,9 +76,10 @@ unsafe fn gemm(
     alpha: Complex64,
     [a, b]: [(&View<'_>, Form); 2],
     beta: Complex64,
+    precision: Precision,
 ) -> Result<()> {
     let product = Product { alpha, a: (&a.0.operand, a.1), b: (&b.0.operand, b.1), beta };
-    let op = ops::gemm(&product, &output.operand, output.device().precision())?;
+    let op = ops::gemm(&product, &output.operand, precision)?;
     // SAFETY: the caller has the right to write the output.
     unsafe { output.submit(&op, &[a.0.storage, b.0.storage]) }
 }

@@ -58,6 +58,7 @@ unsafe fn run_as<T: Entry>(op: &Decompose, par: Par) -> Result<i32> {
             let [rows, columns] = [0, 1].map(|axis| results[index].shape()[axis]);
             MatMut::<T>::from_column_major_slice_mut(zeroed(&results[index]), rows, columns)
         };
+        let method = spectral::Method { par, prefers_safety: op.prefers_safety() };
         match op.kind() {
             Decomposition::Lu => {
                 lu::factor(a, zeroed(&results[0]), par);
@@ -65,11 +66,11 @@ unsafe fn run_as<T: Entry>(op: &Decompose, par: Par) -> Result<i32> {
             }
             Decomposition::Cholesky => cholesky(a, par),
             Decomposition::Qr => qr::factor(a, matrix(0), par).map(|()| 0),
-            Decomposition::Eigenvalues => spectral::eigen(a, zeroed(&results[0]), false, par),
-            Decomposition::Eigenvectors => spectral::eigen(a, zeroed(&results[0]), true, par),
+            Decomposition::Eigenvalues => spectral::eigen(a, zeroed(&results[0]), false, method),
+            Decomposition::Eigenvectors => spectral::eigen(a, zeroed(&results[0]), true, method),
             Decomposition::Svd => {
                 let vectors = (results.len() > 1).then(|| [1, 2].map(matrix));
-                spectral::svd(a, zeroed(&results[0]), vectors, par)
+                spectral::svd(a, zeroed(&results[0]), vectors, method)
             }
             other => bail!(Unsupported, "the CPU has no {other:?}"),
         }

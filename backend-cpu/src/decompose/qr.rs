@@ -1,24 +1,23 @@
 //! QR from faer's Householder reflections. Its own QR drops what is left of a column below
 //! `16 · rows · ε` of its norm, which in a tall `f32` matrix is most of it.
 
-use super::{Entry, par_for, scratch};
+use super::{Entry, par_for};
 use anyaccel_core::Result;
 use anyaccel_core::host_memory::zeroed_vec;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::householder::{
-    apply_block_householder_sequence_on_the_left_in_place_scratch as reflection_scratch,
-    apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect,
-    apply_block_householder_transpose_on_the_left_in_place_with_conj as reflect_back,
-    make_householder_in_place,
-};
+use faer::linalg::householder::make_householder_in_place;
 use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::matmul::triangular::{self, BlockStructure::*};
+use faer::linalg::triangular_solve::{
+    solve_lower_triangular_in_place, solve_upper_triangular_in_place,
+};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::math_utils::from_real;
-use faer::{Accum, Conj, MatMut, MatRef, Par};
+use faer::{Accum, MatMut, MatRef, Par};
 
 /// The reflections that are applied together.
 const PANEL: usize = 64;
+/// Inner products are summed in parts of at least this many rows.
+const ROWS_AT_A_TIME: usize = 512;
 
 pub(super) fn factor<T: Entry>(mut a: MatMut<'_, T>, mut q: MatMut<'_, T>, par: Par) -> Result<()> {
     let reflections = Reflections::triangulate(a.rb_mut(), par)?;
@@ -38,37 +37,96 @@ impl<T: Entry> Reflections<T> {
         let count = a.nrows().min(a.ncols());
         let panel = PANEL.min(count);
         let mut this = Self { factors: zeroed_vec(panel * count)?, panel };
-        let mut memory = this.scratch(a.rb())?;
+        let mut room = zeroed_vec(panel * a.ncols())?;
         let mut factors = MatMut::from_column_major_slice_mut(&mut this.factors, panel, count);
         for start in (0..count).step_by(panel) {
             let len = panel.min(count - start);
             let rest = a.rb_mut().get_mut(start.., start..);
             let factor = factors.rb_mut().submatrix_mut(0, start, len, len);
-            clear_columns(rest, factor, par, MemStack::new(&mut memory));
+            clear_columns(rest, factor, par, &mut room);
         }
         Ok(this)
     }
 
     /// Multiplies `target` by `Q`.
-    pub(super) fn apply(&self, a: MatRef<'_, T>, target: MatMut<'_, T>, par: Par) -> Result<()> {
-        let (count, mut memory) = (self.factors.len() / self.panel, self.scratch(target.rb())?);
+    pub(super) fn apply(
+        &self,
+        a: MatRef<'_, T>,
+        mut target: MatMut<'_, T>,
+        par: Par,
+    ) -> Result<()> {
+        let (count, mut room) =
+            (self.factors.len() / self.panel, zeroed_vec(self.panel * target.ncols())?);
         let factors = MatRef::from_column_major_slice(&self.factors, self.panel, count);
-        reflect(a.subcols(0, count), factors, Conj::No, target, par, MemStack::new(&mut memory));
+        for start in (0..count).step_by(self.panel).rev() {
+            let len = self.panel.min(count - start);
+            let block = [a.get(start.., start..start + len), factors.submatrix(0, start, len, len)];
+            reflect(block, false, target.rb_mut().get_mut(start.., ..), par, &mut room);
+        }
         Ok(())
-    }
-
-    fn scratch(&self, target: MatRef<'_, T>) -> Result<MemBuffer> {
-        scratch(reflection_scratch::<T>(target.nrows(), self.panel, target.ncols()))
     }
 }
 
-/// Triangulates as many columns as `factor` has, and reflects the others likewise.
-fn clear_columns<T: Entry>(
-    a: MatMut<'_, T>,
-    mut factor: MatMut<'_, T>,
+/// `sums += leftᴴ · right`. In one long sum of like terms, the rounding errors would not cancel.
+fn add_inner_products<T: Entry>(
+    mut sums: MatMut<'_, T>,
+    [left, right]: [MatRef<'_, T>; 2],
     par: Par,
-    stack: &mut MemStack,
 ) {
+    let step = ROWS_AT_A_TIME.max(left.nrows().isqrt());
+    let par = par_for(step * left.ncols() * right.ncols(), par);
+    for start in (0..left.nrows()).step_by(step) {
+        let [left, right] =
+            [left, right].map(|side| side.subrows(start, step.min(side.nrows() - start)));
+        matmul(sums.rb_mut(), Accum::Add, left.adjoint(), right, T::ONE, par);
+    }
+}
+
+/// Multiplies `target` by `I − vectors · factor⁻¹ · vectorsᴴ`, or by its adjoint.
+fn reflect<T: Entry>(
+    [vectors, factor]: [MatRef<'_, T>; 2],
+    is_adjoint: bool,
+    target: MatMut<'_, T>,
+    par: Par,
+    room: &mut [T],
+) {
+    let (len, columns) = (vectors.ncols(), target.ncols());
+    let (par, corner_par) =
+        (par_for(target.nrows() * len * columns, par), par_for(len * len * columns, par));
+    let ((corner, below), (top, rest)) = (vectors.split_at_row(len), target.split_at_row_mut(len));
+    let mut shares = MatMut::from_column_major_slice_mut(&mut room[..len * columns], len, columns);
+    triangular::matmul(
+        shares.rb_mut(),
+        Rectangular,
+        Accum::Replace,
+        corner.adjoint(),
+        UnitTriangularUpper,
+        top.rb(),
+        Rectangular,
+        T::ONE,
+        corner_par,
+    );
+    add_inner_products(shares.rb_mut(), [below, rest.rb()], par);
+    match is_adjoint {
+        true => solve_lower_triangular_in_place(factor.adjoint(), shares.rb_mut(), corner_par),
+        false => solve_upper_triangular_in_place(factor, shares.rb_mut(), corner_par),
+    }
+    triangular::matmul(
+        top,
+        Rectangular,
+        Accum::Add,
+        corner,
+        UnitTriangularLower,
+        shares.rb(),
+        Rectangular,
+        -T::ONE,
+        corner_par,
+    );
+    matmul(rest, Accum::Add, below, shares.rb(), -T::ONE, par);
+}
+
+/// Triangulates as many columns as `factor` has, and reflects the others likewise.
+fn clear_columns<T: Entry>(a: MatMut<'_, T>, mut factor: MatMut<'_, T>, par: Par, room: &mut [T]) {
     let (len, par) = (factor.ncols(), par_for(a.nrows() * a.ncols() * factor.ncols(), par));
     let (mut panel, others) = a.split_at_col_mut(len);
     if len == 1 {
@@ -77,12 +135,12 @@ fn clear_columns<T: Entry>(
     } else {
         let half = len / 2;
         let (early, mut between, _, late) = factor.rb_mut().split_at_mut(half, half);
-        clear_columns(panel.rb_mut(), early, par, stack);
-        clear_columns(panel.rb_mut().get_mut(half.., half..), late, par, stack);
+        clear_columns(panel.rb_mut(), early, par, room);
+        clear_columns(panel.rb_mut().get_mut(half.., half..), late, par, room);
         // The factor holds the inner products of the vectors, which start with an unstored 1.
         let (left_top, right_top, left, right) =
             panel.rb().get(half.., ..).split_at(len - half, half);
-        let (full, unit) = (BlockStructure::Rectangular, BlockStructure::UnitTriangularLower);
+        let (full, unit) = (Rectangular, UnitTriangularLower);
         triangular::matmul(
             between.rb_mut(),
             full,
@@ -94,9 +152,9 @@ fn clear_columns<T: Entry>(
             T::ONE,
             Par::Seq,
         );
-        matmul(between, Accum::Add, left.adjoint(), right, T::ONE, par);
+        add_inner_products(between, [left, right], par);
     }
     if others.ncols() > 0 {
-        reflect_back(panel.rb(), factor.rb(), Conj::Yes, others, par, stack);
+        reflect([panel.rb(), factor.rb()], true, others, par, room);
     }
 }

@@ -32,12 +32,19 @@ pub enum Decomposition {
 pub struct Decompose {
     kind: Decomposition,
     operands: Vec<Operand>,
+    prefers_safety: bool,
 }
 
 impl Decompose {
     /// Which factorisation it is.
     pub fn kind(&self) -> Decomposition {
         self.kind
+    }
+
+    /// Whether the fastest method has failed on this matrix, so that a backend should use QR iteration
+    /// or its like. One that has no other method may refuse.
+    pub fn prefers_safety(&self) -> bool {
+        self.prefers_safety
     }
 
     /// One `i32` that is zero beforehand, and is made positive if the method fails on this matrix.
@@ -68,7 +75,7 @@ impl Descriptor for Decompose {
     }
 
     fn relocated(&self, copies: &[Operand]) -> Self {
-        Self { kind: self.kind, operands: copies.to_vec() }
+        Self { operands: copies.to_vec(), ..*self }
     }
 
     unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
@@ -78,7 +85,11 @@ impl Descriptor for Decompose {
 }
 
 /// Describes a factorisation, whose operands are the status, the matrix and the results.
-pub fn decompose(kind: Decomposition, operands: Vec<Operand>) -> Result<Decompose> {
+pub fn decompose(
+    kind: Decomposition,
+    operands: Vec<Operand>,
+    prefers_safety: bool,
+) -> Result<Decompose> {
     let is_packed = |operand: &Operand| operand.transposed().layout().is_contiguous();
     let found: Vec<_> = operands.iter().map(|operand| (operand.dtype(), operand.shape())).collect();
     let fits = match found[..] {
@@ -106,5 +117,5 @@ pub fn decompose(kind: Decomposition, operands: Vec<Operand>) -> Result<Decompos
     if !fits || !operands.iter().all(is_packed) {
         bail!(InvalidShape, "{kind:?} does not take the operands {found:?}");
     }
-    Ok(Decompose { kind, operands })
+    Ok(Decompose { kind, operands, prefers_safety })
 }

@@ -1,6 +1,8 @@
 //! Sparse matrices, factorisations, iterative solvers and Matrix Market files.
 
 mod dense;
+mod equilibration;
+mod families;
 mod hard_cases;
 mod host;
 mod iterative;

@@ -4,7 +4,7 @@ pub mod arrangement;
 pub mod child;
 pub mod dense;
 pub mod devices;
-#[cfg(all(target_os = "linux", feature = "cuda"))]
+#[cfg(all(any(target_os = "linux", windows), feature = "cuda"))]
 pub mod double;
 pub mod numbers;
 pub mod reference;
@@ -18,10 +18,13 @@ pub fn announce(message: &str) {
     std::io::stderr().write_all(format!("\n[suite] {message}\n").as_bytes()).unwrap();
 }
 
+pub fn seed() -> u64 {
+    std::env::var("ANYACCEL_TEST_SEED").map_or(0, |seed| seed.parse().unwrap())
+}
+
 /// Runs a property on the same cases every time, unless `ANYACCEL_TEST_SEED` asks for others.
 pub fn check_property<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S::Value)) {
-    let seed: u64 = std::env::var("ANYACCEL_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed().to_le_bytes().repeat(4));
     let config =
         Config { cases, failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
     let outcome = TestRunner::new_with_rng(config, rng).run(strategy, |case| {
