@@ -1,34 +1,11 @@
 //! The four operations and the remainder, as methods and as operators.
 
 use super::elementwise;
-use crate::kernel::{Cast, Number, Ordered, TensorOrScalar};
+use crate::kernel::{Number, Ordered, TensorOrScalar};
 use crate::{Result, Tensor, TensorRef, TensorView, kernel};
 use half::{bf16, f16};
-use num_complex::{Complex, Complex32, Complex64};
+use num_complex::{Complex32, Complex64};
 use std::ops::Neg;
-
-/// A complex quotient by Smith's method, which never squares the divisor.
-#[kernel(helper)]
-fn complex_quotient(a: Complex64, b: Complex64) -> Complex64 {
-    if b.im == 0.0 {
-        a / b.re
-    } else if b.re.abs() >= b.im.abs() {
-        let ratio = b.im / b.re;
-        Complex::new(a.re + a.im * ratio, a.im - a.re * ratio) / (b.re + b.im * ratio)
-    } else {
-        let ratio = b.re / b.im;
-        Complex::new(a.re * ratio + a.im, a.im * ratio - a.re) / (b.re * ratio + b.im)
-    }
-}
-
-#[kernel(helper)]
-fn quotient<T: Number>(a: T, b: T) -> T {
-    if const { T::DTYPE.is_complex() } {
-        complex_quotient(a.cast(), b.cast()).cast()
-    } else {
-        a / b
-    }
-}
 
 elementwise! {
     impl[T: Number] T, x;
@@ -53,11 +30,11 @@ elementwise! {
     mul, mul_into [other] -> T = *x * *other;
     /// The quotients, as for [`add`](Self::add). Integers round towards zero, and a zero among their
     /// divisors is a [`KernelFault`](crate::ErrorKind::KernelFault).
-    div, div_into [other] -> T = quotient(*x, *other);
+    div, div_into [other] -> T = *x / *other;
     /// `other - self`.
     rsub, rsub_into [other] -> T = *other - *x;
     /// `other / self`.
-    rdiv, rdiv_into [other] -> T = quotient(*other, *x);
+    rdiv, rdiv_into [other] -> T = *other / *x;
 }
 
 elementwise! {
@@ -92,7 +69,7 @@ in_place! {
     add_assign, add: |x, other| *x + *other;
     sub_assign, sub: |x, other| *x - *other;
     mul_assign, mul: |x, other| *x * *other;
-    div_assign, div: |x, other| quotient(*x, *other);
+    div_assign, div: |x, other| *x / *other;
 }
 
 macro_rules! operators {

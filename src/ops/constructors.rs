@@ -13,15 +13,21 @@ fn arange<T: Number>(#[index] position: usize) -> T {
     position.cast()
 }
 
+/// `start` and `step` are in `unit`s, which are 2 where the distance to the end would overflow.
 #[kernel]
 fn linspace<T: RealFloat>(
     #[index] position: usize,
     start: f64,
     step: f64,
+    unit: f64,
     last: usize,
     end: f64,
 ) -> T {
-    T::of(if position == last { end } else { start + position as f64 * step })
+    T::of(match position {
+        0 => start * unit,
+        _ if position == last => end,
+        _ => (start + position as f64 * step) * unit,
+    })
 }
 
 impl Device {
@@ -80,6 +86,8 @@ impl<T: RealFloat> TensorRef<T> {
             return self.fill(start);
         }
         let (start, end, last): (f64, f64, _) = (start.cast(), end.cast(), self.len() - 1);
-        linspace::with(start, (end - start) / last as f64, last, end).collect_into(self)
+        let unit = if (end - start).is_finite() { 1.0 } else { 2.0 };
+        let step = (end / unit - start / unit) / last as f64;
+        linspace::with(start / unit, step, unit, last, end).collect_into(self)
     }
 }

@@ -206,7 +206,7 @@ template <typename T> T clamp(T x, T low, T high) {
     return raised > high ? high : raised;
 }
 
-// Complex numbers. The operators are num-complex's formulas.
+// Complex numbers. Their Rust twins give the reasons for the formulas.
 
 #define COMPLEX template <typename T>
 #define C Complex<T>
@@ -230,30 +230,75 @@ COMPLEX C sub(T x, C z) { return {x - z.re, 0 - z.im}; }
 COMPLEX C mul(C a, C b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
 COMPLEX C mul(C z, T x) { return scale(z, x); }
 COMPLEX C mul(T x, C z) { return scale(z, x); }
-COMPLEX C div(Faults&, u32, C a, C b) {
-    return {(a.re * b.re + a.im * b.im) / norm_sqr(b), (a.im * b.re - a.re * b.im) / norm_sqr(b)};
+template <typename T> struct Split { C scaled; T unit; };
+COMPLEX T direction(T part) { return copysign(T(is_infinite(part)), part); }
+COMPLEX Split<T> split_size(C z) {
+    const T limit = T(from_bits<f64>(u64(1023 + (sizeof(T) == 8 ? 350 : 46)) << 52));
+    const T large = limit * limit, small = 1 / large, size = max(abs(z.re), abs(z.im));
+    if (is_infinite(size)) return {{direction(z.re), direction(z.im)}, size};
+    if (size > limit) return {scale(z, small), large};
+    if (size < 1 / limit) return {scale(z, large), small};
+    return {z, 1};
 }
+COMPLEX C quotient(C dividend, C divisor) {
+    if (divisor.im == 0) return {dividend.re / divisor.re, dividend.im / divisor.re};
+    const Split<T> above = split_size(dividend), below = split_size(divisor);
+    const C a = above.scaled, b = below.scaled;
+    const C q = {(a.re * b.re + a.im * b.im) / norm_sqr(b), (a.im * b.re - a.re * b.im) / norm_sqr(b)};
+    return above.unit == below.unit && is_finite(above.unit) ? q : scale(scale(q, above.unit), 1 / below.unit);
+}
+COMPLEX C div(Faults&, u32, C a, C b) { return quotient(a, b); }
 COMPLEX C div(Faults&, u32, C z, T x) { return {z.re / x, z.im / x}; }
-COMPLEX C div(Faults&, u32, T x, C z) { return {x * z.re / norm_sqr(z), 0 - x * z.im / norm_sqr(z)}; }
-COMPLEX C recip(C z) { return {z.re / norm_sqr(z), -z.im / norm_sqr(z)}; }
+COMPLEX C div(Faults&, u32, T x, C z) { return quotient(C{x, 0}, z); }
+COMPLEX C recip(C z) { return quotient(C{1, 0}, z); }
 COMPLEX bool is_nan(C z) { return is_nan(z.re) || is_nan(z.im); }
 COMPLEX bool is_finite(C z) { return is_finite(z.re) && is_finite(z.im); }
 COMPLEX bool is_infinite(C z) { return !is_nan(z) && !is_finite(z); }
 COMPLEX C from_polar(T radius, T angle) { return {radius * cos(angle), angle == 0 ? angle : radius * sin(angle)}; }
 COMPLEX C cis(T angle) { return from_polar(T(1), angle); }
-COMPLEX C exp(C z) { return from_polar(exp(z.re), z.im); }
-COMPLEX C ln(C z) { return {ln(norm(z)), arg(z)}; }
-COMPLEX C powf(C z, T power) { return from_polar(powf(norm(z), power), arg(z) * power); }
+COMPLEX T grown(T value, T x, f64 weight, T factor) {
+    if (factor == 0) return factor * copysign(T(1), value);
+    if (!is_infinite(value)) return value * factor;
+    const T root = exp(abs(x) / 4);
+    return factor * root * copysign(T(weight), value) * root * root * root;
+}
+COMPLEX C exp(C z) {
+    if (is_infinite(z.re) && !is_finite(z.im)) return z.re < 0 ? C{0, 0} : C{z.re, z.im - z.im};
+    const T radius = exp(z.re);
+    return {grown(radius, z.re, 1, cos(z.im)), grown(radius, z.re, 1, sin(z.im))};
+}
+COMPLEX C ln(C z) {
+    const Split<T> split = split_size(z);
+    const T log = ln(norm(split.scaled));
+    return {split.unit == 1 ? log : log + ln(split.unit), arg(z)};
+}
+COMPLEX C powf(C z, T power) {
+    const T angle = arg(z) * power, radius = powf(norm(z), power);
+    if (is_finite(norm(z)) && is_finite(radius)) return from_polar(radius, angle);
+    const Split<T> split = split_size(z);
+    const T root = powf(sqrt(norm(split.scaled)) * sqrt(split.unit), power);
+    return {root * cos(angle) * root, angle == 0 ? angle : root * sin(angle) * root};
+}
 COMPLEX C sqrt(C z) {
-    const T root = sqrt(abs(z.re) / 2 + norm(z) / 2);
+    const Split<T> split = split_size(z);
+    const T root = sqrt(abs(split.scaled.re) / 2 + norm(split.scaled) / 2) * sqrt(split.unit);
     if (root == 0 || is_infinite(z.im)) return {abs(z.im), z.im};
     const T other = abs(z.im) / (2 * root);
     return z.re < 0 ? C{other, copysign(root, z.im)} : C{root, copysign(other, z.im)};
 }
-COMPLEX C sinh(C z) { return {sinh(z.re) * cos(z.im), cosh(z.re) * sin(z.im)}; }
-COMPLEX C cosh(C z) { return {cosh(z.re) * cos(z.im), sinh(z.re) * sin(z.im)}; }
+COMPLEX C sinh(C z) {
+    if (!is_finite(z.im) && (z.re == 0 || is_infinite(z.re))) return {z.re, z.im - z.im};
+    return {grown(sinh(z.re), z.re, 0.5, cos(z.im)), grown(cosh(z.re), z.re, 0.5, sin(z.im))};
+}
+COMPLEX C cosh(C z) {
+    if (!is_finite(z.im) && z.re == 0) return {z.im - z.im, z.re};
+    if (!is_finite(z.im) && is_infinite(z.re)) return {abs(z.re), z.im - z.im};
+    return {grown(cosh(z.re), z.re, 0.5, cos(z.im)), grown(sinh(z.re), z.re, 0.5, sin(z.im))};
+}
 COMPLEX C tanh(C z) {
-    if (abs(z.re) > 20) return {signum(z.re), 4 * sin(z.im) * cos(z.im) * exp(-2 * abs(z.re))};
+    if (z.im == 0) return {tanh(z.re), z.im};
+    if (is_infinite(z.re) && !is_finite(z.im)) return {signum(z.re), 0};
+    if (abs(z.re) > 20 && is_finite(z.im)) return {signum(z.re), 4 * sin(z.im) * cos(z.im) * exp(-2 * abs(z.re))};
     const T t = tan(z.im), s = sinh(z.re), b = 1 + t * t, d = 1 + b * s * s;
     return {b * sqrt(1 + s * s) * s / d, t / d};
 }
@@ -274,6 +319,11 @@ template <typename T> T pow(T base, u32 power) {
 template <typename T> T powi(T base, i32 power) {
     const T result = pow(base, unsigned_abs(power));
     return power < 0 ? recip(result) : result;
+}
+template <typename T> Complex<T> powi(Complex<T> base, i32 power) {
+    const Complex<T> result = pow(base, unsigned_abs(power));
+    if (power >= 0) return result;
+    return is_nan(recip(result)) ? pow(recip(base), unsigned_abs(power)) : recip(result);
 }
 
 // Arrays and ranges.

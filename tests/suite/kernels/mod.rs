@@ -3,6 +3,7 @@
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod cache;
 mod compile_errors;
+mod complex;
 mod faults;
 mod language;
 mod launches;

@@ -4,8 +4,8 @@ use super::{assert_same, everywhere, values, vector};
 use crate::support::numbers::Random;
 use anyaccel::half::{bf16, f16};
 use anyaccel::kernel;
-use anyaccel::kernel::{Analytic, Cast, RealFloat};
-use anyaccel::num_complex::{Complex32, Complex64};
+use anyaccel::kernel::{Cast, RealFloat};
+use anyaccel::num_complex::Complex32;
 use anyaccel::{Device, Element, Tensor};
 
 /// The operation's number along the first axis, and `values` along each of the other two.
@@ -309,76 +309,4 @@ fn transcendental_functions_agree_within_the_documented_ulps() {
     check::<f64>(6.0);
     check::<f16>(1.0);
     check::<bf16>(1.0);
-}
-
-#[kernel]
-fn complex_functions<T: Analytic>(operation: &u32, z: &T) -> T {
-    match *operation {
-        0 => z.sqrt(),
-        1 => z.exp(),
-        2 => z.ln(),
-        3 => z.sin(),
-        4 => z.cos(),
-        5 => z.tan(),
-        6 => z.sinh(),
-        7 => z.cosh(),
-        8 => z.tanh(),
-        9 => z.powf(1.5.cast()),
-        10 => z.powi(-3),
-        _ => T::from_parts(z.norm(), z.arg()),
-    }
-}
-
-#[kernel]
-fn polar(z: &Complex64) -> Complex64 {
-    Complex64::from_polar(z.norm(), z.arg()) * Complex64::cis(0.25)
-}
-
-#[test]
-fn complex_functions_agree_with_num_complex() {
-    let references: [fn(Complex64) -> Complex64; 12] = [
-        Complex64::sqrt,
-        Complex64::exp,
-        Complex64::ln,
-        Complex64::sin,
-        Complex64::cos,
-        |z| z.sin() / z.cos(),
-        Complex64::sinh,
-        Complex64::cosh,
-        |z| z.sinh() / z.cosh(),
-        |z| z.powf(1.5),
-        |z| z.powi(-3),
-        |z| Complex64::new(z.norm(), z.arg()),
-    ];
-    let edges = [(-4.0, 0.0), (-4.0, -0.0), (0.0, 3.0), (25.0, 1.0), (-1.0, -25.0)]
-        .map(|(re, im)| Complex32::new(re, im));
-    let singles: Vec<_> =
-        Random(3).array::<Complex32>(&[200]).into_iter().map(|z| z * 3.0).chain(edges).collect();
-    let doubles: Vec<Complex64> = singles.iter().map(|z| z.cast()).collect();
-    everywhere(|device| {
-        let mut operations = vector(device, &Vec::from_iter(0..12));
-        operations.set_shape([12, 1]).unwrap();
-        let single = values(complex_functions::launch(&operations, &vector(device, &singles)));
-        let double = values(complex_functions::launch(&operations, &vector(device, &doubles)));
-        let cases = references
-            .iter()
-            .enumerate()
-            .flat_map(|(number, f)| doubles.iter().map(move |&z| (number, z, f(z))));
-        for ((number, z, expected), (single, double)) in cases.zip(single.into_iter().zip(double)) {
-            let bound = 20.0 * if number == 2 { expected.norm().max(1.0) } else { expected.norm() };
-            assert!(
-                (single.cast::<Complex64>() - expected).norm() <= bound * f64::from(f32::EPSILON),
-                "{number} of {z}: {single}"
-            );
-            assert!(
-                (double - expected).norm() <= bound * f64::EPSILON,
-                "{number} of {z}: {double} for {expected}"
-            );
-        }
-        for (turned, z) in
-            values(polar::launch(&vector(device, &doubles))).into_iter().zip(&doubles)
-        {
-            assert!((turned - z * Complex64::cis(0.25)).norm() <= 20.0 * f64::EPSILON * z.norm());
-        }
-    });
 }

@@ -29,6 +29,7 @@ fn tensors_by_rule() {
         assert_fails(device.eye::<f32>(usize::MAX), OutOfMemory, &["too large"]);
         assert_eq!(values(device.arange::<i64>(4)), [0, 1, 2, 3]);
         assert_eq!(values(device.linspace(1.0f32, -1.0, 5)), [1.0, 0.5, 0.0, -0.5, -1.0]);
+        assert_eq!(values(device.linspace(-1e308, 1e308, 3)), [-1e308, 0.0, 1e308]);
         assert_eq!(values(device.linspace(0.1f64, 0.7, 50))[49], 0.7);
         assert_eq!(
             [0, 1].map(|len| values(device.linspace(3.0f32, 4.0, len))),
