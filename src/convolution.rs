@@ -19,7 +19,7 @@ pub enum ConvolveMode {
     Full,
     /// The `n` in the middle.
     Same,
-    /// The `n − m + 1` for which the filter lies within the signal.
+    /// The `|n − m| + 1` for which one lies within the other. It must be the same one along every axis.
     Valid,
     /// `n` elements, for a signal that repeats. The filter's first element is at offset zero.
     Circular,
@@ -89,6 +89,14 @@ impl Shapes {
                     bail!(InvalidShape, "cannot convolve shapes {signal:?} and {filter:?}: {why}")
                 }
             }
+        }
+        let has_longer =
+            |which: usize| axes.iter().any(|&axis| given[which][axis] > given[1 - which][axis]);
+        if options.mode == ConvolveMode::Valid && has_longer(0) && has_longer(1) {
+            bail!(
+                InvalidShape,
+                "cannot convolve shapes {signal:?} and {filter:?}: in this mode one must lie within the other"
+            );
         }
         if axes.is_empty() {
             bail!(InvalidShape, "a convolution of shapes {signal:?} and {filter:?} needs an axis");
@@ -167,8 +175,8 @@ fn lengths(mode: ConvolveMode, n: usize, m: usize) -> Result<[usize; 3], &'stati
         _ if n.max(m) >> 40 != 0 => return Err("an axis has 2^40 elements or more"),
         ConvolveMode::Full => (0, n + m - 1),
         ConvolveMode::Same => ((m - 1) / 2, n),
+        ConvolveMode::Valid => (n.min(m) - 1, n.abs_diff(m) + 1),
         _ if m > n => return Err("in this mode the filter cannot be longer than the signal"),
-        ConvolveMode::Valid => (m - 1, n - m + 1),
         ConvolveMode::Circular => return Ok([n, 0, n]),
     };
     // What wraps round may land on the elements before the start.

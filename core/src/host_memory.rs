@@ -19,6 +19,16 @@ pub fn physical_memory() -> Option<u64> {
             return Some(pages * size);
         }
     }
+    #[cfg(windows)]
+    {
+        use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+        let mut status =
+            MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+        // SAFETY: the pointer is to a local that states its own size.
+        if unsafe { GlobalMemoryStatusEx(&mut status) } != 0 {
+            return Some(status.ullTotalPhys);
+        }
+    }
     None
 }
 

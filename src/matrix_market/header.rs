@@ -95,7 +95,7 @@ impl Header {
 
 fn parse_banner(line: &mut Line<'_>) -> Result<(bool, Numbers, Symmetry)> {
     if !line.word("banner")?.trim_start_matches('%').eq_ignore_ascii_case("MatrixMarket") {
-        return Err(line.error("the file does not start with %%MatrixMarket. It must be ASCII or UTF-8 text, not compressed and not UTF-16"));
+        return Err(line.error("the file does not start with %%MatrixMarket. It must be UTF-8, or UTF-16 with a byte order mark, and plain or compressed by gzip; unpack any archive"));
     }
     line.choice("object", &[("matrix", ())])?;
     let is_array = line.choice("format", &[("coordinate", false), ("array", true)])?;

@@ -9,12 +9,17 @@ use crate::host::new_array;
 use crate::sparse::{Assembly, CsrMatrix};
 use crate::{Device, Field, Result};
 use anyaccel_core::{bail, error};
+use encoding_rs_io::DecodeReaderBytes;
+use flate2::bufread::MultiGzDecoder;
 use header::{Header, Numbers, Symmetry};
 use lines::{Line, Lines};
 use ndarray::Array2;
 use num_complex::Complex64;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+
+/// No text starts with it.
+const GZIP_FIRST_BYTE: u8 = 0x1f;
 
 /// What a Matrix Market file holds.
 #[derive(Clone)]
@@ -24,7 +29,7 @@ pub struct MatrixMarket {
     stored: Vec<([u32; 2], Complex64)>,
 }
 
-/// Reads the file at a path.
+/// Reads the file at a path, which gzip may have compressed.
 ///
 /// # Errors
 ///
@@ -35,9 +40,18 @@ pub fn read(path: impl AsRef<Path>) -> Result<MatrixMarket> {
     file.and_then(|file| parse(BufReader::new(file))).map_err(|error| error.context(path.display()))
 }
 
-/// [`read`] from anything else, such as bytes or a decompressor.
+/// [`read`] from anything else, such as bytes or another decompressor.
 pub fn parse(mut source: impl BufRead) -> Result<MatrixMarket> {
-    MatrixMarket::parse(&mut Lines::new(&mut source))
+    decode(&mut source)
+}
+
+fn decode(source: &mut dyn BufRead) -> Result<MatrixMarket> {
+    let start = source.fill_buf().map_err(|cause| error!(InvalidFile, "{cause}"))?;
+    let bytes: Box<dyn Read> = match start.first() {
+        Some(&GZIP_FIRST_BYTE) => Box::new(MultiGzDecoder::new(source)),
+        _ => Box::new(source),
+    };
+    MatrixMarket::parse(&mut Lines::new(&mut BufReader::new(DecodeReaderBytes::new(bytes))))
 }
 
 impl MatrixMarket {

@@ -89,6 +89,16 @@ fn one_filter_serves_every_row_and_bad_shapes_are_named() {
         };
         assert_fails(refusal([3, 2], Full), InvalidShape, &["[2, 3]", "[3, 2]", "broadcast"]);
         assert_fails(refusal([1, 0], Same), InvalidShape, &["empty"]);
-        assert_fails(refusal([1, 4], Valid), InvalidShape, &["longer"]);
+        assert_fails(refusal([1, 4], Circular), InvalidShape, &["longer"]);
+
+        let valid = ConvolveOptions::new().mode(Valid);
+        let swapped =
+            device.upload(&array![1.0, 2.0]).unwrap().convolve_with(&rows, &valid).unwrap();
+        assert_eq!(
+            swapped.download().unwrap().mapv(f64::round),
+            array![[4.0, 7.0], [1.0, 2.0]].into_dyn()
+        );
+        let crossing = rows.convolve_with(&rows.t(), &valid.all_axes());
+        assert_fails(crossing, InvalidShape, &["[2, 3]", "[3, 2]", "within the other"]);
     });
 }

@@ -8,6 +8,7 @@ use anyaccel::ndarray::{Array2, array};
 use anyaccel::num_complex::Complex64;
 use anyaccel::{Device, Result};
 use proptest::prelude::*;
+use std::io::Write;
 
 const CLEAN: &str =
     "%%MatrixMarket matrix coordinate real general\n2 3 3\n1 1 1.5\n2 3 -2000\n2 1 4\n";
@@ -25,6 +26,11 @@ fn matrix(text: impl AsRef<[u8]>) -> Result<Dense> {
 
 fn file(kind: &str, body: &str) -> String {
     format!("%%MatrixMarket matrix {kind}\n{}\n", body.replace("; ", "\n"))
+}
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(bytes.as_ref()).and_then(|()| encoder.finish()).unwrap()
 }
 
 #[test]
@@ -83,10 +89,16 @@ fn files_as_people_save_them() {
         matrix([banner.as_bytes(), b"% Jos\xe9, in Latin-1\n", rest.as_bytes()].concat()).unwrap(),
         matrix(CLEAN).unwrap()
     );
-    let utf16: Vec<u8> =
-        "\u{feff}".encode_utf16().chain(CLEAN.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    assert_fails(matrix(utf16), InvalidFile, &["line 1", "UTF-16"]);
-    assert_fails(matrix(b"\x1f\x8b\x08\x00"), InvalidFile, &["line 1", "compressed"]);
+    let units = || "\u{feff}".encode_utf16().chain(CLEAN.encode_utf16());
+    let [little, big] = [u16::to_le_bytes, u16::to_be_bytes]
+        .map(|bytes| units().flat_map(bytes).collect::<Vec<_>>());
+    let (packed, in_two_parts) = (gzip(CLEAN), [gzip(banner), gzip(rest)].concat());
+    for bytes in [&little, &big, &gzip(&little), &packed, &in_two_parts] {
+        assert_eq!(matrix(bytes).unwrap(), matrix(CLEAN).unwrap());
+    }
+    assert_fails(matrix(&little[2..]), InvalidFile, &["line 1", "byte order mark"]);
+    assert_fails(matrix(&packed[..packed.len() - 3]), InvalidFile, &["end of file"]);
+    assert_fails(matrix(gzip(vec![b'1'; 3 << 20])), InvalidFile, &["line 1", "1 MiB"]);
     assert_fails(matrix(CLEAN.replace('\n', "\r")), InvalidFile, &["line 1", "carriage return"]);
 }
 
