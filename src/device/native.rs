@@ -30,6 +30,8 @@ impl Device {
         self.check_all_here(accesses)?;
         recorder::refuse("another library's work")?;
         let (accelerator, _held) = (self.asynchronous()?, hold_for_user_code(accesses));
+        // The other library could not pass a fault on.
+        accesses.iter().try_for_each(|access| access.view.storage.rule_out_faults())?;
         accelerator.in_order(accesses, true, |stream| {
             // SAFETY: this thread's stream is open.
             unsafe { accelerator.backend.with_native_stream(stream, work) }.map(|()| None)
@@ -50,7 +52,7 @@ impl Device {
 
 impl Loan {
     pub(crate) fn end(mut self) -> Result<()> {
-        self.give_back()
+        self.storage.rule_out_faults().and(self.give_back())
     }
 
     /// Makes the lender's stream wait for every use.

@@ -164,6 +164,11 @@ impl Storage {
         unsafe { self.device.backend()?.late_failure(self.address) }
     }
 
+    /// [`wait`](Self::wait), but only if a kernel behind the contents may yet turn out to have faulted.
+    pub(super) fn rule_out_faults(&self) -> Result<()> {
+        if self.with_history(|history| Ok(history.doubt.is_some()))? { self.wait() } else { Ok(()) }
+    }
+
     /// [`wait`](Self::wait), unless that would block.
     pub(crate) fn is_ready(&self) -> Result<bool> {
         recorder::refuse("waiting for a result")?;

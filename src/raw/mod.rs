@@ -33,6 +33,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 ///
 /// [`Unsupported`](crate::ErrorKind::Unsupported) unless it is a CUDA device, and
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless each tensor is row-major with no gaps.
+/// A tensor that comes of a kernel that can fault is awaited first, and may give its
+/// [`KernelFault`](crate::ErrorKind::KernelFault).
 pub fn lend<A: Arguments, R>(
     device: &Device,
     arguments: A,
@@ -53,13 +55,13 @@ pub fn lend<A: Arguments, R>(
 /// Uses another library's row-major array as a tensor during `work`, with no copy.
 ///
 /// Work on the tensor comes after all that is queued on `stream`, and what is queued there later comes
-/// after it. The host does not wait, so to learn of a kernel's fault, [`wait`](TensorRef::wait) in `work`.
+/// after it. The host waits only if a kernel that can fault has had a part in the contents.
 ///
 /// # Errors
 ///
 /// [`Unsupported`](crate::ErrorKind::Unsupported) unless it is a CUDA device, and
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the pointer is null or not aligned to an
-/// element's size.
+/// element's size. [`KernelFault`](crate::ErrorKind::KernelFault) if such a kernel did fault.
 ///
 /// # Safety
 ///

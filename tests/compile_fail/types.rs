@@ -49,3 +49,9 @@ fn mismatch(x: &f32) -> f64 { *x }
 #[kernel]
 fn namesake(x: &f32) -> f32 { Point::of(*x) }
 //                            ^ takes a number or a `bool`, not `Point`
+
+macro_rules! shadowing {
+    ($x:ident) => { #[kernel] fn shadowed($x: f32) -> f32 { let x = 2.0; $x * x } };
+}
+shadowing!(x);
+//         ^ cannot shadow a name

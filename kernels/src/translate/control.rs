@@ -336,7 +336,18 @@ impl Translator {
         outcome
     }
 
-    fn target(&self, jump: &dyn quote::ToTokens, label: &Option<Lifetime>) -> Result<usize> {
+    fn target(&mut self, jump: &dyn quote::ToTokens, label: &Option<Lifetime>) -> Result<usize> {
+        let mut namesakes = self
+            .loops
+            .iter()
+            .filter_map(|own| own.label.clone())
+            .filter(|own| Some(own) == label.as_ref());
+        // As for a shadowed variable: a jump past the innermost loop of that name gives the wrong type.
+        if let (Some(declared), Some(_)) = (namesakes.next_back(), namesakes.next()) {
+            self.add_check(quote! {
+                let _: u8 = #label: loop { #declared: loop { break #label (); } break 0 };
+            });
+        }
         let found = self.loops.iter().rposition(|own| label.is_none() || own.label == *label);
         found.map_or_else(
             || refuse(jump, "in a kernel, this must be inside the body of its loop"),

@@ -113,7 +113,9 @@ impl Translator {
         } else {
             quote_spanned!(name.span()=> (*#name))
         };
-        Ok(Twin { rust, cuda: variable.cuda.clone(), is_reference: role == Role::Shared })
+        let (declared, cuda) = (variable.name.clone(), variable.cuda.clone());
+        self.check_shadowing(name, &declared);
+        Ok(Twin { rust, cuda, is_reference: role == Role::Shared })
     }
 
     /// Rust works the value out, and CUDA C gets it as a literal.

@@ -51,7 +51,7 @@ impl Twin {
 }
 
 struct Variable {
-    name: String,
+    name: Ident,
     cuda: String,
     role: Role,
 }
@@ -217,14 +217,30 @@ impl Translator {
 
     fn declare(&mut self, name: &Ident, role: Role) -> String {
         let cuda = self.fresh(&cuda_stem(name));
-        self.variables.push(Variable { name: name.to_string(), cuda: cuda.clone(), role });
+        self.variables.push(Variable { name: name.clone(), cuda: cuda.clone(), role });
         cuda
     }
 
     fn variable(&self, expression: &Expr) -> Option<&Variable> {
         let Expr::Path(path) = bare(expression) else { return None };
         let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
-        self.variables.iter().rfind(|variable| name == &variable.name)
+        self.variables.iter().rfind(|variable| *name == variable.name)
+    }
+
+    /// Has rustc refuse the kernel if `used`, through a macro's hygiene, means a variable further out.
+    fn check_shadowing(&mut self, used: &Expr, name: &Ident) {
+        if self.variables.iter().filter(|variable| variable.name == *name).count() > 1 {
+            let check = runtime(used.span(), "innermost", &[used]);
+            self.add_check(
+                quote!(let #used = (); let #name = ::anyaccel::__private::Innermost; #check),
+            );
+        }
+    }
+
+    fn add_check(&mut self, statements: TokenStream) {
+        let check =
+            syn::parse_quote!(#[allow(warnings, clippy::all)] const _: () = { #statements };);
+        self.function.constants.push(check);
     }
 
     fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

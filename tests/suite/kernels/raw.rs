@@ -3,7 +3,7 @@
 use super::{everywhere, values, vector};
 use crate::support::assert_fails;
 use crate::support::devices::{builder, has_gpu, on_every_device};
-use anyaccel::ErrorKind::{InvalidArgument, InvalidShape, Unsupported};
+use anyaccel::ErrorKind::{InvalidArgument, InvalidShape, KernelFault, Unsupported};
 use anyaccel::ndarray::s;
 use anyaccel::raw::{self, Grid, RawKernel};
 use anyaccel::{Device, DeviceKind};
@@ -192,6 +192,14 @@ fn pointers_and_streams_pass_both_ways() {
             driver(
                 c"cuMemcpyDtoHAsync_v2",
                 &[result.as_mut_ptr() as u64, memory, LEN as u64, stream],
+            );
+            let faulty = y.div(0).unwrap();
+            assert_fails(raw::lend(device, (&faulty,), |_, _| ()), KernelFault, &["zero"]);
+            let spoil = |theirs: &mut anyaccel::TensorRef<u8>| theirs.div_assign(0);
+            assert_fails(
+                raw::borrow(device, memory, [LEN], stream as _, spoil),
+                KernelFault,
+                &["zero"],
             );
             driver(c"cuStreamSynchronize", &[stream]);
             driver(c"cuMemFree_v2", &[memory]);
