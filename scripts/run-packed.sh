@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [netlib] [sanitizer] [benchmarks] [soak]
-# With no arguments it runs all but the last. ACCEL defaults to cuda, so a missing GPU is a failure.
+# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [netlib] [sanitizer] [benchmarks] [soak] [churn]
+# With no arguments it runs all but the last two. ACCEL defaults to cuda, so a missing GPU is a failure.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 export ACCEL=${ACCEL:-cuda} ACCEL_CACHE_DIR=${ACCEL_CACHE_DIR:-$PWD/cache}
@@ -23,14 +23,17 @@ sanitize() {
             --report-api-errors no --require-cuda-init no tests/suite --exact
 }
 
-# Repeats the suite on logical devices until it fails. A GPU exception leaves a dump, from which
-# cuda-gdb (`target cudacore FILE`) names the kernel.
+# A GPU exception leaves a dump, from which cuda-gdb (`target cudacore FILE`) names the kernel.
+dumping() {
+    CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 \
+        CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory,skip_shared_memory,skip_local_memory "$@"
+}
+
+# Repeats the suite on logical devices until it fails.
 soak() {
     local end=$((SECONDS + ${SOAK_SECONDS:-240}))
     while [ "$SECONDS" -lt "$end" ]; do
-        ACCEL=logical:2 CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 \
-            CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory,skip_shared_memory,skip_local_memory \
-            tests/suite --include-ignored --skip soak:: --skip exit_is_clean --skip kernels:: --skip ops:: --skip blas:: || return
+        ACCEL=logical:2 dumping tests/suite --include-ignored --skip soak:: --skip churn:: --skip exit_is_clean --skip kernels:: --skip ops:: --skip blas:: || return
     done
 }
 
@@ -39,7 +42,7 @@ for part; do
     case $part in
         doctor) for command in doctor check bench; do step bin/anyaccel "$command"; done ;;
         tests)
-            step tests/suite --quiet --include-ignored --skip soak::
+            step tests/suite --quiet --include-ignored --skip soak:: --skip churn::
             step tests/suite --quiet --ignored soak::
             ACCEL_VERIFY=1 step tests/suite --quiet
             step tests/quickstart --quiet
@@ -49,6 +52,7 @@ for part; do
         netlib) NETLIB_CACHE=blas/testers step blas/netlib.sh blas ;;
         sanitizer) step sanitize ;;
         soak) step soak ;;
+        churn) ANYACCEL_TEST_SECONDS=300 step dumping tests/suite --ignored churn:: ;;
         benchmarks)
             for name in products small resident kernels solvers host placement latency; do step bin/anyaccel-benches "$name"; done
             step blas/nvblas.sh blas/libblas.so.3

@@ -115,9 +115,10 @@ impl Panels {
             bail!(InvalidArgument, "a panel cannot have length 0");
         }
         let slice_bytes =
-            (input.bytes().saturating_add(output.map_or(0, Operand::bytes)) / total.max(1)).max(1);
+            input.bytes().saturating_add(output.map_or(0, Operand::bytes)) / total.max(1);
         let bytes = USUAL_BYTES.min(self.device.memory()?.available() / SHARE_OF_MEMORY);
-        Ok(self.len.unwrap_or(bytes as usize / slice_bytes).clamp(1, total.max(1)))
+        let fitting = (bytes as usize).checked_div(slice_bytes).unwrap_or(total);
+        Ok(self.len.unwrap_or(fitting).clamp(1, total.max(1)))
     }
 
     unsafe fn stream(

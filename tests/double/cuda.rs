@@ -16,17 +16,17 @@
 //! | `DOUBLE_DEAD_LINKS` | If set, peer copies report success and move nothing |
 #![allow(non_snake_case)]
 
+mod system;
+
 use std::cell::Cell;
 use std::env::var;
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::CString;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
+use system::{dlopen, dlsym};
 
 unsafe extern "C" {
     fn atexit(handler: extern "C" fn()) -> i32;
-    fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> i32;
-    fn dlopen(path: *const c_char, flags: i32) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     fn malloc(bytes: usize) -> *mut u8;
     fn free(memory: *mut u8);
 }
@@ -56,10 +56,8 @@ fn gpus() -> Vec<Vec<i32>> {
 
 /// The CUDA release that this copy's file name belongs to.
 fn release() -> i32 {
-    let mut info = [std::ptr::null(); 4];
-    unsafe { dladdr(release as *const c_void, &mut info) };
-    let path = unsafe { CStr::from_ptr(info[0]) }.to_str().unwrap();
-    let (stem, version) = path.rsplit_once(".so.").unwrap();
+    let path = system::own_path();
+    let (stem, version) = path.rsplit_once(system::BEFORE_VERSION).unwrap();
     version[..2].parse::<i32>().unwrap() + i32::from(stem.ends_with("cufft"))
 }
 

@@ -2,17 +2,14 @@
 //! kernel against `gpu.h`, trapping undefined behaviour, and a launch runs it. Each library that
 //! `DOUBLE_NVRTC` lists must accept the kernel too. Otherwise a launch does nothing.
 
-use super::{CONTEXT, LAUNCH, admit, dlopen, dlsym};
+use super::system::{dlclose, dlopen, dlsym};
+use super::{CONTEXT, LAUNCH, admit};
 use std::env::{split_paths, temp_dir, var_os};
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-unsafe extern "C" {
-    fn dlclose(library: *mut c_void) -> i32;
-}
 
 const MAGIC: &[u8; 8] = b"emulated";
 const INLINE_PTX: [(&str, &str); 3] = [
@@ -169,6 +166,12 @@ exports! {
 
 fallible! {
     [super::ANY_TIME, 0] nvrtcCompileProgram(program: &mut Program, count: i32, options: *const *const c_char) {
+        // A machine with the libraries alone has no header to include, and no path to look on.
+        let mut given = std::slice::from_raw_parts(options, count as usize).iter().map(|&option| CStr::from_ptr(option).to_string_lossy());
+        if program.source.to_string_lossy().contains("#include") || given.any(|option| option.starts_with("-I") || option.contains("include")) {
+            program.output = b"the toolkit's headers are hidden".to_vec();
+            return 6;
+        }
         let real = var_os("DOUBLE_NVRTC").unwrap_or_default();
         let mut real = split_paths(&real).filter(|path| path.is_file());
         let outcome = real.try_for_each(|path| check_with_nvrtc(&path, &program.source, count, options)).and_then(|()| {

@@ -1,6 +1,7 @@
 //! The equivalence suite and the tests of loading and process life, in one binary to keep builds
 //! quick. `docs/testing.md` says how to run it on other devices.
 
+mod absurd;
 mod blas;
 mod churn;
 mod convolution;
@@ -12,6 +13,8 @@ mod huge;
 mod kernels;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod loading;
+#[cfg(all(windows, feature = "cuda"))]
+mod loading_on_windows;
 mod ops;
 mod pipeline;
 #[cfg(all(target_os = "linux", feature = "cuda"))]

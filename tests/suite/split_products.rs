@@ -1,6 +1,7 @@
 //! Single-precision products that are large enough to be split into halves on a Hopper GPU.
 
 use crate::products::check_gemm;
+use crate::support::announce;
 use crate::support::devices::{builder, has_gpu};
 use crate::support::numbers::{Number, Random};
 use anyaccel::kernel::Cast;
@@ -10,9 +11,29 @@ use anyaccel::{Device, Field, Precision, Runtime, TensorRef};
 
 const N: usize = 1500;
 
+/// Other GPUs leave these products to cuBLAS.
 fn gpu(test: &str) -> Option<(Runtime, Device)> {
     let runtime = has_gpu(test).then(|| builder("cuda").build().unwrap())?;
-    runtime.device().map(|device| (runtime, device)).ok()
+    let device = runtime.device().unwrap();
+    let info = device.info();
+    if !["H100", "H200"].iter().any(|model| info.model().contains(model))
+        || info.processors() != 132
+    {
+        announce(&format!("SKIPPED, for it needs an H100 or H200: {test}"));
+        return None;
+    }
+    Some((runtime, device))
+}
+
+/// The path depends on the shape, and on random data the split product's bits are not cuBLAS's.
+#[track_caller]
+fn assert_is_split<T: Number>(device: &Device, [m, n, k]: [usize; 3]) {
+    let strict = builder("cuda").precision(Precision::Strict).build().unwrap().device().unwrap();
+    let [a, b] = [[m, k], [k, n]].map(|shape| Random(1).array::<T>(&shape));
+    let [ours, cublas] = [device, &strict].map(|device| {
+        device.upload(&a).unwrap().matmul(&device.upload(&b).unwrap()).unwrap().download().unwrap()
+    });
+    assert!(ours != cublas, "the {} product {m} × {n} × {k} was not split", T::DTYPE);
 }
 
 /// Holds every element to the documented bound, and returns the product.
@@ -46,6 +67,9 @@ fn plain(seed: u64) -> Array2<f32> {
 #[test]
 fn any_forms_weights_and_strides_on_a_real_gpu() {
     let Some((runtime, device)) = gpu("split products") else { return };
+    assert_is_split::<f32>(&device, [1409, 1283, 1031]);
+    assert_is_split::<Complex32>(&device, [1153, 771, 515]);
+    assert_is_split::<f32>(&device, [1025, 1100, 3201]);
     for seed in 0..5 {
         check_gemm::<f32>(&runtime, &device, [&[1409, 1031], &[1031, 1283], &[1409, 1283]], seed);
         check_gemm::<Complex32>(&runtime, &device, [&[1153, 515], &[515, 771], &[1153, 771]], seed);
@@ -56,6 +80,7 @@ fn any_forms_weights_and_strides_on_a_real_gpu() {
 #[test]
 fn hard_ranges_keep_the_bound_on_a_real_gpu() {
     let Some((_, device)) = gpu("the range of split products") else { return };
+    assert_is_split::<f32>(&device, [N; 3]);
     let power = |exponent: f64| exponent.exp2() as f32;
     let ramp = |i: usize| 120.0 * i as f64 / N as f64 - 60.0;
     let by_rows = matrix(1, |random, i, _| random.number::<f32>() * power(ramp(i)));
@@ -90,6 +115,7 @@ fn hard_ranges_keep_the_bound_on_a_real_gpu() {
 #[test]
 fn small_integers_multiply_exactly_on_a_real_gpu() {
     let Some((_, device)) = gpu("exact split products") else { return };
+    assert_is_split::<f32>(&device, [N; 3]);
     let [a, b] = [1, 2].map(|seed| matrix(seed, |random, _, _| random.below(201) as f32 - 100.0));
     let exact = builder("cpu").build().unwrap().matmul(&a, &b).unwrap();
     assert!(check_all_elements(&device, &a, &b) == exact.into_dyn());
@@ -105,11 +131,6 @@ fn relative_error<T: Field + Cast, W: Field<Part = f64> + Cast>(x: &TensorRef<T>
 #[test]
 fn it_is_more_exact_than_cublas_which_serves_where_it_must_on_a_real_gpu() {
     let Some((_, device)) = gpu("the error of split products") else { return };
-    if !["H100", "H200"].iter().any(|model| device.info().model().contains(model)) {
-        return crate::support::announce(
-            "SKIPPED, for it needs an H100 or H200: the error of split products",
-        );
-    }
     let strict = builder("cuda").precision(Precision::Strict).build().unwrap().device().unwrap();
     let cramped = builder("cuda").memory_limit(900 << 20).build().unwrap().device().unwrap();
     let errors = |device: &Device| {

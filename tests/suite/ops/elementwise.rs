@@ -134,12 +134,17 @@ fn each_maths_method_is_the_function_of_its_name() {
     });
 }
 
+/// Under `scripts/emulate.sh`, the double also refuses any header or include path.
 #[test]
 fn halves_need_no_header_of_the_toolkits() {
+    #[anyaccel::kernel]
+    fn twice(x: &f16) -> f16 {
+        *x + *x
+    }
     everywhere(|device| {
-        let halves = |values: [f32; 3]| values.map(f16::from_f32);
-        let doubled = vector(device, &halves([1.0, 2.0, 3.0])).mul(halves([2.0; 3])[0]);
-        assert_eq!(values(doubled), halves([2.0, 4.0, 6.0]));
+        let x = vector(device, &[1.0, 2.0, 3.0].map(f16::from_f32));
+        assert!(!twice::with(&x).code().unwrap().source().contains("#include"));
+        assert_eq!(values(twice::launch(&x)), [2.0, 4.0, 6.0].map(f16::from_f32));
     });
 }
 

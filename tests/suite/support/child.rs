@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 const IS_CHILD: &str = "ANYACCEL_TEST_CHILD";
+const EMULATOR: &str = "ANYACCEL_TEST_EMULATOR";
 const FINISHED: &str = "the child's body ran to its end";
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,7 +27,10 @@ pub fn in_child<F: FnOnce(&mut Child)>(parent: F, body: impl FnOnce()) {
     // A closure's type is named after the test that holds it.
     let test =
         std::any::type_name::<F>().trim_start_matches("suite::").trim_end_matches("::{{closure}}");
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let program = std::env::current_exe().unwrap();
+    // An emulator does not follow a program into its children.
+    let mut command = Command::new(std::env::var_os(EMULATOR).unwrap_or(program.clone().into()));
+    command.args(std::env::var_os(EMULATOR).map(|_| program));
     command.args(["--exact", test, "--nocapture", "--include-ignored"]).env(IS_CHILD, "1");
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ACCEL"))

@@ -1,40 +1,45 @@
 //! Lays out pretend CUDA installations, made of copies of the driver double.
 
-use super::child::{Child, given};
+use super::child::Child;
+#[cfg(unix)]
+use super::child::given;
 use anyaccel::{Runtime, RuntimeBuilder};
-use std::path::{Path, PathBuf};
+use std::env::consts::DLL_SUFFIX;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 use tempfile::TempDir;
 
-pub const DRIVER: &str = "libcuda.so.1";
+pub const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 /// Built here, unless a machine without Rust was given it beside the test binary.
 fn image() -> &'static [u8] {
     static IMAGE: OnceLock<Vec<u8>> = OnceLock::new();
     IMAGE.get_or_init(|| {
-        std::fs::read(std::env::current_exe().unwrap().with_file_name("cuda-double.so"))
-            .unwrap_or_else(|_| {
-                let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-                let (source, library) = (
-                    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/double/cuda.rs"),
-                    folder.path().join("double.so"),
-                );
-                let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-                rustc
-                    .args([
-                        "--edition=2024",
-                        "--crate-type=cdylib",
-                        "-Cstrip=symbols",
-                        "-O",
-                        "-Dwarnings",
-                        source,
-                        "-o",
-                    ])
-                    .arg(&library);
-                assert!(rustc.status().unwrap().success());
-                std::fs::read(library).unwrap()
-            })
+        std::fs::read(
+            std::env::current_exe().unwrap().with_file_name(format!("cuda-double{DLL_SUFFIX}")),
+        )
+        .unwrap_or_else(|_| {
+            let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+            let (source, library) = (
+                concat!(env!("CARGO_MANIFEST_DIR"), "/tests/double/cuda.rs"),
+                folder.path().join(format!("double{DLL_SUFFIX}")),
+            );
+            let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+            rustc
+                .args([
+                    "--edition=2024",
+                    "--crate-type=cdylib",
+                    "-Cstrip=symbols",
+                    "-O",
+                    "-Dwarnings",
+                    source,
+                    "-o",
+                ])
+                .arg(&library);
+            assert!(rustc.status().unwrap().success());
+            std::fs::read(library).unwrap()
+        })
     })
 }
 
@@ -78,6 +83,21 @@ impl Machine {
         std::fs::write(self.path(folder).join(file), image()).unwrap();
     }
 
+    #[cfg(windows)]
+    pub fn install(&self, folder: &str, major: u32) {
+        let (cudart, nvrtc) = if major == 11 { (110, 112) } else { (major, 10 * major) };
+        let files = [
+            format!("cudart64_{cudart}.dll"),
+            format!("cublas64_{major}.dll"),
+            format!("cublasLt64_{major}.dll"),
+            format!("cufft64_{}.dll", major - 1),
+            format!("nvrtc64_{nvrtc}_0.dll"),
+            format!("nvrtc-builtins64_{major}8.dll"),
+        ];
+        files.iter().for_each(|file| self.add(folder, file));
+    }
+
+    #[cfg(unix)]
     pub fn install(&self, folder: &str, major: u32) {
         let (cudart, nvrtc) = if major == 11 {
             ("11.0".into(), "11.2".into())
@@ -104,7 +124,8 @@ impl Machine {
         let (mut bytes, name) = (std::fs::read(self.path(file)).unwrap(), format!("\0{symbol}\0"));
         let position =
             bytes.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
-        bytes[position + 1] = b'#';
+        // Windows searches the names by bisection, so the last letter changes and the order stays.
+        bytes[position + symbol.len()] += 1;
         std::fs::write(self.path(file), bytes).unwrap();
     }
 }
@@ -115,9 +136,10 @@ pub fn confined() -> RuntimeBuilder {
 }
 
 /// In the child: the pretend machine's files that are loaded, relative to its root.
+#[cfg(unix)]
 pub fn loaded_files() -> Vec<String> {
     let (maps, root) = (std::fs::read_to_string("/proc/self/maps").unwrap(), given("DOUBLE_ROOT"));
-    let root = format!("{}/", Path::new(&root).canonicalize().unwrap().display());
+    let root = format!("{}/", PathBuf::from(root).canonicalize().unwrap().display());
     let mut files: Vec<String> =
         maps.lines().filter_map(|line| Some(line.split_once(&root)?.1.to_owned())).collect();
     files.sort();
@@ -126,11 +148,13 @@ pub fn loaded_files() -> Vec<String> {
 }
 
 /// In the child: calls one of the double's functions that take nothing and return a number.
+#[cfg(unix)]
 pub fn ask(function: &std::ffi::CStr) -> i64 {
     tell(function, [0; 2])
 }
 
 /// The same for one that takes up to two numbers.
+#[cfg(unix)]
 pub fn tell(function: &std::ffi::CStr, [first, second]: [i64; 2]) -> i64 {
     let path = std::ffi::CString::new(given("DOUBLE_DRIVER")).unwrap();
     // SAFETY: the file is our own double, and C's calling convention lets a function ignore arguments.
