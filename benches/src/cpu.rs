@@ -1,13 +1,14 @@
-//! CPU products against OpenBLAS, both writing into an existing array.
+//! CPU products against OpenBLAS, and on one thread against faer and matrixmultiply, all writing into an existing array.
 
 use crate::Outcome;
 use crate::chart::Headlines;
 use crate::data::{check_product, describe, product_flops, random};
 use crate::openblas::OpenBlas;
+use crate::rust_libraries::{Multiplied, Product};
 use crate::timing::{geometric_mean, heading, race, seconds};
+use anyaccel::Runtime;
 use anyaccel::ndarray::Ix2;
 use anyaccel::num_complex::{Complex32, Complex64};
-use anyaccel::{Float, Runtime};
 use std::ffi::c_int;
 use std::hint::black_box;
 use std::path::Path;
@@ -56,8 +57,12 @@ pub fn run(path: &Path, thread_counts: &[usize], headlines: &mut Headlines) -> O
                 compare::<Complex32>(&runtime, &openblas, 'c', shape)?,
                 compare::<Complex64>(&runtime, &openblas, 'z', shape)?,
             ];
-            ratios.extend(figures.map(|[_, ratio]| ratio));
-            let cells = figures.map(|[rate, ratio]| format!("{rate:.0}, {ratio:.2}"));
+            ratios.extend(figures.iter().map(|(_, ratios)| ratios[0]));
+            let cells = figures.map(|(rate, ratios)| {
+                ratios
+                    .iter()
+                    .fold(format!("{rate:.0}"), |cell, ratio| format!("{cell}, {ratio:.2}"))
+            });
             println!("| {threads} | {} | {} |", describe(shape), cells.join(" | "));
         }
         let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
@@ -67,18 +72,20 @@ pub fn run(path: &Path, thread_counts: &[usize], headlines: &mut Headlines) -> O
         );
         all.extend(ratios);
     }
-    println!("\nEach cell is anyaccel's GFLOP/s, and how many times as fast as OpenBLAS it is.");
+    println!(
+        "\nEach cell is anyaccel's GFLOP/s, and how many times as fast it is as OpenBLAS, faer and matrixmultiply."
+    );
     headlines.set("CPU products, mean of all shapes", "OpenBLAS", geometric_mean(&all));
     Ok(())
 }
 
-/// Our GFLOP/s, and the ratio.
-fn compare<T: Float>(
+/// Our GFLOP/s, and the ratios.
+fn compare<T: Multiplied>(
     runtime: &Runtime,
     openblas: &OpenBlas,
     prefix: char,
     shape @ [m, n, k]: [usize; 3],
-) -> Outcome<[f64; 2]> {
+) -> Outcome<(f64, Vec<f64>)> {
     // SAFETY: the prefix is `T`'s, so this is the routine's signature.
     let gemm = unsafe { openblas.routine::<FortranGemm<T>>(&format!("{prefix}gemm_"))? };
     let matrix = |shape: [usize; 2]| random::<T>(&shape).into_dimensionality::<Ix2>();
@@ -121,11 +128,28 @@ fn compare<T: Float>(
         openblas.settle();
         taken
     };
-    let [our_time, their_time] =
-        race(if flops > 1e10 { 5 } else { 7 }, 0.02, [&mut run_ours, &mut run_theirs])?;
-    let [a, b, ours, theirs] = [a, b, ours, theirs].map(|matrix| matrix.into_dyn());
-    check_product(&a, &b, &ours).and(check_product(&a, &b, &theirs))?;
-    Ok([flops / our_time / 1e9, their_time / our_time])
+    let rounds = if flops > 1e10 { 5 } else { 7 };
+    let [our_time, their_time] = race(rounds, 0.02, [&mut run_ours, &mut run_theirs])?;
+    let (mut ratios, mut results) = (vec![their_time / our_time], vec![theirs]);
+    let libraries: [Option<Product<T>>; 2] = [Some(T::FAER), T::MATRIXMULTIPLY];
+    for multiply in
+        libraries.into_iter().flatten().filter(|_| runtime.cpu().info().processors() == 1)
+    {
+        let mut c = matrix([shape[0], shape[1]])?;
+        let mut run = |repeats| {
+            seconds(|| {
+                (0..repeats)
+                    .for_each(|_| multiply(black_box(&a), black_box(&b), black_box(&mut c)));
+                Ok(())
+            })
+        };
+        let [our_time, their_time] = race(rounds, 0.02, [&mut run_ours, &mut run])?;
+        ratios.push(their_time / our_time);
+        results.push(c);
+    }
+    let [a, b] = [a, b].map(|matrix| matrix.into_dyn());
+    results.into_iter().chain([ours]).try_for_each(|c| check_product(&a, &b, &c.into_dyn()))?;
+    Ok((flops / our_time / 1e9, ratios))
 }
 
 /// The same work, shared among ever more threads that each call the library.

@@ -1,22 +1,30 @@
-//! CPU transforms against FFTW's measured plans, on one thread, from one existing array into another.
+//! CPU transforms against FFTW's measured plans and RustFFT with realfft, on one thread, from one existing
+//! array into another.
 
 use crate::Outcome;
 use crate::chart::Headlines;
 use crate::data::{check_transform, random};
+use crate::rust_libraries::Transform;
 use crate::timing::{geometric_mean, heading, race, seconds};
 use anyaccel::ndarray::{ArrayD, ArrayViewMutD, s};
 use anyaccel::num_complex::Complex;
 use anyaccel::{FftOptions, Float, Real, Runtime};
 use libloading::Library;
+use rustfft::FftNum;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 const FFTW_FORWARD: c_int = -1;
 const FFTW_MEASURE: c_uint = 0;
 
-const COMPLEX: [&[usize]; 13] = [
+const COMPLEX: [&[usize]; 18] = [
     &[256],
+    &[512],
     &[1000],
+    &[1024],
+    &[2048],
     &[4096],
+    &[10_000],
+    &[16384],
     &[65536],
     &[1 << 20],
     &[1009],
@@ -28,7 +36,7 @@ const COMPLEX: [&[usize]; 13] = [
     &[64, 64, 64],
     &[128, 128, 128],
 ];
-const REAL: [&[usize]; 5] = [&[1024], &[65536], &[1 << 20], &[1024, 1024], &[96, 96, 96]];
+const REAL: [&[usize]; 6] = [&[1024], &[4096], &[65536], &[1 << 20], &[1024, 1024], &[96, 96, 96]];
 
 type Plan = *mut c_void;
 
@@ -71,8 +79,10 @@ pub fn run(headlines: &mut Headlines) -> Outcome {
             compare_kind::<f32>(&runtime, &options, &single, shape, is_real)?,
             compare_kind::<f64>(&runtime, &options, &double, shape, is_real)?,
         ];
-        ratios.extend(times.map(|[ours, theirs]| theirs / ours));
-        let cells = times.map(|[ours, theirs]| format!("{:.1}, {:.2}", ours * 1e6, theirs / ours));
+        ratios.extend(times.map(|[ours, fftw, _]| fftw / ours));
+        let cells = times.map(|[ours, fftw, rust]| {
+            format!("{:.1}, {:.2}, {:.2}", ours * 1e6, fftw / ours, rust / ours)
+        });
         let lens: Vec<_> = shape.iter().map(usize::to_string).collect();
         println!(
             "| {}{} | {} |",
@@ -81,26 +91,31 @@ pub fn run(headlines: &mut Headlines) -> Outcome {
             cells.join(" | ")
         );
     }
-    println!("\nEach cell is anyaccel's microseconds, and how many times as fast as FFTW it is.");
-    println!("The geometric mean is {:.2}.", geometric_mean(&ratios));
+    println!(
+        "\nEach cell is anyaccel's microseconds, and how many times as fast it is as FFTW and RustFFT."
+    );
+    println!("The geometric mean against FFTW is {:.2}.", geometric_mean(&ratios));
     headlines.set("CPU FFTs, mean of all shapes", "FFTW", geometric_mean(&ratios));
     Ok(())
 }
 
-fn compare_kind<T: Real>(
+fn compare_kind<T: Real + FftNum>(
     runtime: &Runtime,
     options: &FftOptions,
     fftw: &Fftw,
     shape: &[usize],
     is_real: bool,
-) -> Outcome<[f64; 2]>
+) -> Outcome<[f64; 3]>
 where
     Complex<T>: Float,
 {
+    let mut plan = Transform::<T>::new(shape);
     match is_real {
-        true => compare::<T, Complex<T>>(fftw, shape, |x, y| runtime.rfft_into(x, y, options)),
+        true => {
+            compare(fftw, shape, |x, y| runtime.rfft_into(x, y, options), |x, y| plan.real(x, y))
+        }
         false => {
-            compare::<Complex<T>, Complex<T>>(fftw, shape, |x, y| runtime.fft_into(x, y, options))
+            compare(fftw, shape, |x, y| runtime.fft_into(x, y, options), |x, y| plan.complex(x, y))
         }
     }
 }
@@ -120,8 +135,9 @@ fn compare<I: Float, O: Float>(
     fftw: &Fftw,
     shape: &[usize],
     transform: impl Fn(&ArrayViewMutD<'_, I>, &mut ArrayViewMutD<'_, O>) -> anyaccel::Result<()>,
-) -> Outcome<[f64; 2]> {
-    let (mut bins, mut rooms) = (shape.to_vec(), (None, None, None));
+    mut by_rustfft: impl FnMut(&[I], &mut [O]) -> Outcome,
+) -> Outcome<[f64; 3]> {
+    let (mut bins, mut rooms) = (shape.to_vec(), (None, None, None, None));
     if !I::DTYPE.is_complex() {
         bins[shape.len() - 1] = shape[shape.len() - 1] / 2 + 1;
     }
@@ -173,8 +189,11 @@ fn compare<I: Float, O: Float>(
             Ok(())
         })
     };
-    let times = race(7, 0.02, [&mut run_ours, &mut run_theirs])?;
+    let mut third = aligned::<O>(&mut rooms.3, &bins)?;
+    let (from, to) = input.as_slice().zip(third.as_slice_mut()).ok_or("the arrays have gaps")?;
+    let mut run_rustfft = |repeats| seconds(|| (0..repeats).try_for_each(|_| by_rustfft(from, to)));
+    let times = race(7, 0.02, [&mut run_ours, &mut run_theirs, &mut run_rustfft])?;
     // SAFETY: this is the plan's last use.
     unsafe { destroy(plan) };
-    check_transform(&ours, &theirs).map(|()| times)
+    check_transform(&ours, &theirs).and(check_transform(&third, &theirs)).map(|()| times)
 }

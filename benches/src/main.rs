@@ -15,9 +15,12 @@ mod openblas;
 mod peer;
 mod products;
 mod resident;
+mod rust_libraries;
 mod small;
 mod solvers;
 mod timing;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod without_avx512;
 
 use chart::Headlines;
 use clap::{Parser, Subcommand};
@@ -30,6 +33,10 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 struct Arguments {
     #[command(subcommand)]
     benchmark: Benchmark,
+    /// Hides AVX-512 from us and from the peers.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[arg(long, global = true)]
+    avx2: bool,
 }
 
 #[derive(Subcommand)]
@@ -43,14 +50,14 @@ enum Benchmark {
         #[arg(long, default_value = "docs/speed.svg")]
         chart: PathBuf,
     },
-    /// Products on the CPU, against OpenBLAS.
+    /// Products on the CPU, against OpenBLAS, faer and matrixmultiply.
     Cpu {
         /// libscipy_openblas.so from the scipy-openblas32 wheel.
         openblas: PathBuf,
         #[arg(long, value_delimiter = ',', default_value = "1,2")]
         threads: Vec<usize>,
     },
-    /// FFTs on the CPU, against the system's FFTW.
+    /// FFTs on the CPU, against the system's FFTW, and RustFFT with realfft.
     CpuFft,
     /// Products on the CPU, called from more threads than there are cores.
     Crowd,
@@ -104,8 +111,12 @@ fn all(openblas: Option<PathBuf>, headlines: &mut Headlines) -> Outcome {
 }
 
 fn main() -> Outcome {
-    let headlines = &mut Headlines::default();
-    match Arguments::parse().benchmark {
+    let (arguments, headlines) = (Arguments::parse(), &mut Headlines::default());
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    if arguments.avx2 {
+        without_avx512::hide()?;
+    }
+    match arguments.benchmark {
         Benchmark::All { openblas, chart } => {
             all(openblas, headlines).and_then(|()| headlines.draw(&chart))
         }

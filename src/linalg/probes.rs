@@ -31,8 +31,8 @@ pub(super) fn error_in_bounds<T: Field>(
     if !is_in_order {
         return Ok(f64::INFINITY);
     }
-    let ([short, long], size) =
-        (matrix_shape(columns.shape())?, norm(columns)?.max(f64::MIN_POSITIVE));
+    let ([short, long], size) = (matrix_shape(columns.shape())?, norm(columns)?);
+    // Only a matrix of zeros has a size below 1.
     let errors = match &found.vectors[..] {
         [] => invariants(columns, &found.values, kind, size)?,
         vectors => {
@@ -49,10 +49,10 @@ pub(super) fn error_in_bounds<T: Field>(
             let stretched = probes.mul(&found.values.cast::<T>()?)?;
             let expected = stretched.strict_product(&*left.slice(s![..short, ..])?, Form::Plain)?;
             let residual = mixed.strict_product(columns, Form::Plain)?.sub(&expected)?;
-            let skew = mixed.strict_product(right, back)?.sub(&probes)?;
+            let skew = mixed.strict_product(right, back)?.sub(probes)?;
             let length = norm(&probes)?;
             let mut errors = vec![
-                norm(&residual)? / size / length * (short as f64).sqrt(),
+                norm(&residual)? / size.max(1.0) / length * (short as f64).sqrt(),
                 norm(&skew)? / length,
             ];
             if kind == Decomposition::Svd {
@@ -77,10 +77,10 @@ fn invariants<T: Field>(
     kind: Decomposition,
     size: f64,
 ) -> Result<Vec<f64>> {
-    let mut errors = vec![(norm(values)? - norm(columns)?).abs() / size];
+    let mut errors = vec![(norm(values)? - size).abs() / size.max(1.0)];
     if kind != Decomposition::Svd {
         let excess = diagonal_of(columns)?.sub(&values.cast::<T>()?)?.sum()?.item()?;
-        errors.push(excess.cast::<f64>().abs() / size / (values.len() as f64).sqrt());
+        errors.push(excess.cast::<f64>().abs() / size.max(1.0) / (values.len() as f64).sqrt());
     }
     Ok(errors)
 }

@@ -59,7 +59,7 @@ pub fn qr_full<T: Field>(a: &TensorRef<T>) -> Result<Qr<T>> {
 
 fn factorise<T: Field>(a: &TensorRef<T>, basis: usize) -> Result<Qr<T>> {
     let ([rows, columns], device) = (matrix_shape(a.shape())?, a.device());
-    let ((mut work, _), mut q) = (Workpiece::general(a)?, room::<T>(device, &[basis, rows])?);
+    let (mut q, (mut work, _)) = (room::<T>(device, &[basis, rows])?, Workpiece::general(a)?);
     let exponents =
         if a.is_empty() { q.fill_eye().map(|()| None)? } else { normalise_columns(&mut work)? };
     work.decompose(Decomposition::Qr, &[q.untyped()])?;

@@ -79,6 +79,9 @@ pub(super) fn is_ordinary<T: Field>(exponent: i32) -> bool {
     exponent.abs() <= half_range::<T>() / 2
 }
 
+/// Takes `b`, and writes `x`.
+type Solve<'a, T> = &'a dyn Fn(&TensorRef<T>, &mut TensorRef<T>) -> Result<()>;
+
 /// A matrix as `diag(2^rows) · â · diag(2^columns)`. Either may be one exponent for all.
 pub(super) struct Scaling {
     pub rows: Tensor<i32>,
@@ -91,7 +94,7 @@ impl Scaling {
         scaling: Option<&Self>,
         b: &TensorRef<T>,
         x: &mut TensorRef<T>,
-        solve: &dyn Fn(&TensorRef<T>, &mut TensorRef<T>) -> Result<()>,
+        solve: Solve<'_, T>,
     ) -> Result<()> {
         let Some(Self { rows, columns }) = scaling else { return solve(b, x) };
         // Each right-hand side gets a scale of its own, at which it has room both to grow and to shrink.

@@ -151,6 +151,7 @@ const ON_BROADCAST: &[(&str, Call)] = calls! {
     linalg::eigh(&square);
     linalg::svdvals(&square);
     linalg::qr_full(&*one.broadcast([side, 1])?);
+    linalg::svd_full(&*one.broadcast([side, 1])?);
     CsrMatrix::from_dense(&square);
     Texture::<2>::new(&host, Filter::Linear, Edge::Clamp);
     Texture::<2>::from_tensor(&square, Filter::Linear, Edge::Clamp);

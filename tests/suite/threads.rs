@@ -23,7 +23,7 @@ const FAMILIES: usize = 12;
 /// One number that depends on all of a family's result.
 fn checksum(runtime: &Runtime, device: &Device, family: usize) -> Result<f32> {
     let noise = device.normal::<f32>([N, N], 1)?;
-    let a = noise.add(&noise.t())?.add(&device.eye::<f32>(N)?.mul(100.0)?)?;
+    let a = noise.add(noise.t())?.add(&device.eye::<f32>(N)?.mul(100.0)?)?;
     let result = match family {
         0 => linalg::lu(&a)?.inverse()?,
         1 => linalg::cholesky(&a)?.solve(&noise)?,

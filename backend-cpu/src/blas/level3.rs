@@ -179,7 +179,7 @@ unsafe fn update_in_one_pass<T: Number>(
     unsafe {
         let products = op.rectangle(&(0..order), &(0..order), 0.0.into(), &terms);
         let is_done = products.iter().all(|product| match product {
-            Op::Gemm(product) => gemm::run_triangle(product, needed),
+            Op::Gemm(product) => gemm::run_triangle(product, needed).is_ok(),
             other => matches!(other, Op::Nothing),
         });
         if is_done {

@@ -12,6 +12,7 @@ use faer::linalg::triangular_solve::{
 };
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::math_utils::from_real;
+use faer::utils::thread::join_raw;
 use faer::{Accum, MatMut, MatRef, Par};
 
 /// The reflections that are applied together.
@@ -91,8 +92,18 @@ fn reflect<T: Entry>(
     room: &mut [T],
 ) {
     let (len, columns) = (vectors.ncols(), target.ncols());
-    let (par, corner_par) =
-        (par_for(target.nrows() * len * columns, par), par_for(len * len * columns, par));
+    let par = par_for(target.nrows() * len * columns, par);
+    // Threads that take columns of their own meet once, not at every product.
+    if par.degree() > 1 && columns >= PANEL {
+        let half = columns / 2;
+        let ((left, right), (left_room, right_room)) =
+            (target.split_at_col_mut(half), room.split_at_mut(len * half));
+        return join_raw(
+            |par| reflect([vectors, factor], is_adjoint, left, par, left_room),
+            |par| reflect([vectors, factor], is_adjoint, right, par, right_room),
+            par,
+        );
+    }
     let ((corner, below), (top, rest)) = (vectors.split_at_row(len), target.split_at_row_mut(len));
     let mut shares = MatMut::from_column_major_slice_mut(&mut room[..len * columns], len, columns);
     triangular::matmul(
@@ -104,12 +115,12 @@ fn reflect<T: Entry>(
         top.rb(),
         Rectangular,
         T::ONE,
-        corner_par,
+        Par::Seq,
     );
     add_inner_products(shares.rb_mut(), [below, rest.rb()], par);
     match is_adjoint {
-        true => solve_lower_triangular_in_place(factor.adjoint(), shares.rb_mut(), corner_par),
-        false => solve_upper_triangular_in_place(factor, shares.rb_mut(), corner_par),
+        true => solve_lower_triangular_in_place(factor.adjoint(), shares.rb_mut(), Par::Seq),
+        false => solve_upper_triangular_in_place(factor, shares.rb_mut(), Par::Seq),
     }
     triangular::matmul(
         top,
@@ -120,7 +131,7 @@ fn reflect<T: Entry>(
         shares.rb(),
         Rectangular,
         -T::ONE,
-        corner_par,
+        Par::Seq,
     );
     matmul(rest, Accum::Add, below, shares.rb(), -T::ONE, par);
 }

@@ -7,9 +7,6 @@ use super::roots::Roots;
 use num_complex::Complex;
 use rustfft::FftNum;
 
-/// RustFFT does anything shorter in registers.
-const SHORTEST: usize = 128;
-
 pub(crate) struct FourStep<T> {
     steps: [Columns<T>; 2],
     twiddles: Vec<Complex<T>>,
@@ -24,7 +21,7 @@ impl<T: FftNum> FourStep<T> {
             let passes = |step: usize| Some(radices(sides[step], kernels.greatest_radix)?.len());
             Some(vectors(0) * (passes(0)? + 1) + vectors(1) * passes(1)?)
         };
-        let root = Some(len.isqrt()).filter(|_| (SHORTEST..1 << 27).contains(&len))?;
+        let root = Some(len.isqrt()).filter(|_| (kernels.shortest_row..1 << 27).contains(&len))?;
         let splits = (root / 3..=root)
             .rev()
             .filter(|&side| len.is_multiple_of(side))

@@ -66,6 +66,8 @@ pub(crate) struct Kernels<T> {
     /// The complex numbers in a vector.
     pub(super) lanes: usize,
     pub(super) greatest_radix: usize,
+    /// RustFFT is as fast or faster on a packed row that is shorter.
+    pub(super) shortest_row: usize,
     pub(super) butterflies: unsafe fn(&Butterflies<T>),
     pub(super) turn: unsafe fn(&Turn<T>),
     /// Its count is a whole number of vectors, which do not reach the middle.

@@ -258,7 +258,12 @@ mod tests {
         for (kernels, kind) in T::kernels().flat_map(|kernels| kinds.map(|kind| (kernels, kind))) {
             for len in [128, 135, 250, 256, 360, 1000, 2048, 6750, 1 << 17] {
                 let (ours, expected) = (
-                    transform(kind, len, Some(kernels), len % 3 == 0),
+                    transform(
+                        kind,
+                        len,
+                        Some(Kernels { shortest_row: 64, ..kernels }),
+                        len % 3 == 0,
+                    ),
                     transform::<T>(kind, len, None, false),
                 );
                 let error: f64 =

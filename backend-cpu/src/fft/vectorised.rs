@@ -24,6 +24,8 @@ fn kernels<T: Lane + FftNum, V: Vector<Lane = T>>() -> Kernels<T> {
     Kernels {
         lanes: V::LANES / 2,
         greatest_radix: 4 * V::ACROSS,
+        // With AVX2 our only gain is that threads can share the row.
+        shortest_row: if V::ACROSS > 2 { 1 << 12 } else { 1 << 19 },
         // SAFETY: the processor has the vector, and the caller vouches for the job.
         butterflies: |job| unsafe {
             match job.radix {

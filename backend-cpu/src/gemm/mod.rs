@@ -1,13 +1,11 @@
 //! Products: cuts a batch into tiles for the threads, and gives each tile to a serial kernel.
 
-#[cfg(target_arch = "x86_64")]
-mod blocking;
 mod halves;
 mod native;
 #[cfg(target_arch = "x86_64")]
-mod pack;
-#[cfg(target_arch = "x86_64")]
 mod strip;
+#[cfg(target_arch = "x86_64")]
+mod unpacked;
 
 use crate::{Workers, blas, elementwise};
 use anyaccel_core::ops::blas::{Storage, Structure, Triangle};
@@ -94,23 +92,23 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Gemm) -> Result<()> {
     }
 }
 
-/// Does at least one triangle of a square product, on this thread, and returns true if it suits our
-/// own kernels. `beta` is zero or one.
+/// Does one triangle of a square product, on this thread. `beta` is zero or one.
 ///
 /// # Safety
 ///
 /// As for [`run`].
-pub(crate) unsafe fn run_triangle(op: &Gemm, needed: Triangle) -> bool {
+pub(crate) unsafe fn run_triangle(op: &Gemm, needed: Triangle) -> Result<()> {
     let multiply = match op.c().dtype() {
-        DType::F32 => f32::multiply_in_strips,
-        DType::F64 => f64::multiply_in_strips,
-        DType::Complex32 => Complex32::multiply_in_strips,
-        DType::Complex64 => Complex64::multiply_in_strips,
-        _ => return false,
+        DType::F32 => native::multiply_triangle::<f32>,
+        DType::F64 => native::multiply_triangle::<f64>,
+        DType::Complex32 => native::multiply_triangle::<Complex32>,
+        DType::Complex64 => native::multiply_triangle::<Complex64>,
+        other => bail!(Unsupported, "the CPU has no triangular product of {other}"),
     };
     let tile = [op.c(), op.a(), op.b()].map(|operand| Matrix::of(operand, 0));
     // SAFETY: the caller vouches for the operands, which have the kernel's type.
-    unsafe { multiply(&tile, op.conjugate(), op.alpha(), op.reads_output(), Some(needed)) }
+    unsafe { multiply(&tile, op.conjugate(), op.alpha(), op.reads_output(), needed) };
+    Ok(())
 }
 
 /// `c = a · b` on this thread, and true, for the types that the processor computes in.

@@ -1,43 +1,32 @@
-//! Cuts a product on x86-64 into strips, in an order that suits its shape.
+//! Our own products on x86-64, for the shapes where packing the factors, as the libraries do, cannot pay.
 //!
 //! | Shape | Order |
 //! |---|---|
-//! | `b` is small, or the output is one strip | Both factors are read where they lie |
+//! | Small, or a small `b` with few columns | Both factors are read where they lie |
 //! | Few rows | The same, a few terms at a time, so that `b` streams through once |
-//! | The rest | A block of `b` is packed to stay in the second-level cache, and `a` passes over it |
 
-use super::pack::pack;
-use super::strip::{Across, DOWN, Strip};
+use super::strip::{Across, Strip};
 use super::{Matrix, Tile};
 use crate::vectors::{Lane, Vector};
-use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::ops::blas::Triangle;
-use std::cell::Cell;
 
-/// Room for a block of `b`, and for some rows of an `a` that does not lie by rows.
-const B_BYTES: usize = 512 << 10;
-const A_BYTES: usize = 192 << 10;
-/// The most of one row of `a` that is taken at a time.
-const DEPTH_BYTES: usize = 2048;
+/// The real multiplications up to which a product is small.
+const SMALL: usize = 48 * 48 * 48;
 /// A `b` of this size stays in the cache as it lies.
 const SMALL_B_BYTES: usize = 96 << 10;
-/// With up to this many real rows, `b` is used too seldom to repay its packing.
+/// With up to this many real rows, `b` is used too seldom to repay its packing, and likewise `a`.
 const FEW_ROWS: usize = 24;
+const FEW_COLUMNS: usize = 16;
+/// The part of the output that stays in the cache while `b` streams.
+const OUTPUT_BYTES: usize = 256 << 10;
 /// The rows of `b` that the processor can fetch ahead in at once.
 const STREAMS: usize = 16;
 
-thread_local! {
-    static PANELS: Cell<Option<HostBuffer>> = const { Cell::new(None) };
-}
-
-/// `c = alpha · a · b`, added to `c` if `accumulate`. If only a triangle is `needed`, the rest of `c` is
-/// unspecified.
+/// `c = alpha · a · b`, added to `c` if `accumulate`.
 #[derive(Clone, Copy)]
 pub(super) struct Task<R> {
     pub alpha: [R; 2],
     pub conjugate: [bool; 2],
     pub accumulate: bool,
-    pub needed: Option<Triangle>,
 }
 
 /// Does the product and returns true, if it suits these kernels. An element has `PARTS` numbers.
@@ -54,7 +43,7 @@ pub(super) unsafe fn multiply<R: Lane, const PARTS: usize>(tile: &Tile, task: Ta
             return multiply_by_rows::<R, PARTS>(tile, &task);
         }
         let conjugate = [task.conjugate[1], task.conjugate[0]];
-        let task = Task { conjugate, needed: task.needed.map(Triangle::opposite), ..task };
+        let task = Task { conjugate, ..task };
         c.row_stride == 1 && multiply_by_rows::<R, PARTS>(&[c, b, a].map(Matrix::transposed), &task)
     }
 }
@@ -94,43 +83,26 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
     #[inline(always)]
     unsafe fn run(&self) -> bool {
         let [c, a, b] = self.tile;
+        let has_few_rows = c.rows * PARTS <= FEW_ROWS;
+        let is_direct = b.rows * b.columns <= SMALL_B_BYTES / Self::SIZE
+            && (has_few_rows
+                || c.rows.saturating_mul(b.rows * b.columns * PARTS * PARTS) <= SMALL
+                || c.columns * PARTS <= FEW_COLUMNS && a.column_stride == 1);
         // SAFETY: the caller vouches for the tile.
         unsafe {
-            if b.column_stride == 1
-                && b.rows * b.columns <= SMALL_B_BYTES / Self::SIZE
-                && c.rows <= 128
-            {
-                self.strips([c, a, b], Self::WIDTH, self.task.accumulate);
-                return true;
+            match () {
+                () if b.column_stride != 1 => return false,
+                () if is_direct => self.strips([c, a, b], self.task.accumulate),
+                () if has_few_rows => self.stream(),
+                () => return false,
             }
-            self.run_large()
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn run_large(&self) -> bool {
-        let [c, _, b] = self.tile;
-        let has_few_rows = c.rows * PARTS <= FEW_ROWS;
-        // SAFETY: the caller vouches for the tile, and the buffer is this thread's.
-        unsafe {
-            if has_few_rows {
-                // Otherwise these are dot products, which faer has a kernel for.
-                return (b.column_stride == 1).then(|| self.stream()).is_some();
-            }
-            let kept = PANELS.try_with(Cell::take).ok().flatten();
-            let Some(panels) = kept.or_else(|| HostBuffer::new(B_BYTES + A_BYTES).ok()) else {
-                return false;
-            };
-            self.pack_and_multiply(&panels);
-            // A thread that is ending just drops the buffer.
-            let _ = PANELS.try_with(|kept| kept.set(Some(panels)));
         }
         true
     }
 
-    /// The whole of a block, strip by strip. Each of `b`'s strips starts `spacing` elements after the last.
+    /// The whole of a block, strip by strip.
     #[inline(always)]
-    unsafe fn strips(&self, [c, a, b]: [&Matrix; 3], spacing: usize, accumulate: bool) {
+    unsafe fn strips(&self, [c, a, b]: [&Matrix; 3], accumulate: bool) {
         let reals = |stride: isize| stride * PARTS as isize;
         let mut strip = Strip {
             c: c.address.as_ptr(),
@@ -160,7 +132,7 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
             }
             left = left.saturating_sub(Self::WIDTH);
             (strip.c, strip.b) =
-                (strip.c.wrapping_add(strip.width), strip.b.wrapping_add(spacing * PARTS));
+                (strip.c.wrapping_add(strip.width), strip.b.wrapping_add(strip.width));
         }
     }
 
@@ -172,11 +144,12 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
         matrix.block::<[V::Lane; PARTS]>(row..row + rows, column..column + columns)
     }
 
+    #[inline(never)]
     unsafe fn stream(&self) {
         let [c, a, b] = self.tile;
         let (rows, widest) = (
             (0, c.rows),
-            B_BYTES / 2 / FEW_ROWS / size_of::<V::Lane>() / Self::WIDTH * Self::WIDTH,
+            OUTPUT_BYTES / FEW_ROWS / size_of::<V::Lane>() / Self::WIDTH * Self::WIDTH,
         );
         let depth =
             (SMALL_B_BYTES / 6 / Self::SIZE / b.row_stride.unsigned_abs().max(1)).max(STREAMS);
@@ -188,96 +161,8 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
                     &Self::block(b, terms, columns),
                 ];
                 // SAFETY: the blocks lie within the tile.
-                unsafe { self.strips(tile, Self::WIDTH, self.task.accumulate || terms.0 > 0) };
+                unsafe { self.strips(tile, self.task.accumulate || terms.0 > 0) };
             }
-        }
-    }
-
-    unsafe fn pack_and_multiply(&self, panels: &HostBuffer) {
-        let [c, a, b] = self.tile;
-        let (height, width) =
-            (DOWN / PARTS, Self::WIDTH.min(c.columns.next_multiple_of(V::LANES / PARTS)));
-        // AVX2's processors have half the cache, and a narrow `b` leaves room for longer sums.
-        let room = B_BYTES / 4 * V::ACROSS / Self::SIZE;
-        let deepest = (room / c.columns.next_multiple_of(width))
-            .clamp(DEPTH_BYTES / Self::SIZE, 8 * DEPTH_BYTES / Self::SIZE);
-        for terms in blocks(a.columns, deepest, 1) {
-            let (depth, accumulate) = (terms.1, self.task.accumulate || terms.0 > 0);
-            let band = (A_BYTES / Self::SIZE / depth / height * height).min(16 * height);
-            for columns in blocks(c.columns, room / depth / width * width, width) {
-                let packed_b = Matrix {
-                    address: panels.address(),
-                    rows: depth,
-                    columns: columns.1,
-                    row_stride: width as isize,
-                    column_stride: 1,
-                };
-                // SAFETY: every block lies within its matrix, and its copy within the buffer.
-                unsafe {
-                    pack::<[V::Lane; PARTS]>(
-                        &Self::block(b, terms, columns),
-                        width,
-                        panels.address().as_ptr(),
-                    );
-                    for rows in blocks(c.rows, band, height)
-                        .filter(|&rows| !self.needed_columns(rows, columns).is_empty())
-                    {
-                        let (of_a, spare) = (
-                            Self::block(a, rows, terms),
-                            panels.address().offset(B_BYTES as isize),
-                        );
-                        let lies_by_rows = a.column_stride == 1;
-                        if !lies_by_rows {
-                            pack::<[V::Lane; PARTS]>(&of_a.transposed(), height, spare.as_ptr());
-                        }
-                        // Each few rows stay in the first-level cache while `b` passes.
-                        let step = if columns.1 <= width && lies_by_rows { rows.1 } else { height };
-                        for first in (0..rows.1).step_by(step) {
-                            let own = (rows.0 + first, step.min(rows.1 - first));
-                            let mut of_a = Self::block(&of_a, (first, own.1), (0, depth));
-                            if !lies_by_rows {
-                                let address = spare.offset((first * depth * Self::SIZE) as isize);
-                                of_a = Matrix {
-                                    address,
-                                    row_stride: 1,
-                                    column_stride: height as isize,
-                                    ..of_a
-                                };
-                            }
-                            let needed = self.needed_columns(own, columns);
-                            let skipped = needed.start / width * width;
-                            let of_b = Matrix {
-                                address: packed_b
-                                    .address
-                                    .offset((skipped * depth * Self::SIZE) as isize),
-                                ..packed_b
-                            };
-                            let of_c = Self::block(
-                                c,
-                                own,
-                                (
-                                    columns.0 + skipped,
-                                    if needed.is_empty() { 0 } else { needed.end - skipped },
-                                ),
-                            );
-                            self.strips([&of_c, &of_a, &of_b], width * depth, accumulate);
-                        }
-                    }
-                }
-            }
-        }
-    }
-
-    /// Those of a block's columns that these rows need, counted from its first.
-    fn needed_columns(
-        &self,
-        (row, rows): (usize, usize),
-        (column, columns): (usize, usize),
-    ) -> std::ops::Range<usize> {
-        match self.task.needed {
-            Some(Triangle::Lower) => 0..columns.min((row + rows).saturating_sub(column)),
-            Some(Triangle::Upper) => row.saturating_sub(column)..columns,
-            None => 0..columns,
         }
     }
 }
@@ -312,11 +197,10 @@ mod tests {
             matrix(b.as_ptr(), k, n, bit(1)),
         ];
         let conjugate = [bit(0), bit(3)].map(|yes| yes && PARTS == 2);
-        let task =
-            Task { alpha: alpha.map(V::Lane::from), conjugate, accumulate: bit(2), needed: None };
+        let task = Task { alpha: alpha.map(V::Lane::from), conjugate, accumulate: bit(2) };
         // SAFETY: the matrices are the vectors above, and the caller has looked for the features.
         if !unsafe { Product::<V, PARTS> { tile: &tile, task: &task }.run() } {
-            return assert!(bit(1) && m * PARTS <= FEW_ROWS);
+            return assert!(bit(1) || m * PARTS > FEW_ROWS && m * n * k > 10_000);
         }
         let widen = |x: [V::Lane; PARTS], conjugate: bool| {
             let x = Complex64::new(x[0].into(), x.get(1).map_or(0.0, |&im| im.into()));
@@ -336,7 +220,7 @@ mod tests {
 
     fn check_shapes<Single: Vector<Lane = f32>, Double: Vector<Lane = f64>>() {
         let small = (1..=14).map(|m| [m, 5 * m - 4, 3]);
-        let large = [[3, 3000, 40], [29, 300, 530], [130, 5, 4200], [200, 70, 9]];
+        let large = [[3, 3000, 40], [11, 300, 530], [130, 5, 1200], [200, 7, 9]];
         for (shape, variant) in
             small.chain(large).flat_map(|shape| (0..16).map(move |v| (shape, v)))
         {
