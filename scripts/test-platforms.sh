@@ -39,7 +39,7 @@ prepare() {
 aarch64() {
     require qemu-aarch64 qemu-user
     require aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu ANYACCEL_TEST_EMULATOR=qemu-aarch64
+    export QEMU_CPU=cortex-a72 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu ANYACCEL_TEST_EMULATOR=qemu-aarch64
     prepare aarch64-unknown-linux-gnu aarch64-linux-gnu-gcc qemu-aarch64 so
 }
 

@@ -93,8 +93,9 @@ impl Drop for Permit {
 pub(crate) fn guard_exit() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     let calls = CALLS.fetch_add(1, SeqCst);
-    // First uses come early, and each registration keeps a little memory.
-    if calls < 1024 || calls.is_power_of_two() {
+    // First uses come early, and each registration keeps a little memory. On Windows, a DLL's handlers
+    // always run after ours, and registering would block on a lock that exit holds while it waits for us.
+    if calls == 0 || cfg!(unix) && (calls < 1024 || calls.is_power_of_two()) {
         // SAFETY: the handler only uses statics and never unwinds.
         unsafe { libc::atexit(drain) };
     }

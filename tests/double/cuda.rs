@@ -132,6 +132,10 @@ fn admit(function: &str, needs: u8, objects: i64) -> i32 {
     {
         return status.parse().unwrap();
     }
+    // The libraries tell their versions without a driver.
+    if needs == ANY_TIME && !std::path::Path::new(&var("DOUBLE_DRIVER").unwrap()).exists() {
+        return 0;
+    }
     let status = ADMIT.get_or_init(|| unsafe {
         let driver = dlopen(CString::new(var("DOUBLE_DRIVER").unwrap()).unwrap().as_ptr(), 2);
         std::mem::transmute(dlsym(driver, c"double_admit".as_ptr()))

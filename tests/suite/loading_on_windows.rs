@@ -24,14 +24,14 @@ fn the_usual_places_are_searched_but_never_the_working_directory() {
             child.0.current_dir(machine.path("planted"));
             child.env("DOUBLE_DRIVER", machine.path("windows/System32").join(DRIVER));
             child
-                .env("SystemRoot", machine.path("windows"))
+                .env("TEST_SystemRoot", machine.path("windows"))
                 .env("PATH", ";.")
                 .env("DOUBLE_COMPUTES", "1");
             let places = [
                 ("VIRTUAL_ENV", "venv", "venv/Lib/site-packages/nvidia/cu13/bin/x86_64", 13),
                 ("CONDA_PREFIX", "conda", "conda/Library/bin", 12),
                 (
-                    "ProgramFiles",
+                    "TEST_ProgramFiles",
                     "programs",
                     "programs/NVIDIA GPU Computing Toolkit/CUDA/v11.8/bin",
                     11,
@@ -46,6 +46,12 @@ fn the_usual_places_are_searched_but_never_the_working_directory() {
             }
         },
         || {
+            // A new process gets the system's own values of these, whatever its parent asks for.
+            for name in ["SystemRoot", "ProgramFiles"] {
+                let value = std::env::var_os(format!("TEST_{name}")).unwrap_or_default();
+                // SAFETY: on Windows, the system locks the environment.
+                unsafe { std::env::set_var(name, value) };
+            }
             let runtime = Runtime::builder().select("cuda").build().unwrap();
             assert_multiplies(&runtime);
             assert!(runtime.device().unwrap().stats().operations_of(Family::Product) > 0);

@@ -16,6 +16,8 @@ const SMALL_B_BYTES: usize = 96 << 10;
 /// With up to this many real rows, `b` is used too seldom to repay its packing, and likewise `a`.
 const FEW_ROWS: usize = 24;
 const FEW_COLUMNS: usize = 16;
+/// From this many rows, it pays to copy a small `b` that does not lie by rows.
+const MANY_ROWS: usize = 128;
 /// The part of the output that stays in the cache while `b` streams.
 const OUTPUT_BYTES: usize = 256 << 10;
 /// The rows of `b` that the processor can fetch ahead in at once.
@@ -91,6 +93,7 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
         // SAFETY: the caller vouches for the tile.
         unsafe {
             match () {
+                () if b.column_stride != 1 && is_direct && c.rows >= MANY_ROWS => self.copy_b(),
                 () if b.column_stride != 1 => return false,
                 () if is_direct => self.strips([c, a, b], self.task.accumulate),
                 () if has_few_rows => self.stream(),
@@ -142,6 +145,19 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
         (column, columns): (usize, usize),
     ) -> Matrix {
         matrix.block::<[V::Lane; PARTS]>(row..row + rows, column..column + columns)
+    }
+
+    #[inline(never)]
+    unsafe fn copy_b(&self) {
+        let [c, a, b] = self.tile;
+        // SAFETY: the indices are within `b`, and the copy has its shape and outlives the product.
+        unsafe {
+            let rows: Vec<[V::Lane; PARTS]> =
+                (0..b.rows * b.columns).map(|i| *b.at(i / b.columns, i % b.columns)).collect();
+            let address = anyaccel_core::Address::new(rows.as_ptr());
+            let copy = Matrix { address, row_stride: b.columns as isize, column_stride: 1, ..*b };
+            self.strips([c, a, &copy], self.task.accumulate);
+        }
     }
 
     #[inline(never)]

@@ -3,7 +3,7 @@
 use super::{everywhere, values, vector};
 use crate::support::assert_fails;
 use crate::support::devices::{builder, has_gpu, on_every_device};
-use anyaccel::ErrorKind::{InvalidArgument, InvalidShape, KernelFault, Unsupported};
+use anyaccel::ErrorKind::{InvalidArgument, InvalidShape, Unsupported};
 use anyaccel::ndarray::s;
 use anyaccel::raw::{self, Grid, RawKernel};
 use anyaccel::{Device, DeviceKind};
@@ -163,6 +163,7 @@ unsafe fn driver(function: &std::ffi::CStr, arguments: &[u64]) {
 #[test]
 #[cfg(target_os = "linux")]
 fn pointers_and_streams_pass_both_ways() {
+    use anyaccel::ErrorKind::KernelFault;
     const LEN: usize = 1 << 20;
     let tested = std::cell::Cell::new(false);
     on_every_device(None, |_, device| {
