@@ -31,7 +31,7 @@ def output_of(*command: str) -> str:
 
 def doc_examples(path: str, text: str) -> str:
     """The Rust code blocks of a page or of a source file's doc comments, as Markdown."""
-    languages = ("rust",)
+    languages: tuple[str, ...] = ("rust",)
     if path.endswith(".rs"):
         text = "\n".join(re.findall(r"^ *//[/!] ?(.*)$", text, re.MULTILINE))
         languages = ("rust", "", "no_run")
@@ -74,7 +74,9 @@ def upgrade(folder: Path) -> None:
 
 def compiler_flags() -> list[str]:
     """Names the libraries that the workspace's own tests are built with."""
-    messages = output_of("cargo", "test", "--locked", "--workspace", "--no-run", "--message-format=json")
+    messages = output_of(
+        "cargo", "test", "--locked", "--workspace", "--no-run", "--message-format=json"
+    )
     flags = ["--edition=2024", "-Copt-level=1"]
     for message in map(json.loads, messages.splitlines()):
         name = message.get("target", {}).get("name")

@@ -13,7 +13,7 @@ if [ "${1:-}" = --short ]; then
     tests+=(loading products::reported fft::reported small_calls:: views:: errors::bad kernels::complex
         recording::what solvers::equilibration::ordinary solvers::matrix_market::files --skip auto_starts --skip views::copies)
 else
-    build+=(--package anyaccel-{core,cpu,cuda,blas} --lib --no-fail-fast)
+    build+=(--package=anyaccel-{core,cpu,cuda,blas} --lib --no-fail-fast)
 fi
 
 # require COMMAND PACKAGE...
