@@ -11,7 +11,7 @@ if [ "${1:-}" = --short ]; then
     shift
     build+=(--profile unoptimised)
     tests+=(loading products::reported fft::reported small_calls:: views:: errors::bad kernels::complex
-        recording::what solvers::equilibration::ordinary solvers::matrix_market::files --skip auto_starts --skip views::copies)
+        kernels::numbers::basic recording::what solvers::equilibration::ordinary solvers::matrix_market::files --skip auto_starts --skip views::copies)
 else
     build+=(--package=anyaccel-{core,cpu,cuda,blas} --lib --no-fail-fast)
 fi

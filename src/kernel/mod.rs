@@ -6,6 +6,8 @@ mod atomic;
 mod input;
 mod language;
 mod launch;
+#[cfg(all(windows, target_env = "gnu", target_arch = "x86_64"))]
+mod mingw;
 mod number;
 #[doc(hidden)]
 pub mod private;
