@@ -7,8 +7,34 @@ use crate::api::driver::call;
 use crate::call::Call;
 use crate::kernels::Launch;
 use anyaccel_core::ops::{Decompose, Decomposition};
-use anyaccel_core::{Operand, Result, bail, error};
+use anyaccel_core::{Layout, Operand, Result, bail, error};
 use std::ffi::{c_int, c_void};
+
+/// In double precision, QR iteration drops terms of up to about 50 ε, which can exceed our documented bound
+/// for a small matrix. Jacobi's method does better there, and worse on larger ones.
+const MAX_JACOBI_COLUMNS: usize = 32;
+
+/// The default settings of Jacobi's method: full accuracy, and sorted values.
+struct JacobiSettings {
+    cusolver: &'static Cusolver,
+    handle: Handle,
+}
+
+impl JacobiSettings {
+    fn new(cusolver: &'static Cusolver) -> Result<Self> {
+        let mut handle = Handle::NULL;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cusolver, cusolverDnCreateGesvdjInfo(&mut handle)) }?;
+        Ok(Self { cusolver, handle })
+    }
+}
+
+impl Drop for JacobiSettings {
+    fn drop(&mut self) {
+        // SAFETY: only host code reads the settings, and the routine that was given them has returned.
+        unsafe { (self.cusolver.cusolverDnDestroyGesvdjInfo)(self.handle) };
+    }
+}
 
 /// Has finished when it returns, since a handle's own workspace must be idle before the next stream
 /// borrows it.
@@ -28,7 +54,9 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Decompose) -> Result<()> {
             large.shape()
         );
     }
-    if op.prefers_safety() {
+    let suits_jacobi =
+        op.kind() == Decomposition::Svd && op.matrix().shape()[1] <= MAX_JACOBI_COLUMNS;
+    if op.prefers_safety() && !suits_jacobi {
         bail!(Unsupported, "cuSOLVER's {:?} of this matrix has failed its check twice", op.kind());
     }
     let current = session.context.enter()?;
@@ -69,9 +97,9 @@ unsafe fn factorise(call: &mut Call<'_>, handle: Handle, op: &Decompose) -> Resu
     };
     // Allocates the elements that a size function asks for.
     macro_rules! workspace {
-        ($name:ident($($argument:expr),*)) => {{
+        ($name:ident($($argument:expr),* $(; $settings:expr)?)) => {{
             let mut len = 0;
-            routine!($name($($argument),*, &mut len))?;
+            routine!($name($($argument),*, &mut len $(, $settings)?))?;
             if len < 0 {
                 return Err(uncountable());
             }
@@ -115,6 +143,41 @@ unsafe fn factorise(call: &mut Call<'_>, handle: Handle, op: &Decompose) -> Resu
                 let (work, len) = workspace!(heevd_size(mode, lower, n, a, m, values));
                 call.note_written();
                 routine!(heevd(mode, lower, n, a, m, values, work, len, status))
+            }
+            Decomposition::Svd if op.prefers_safety() => {
+                let settings = JacobiSettings::new(cusolver)?;
+                // It gives V and not Vᴴ, and needs memory for both factors even where it computes neither.
+                let v = call.temporary(dtype, Layout::contiguous(&[n as usize; 2])?)?;
+                let (mode, u, is_thin, make_vh) = match results {
+                    [_, u, vh] => {
+                        let copy =
+                            if dtype.is_complex() { Launch::conjugate } else { Launch::copy };
+                        let is_thin = u.shape()[1] == n as usize;
+                        (CUSOLVER_EIG_MODE_VECTOR, pointer(u), is_thin, Some(copy(call, &v, vh)?))
+                    }
+                    _ => (CUSOLVER_EIG_MODE_NOVECTOR, temporary(call, m * n)?, true, None),
+                };
+                let (thin, values, v) = (c_int::from(is_thin), pointer(&results[0]), pointer(&v));
+                let (work, len) = workspace!(gesvdj_size(mode, thin, m, n, a, m, values, u, m, v, n; settings.handle));
+                call.note_written();
+                routine!(gesvdj(
+                    mode,
+                    thin,
+                    m,
+                    n,
+                    a,
+                    m,
+                    values,
+                    u,
+                    m,
+                    v,
+                    n,
+                    work,
+                    len,
+                    status,
+                    settings.handle
+                ))?;
+                make_vh.map_or(Ok(()), |launch| launch.run(call))
             }
             Decomposition::Svd => {
                 let (jobs, [u, vh]) = match results {

@@ -5,7 +5,7 @@ use super::probes::error_in_bounds;
 use super::workpiece::{Workpiece, room};
 use super::{epsilon, matrix_shape};
 use crate::kernel::Cast;
-use crate::{Field, Result, Tensor, TensorRef};
+use crate::{ErrorKind, Field, Result, Tensor, TensorRef};
 use anyaccel_core::ops::Decomposition;
 use anyaccel_core::{bail, error};
 
@@ -41,11 +41,23 @@ impl<T: Field> Spectrum<T> {
                         NotConverged,
                         "{:?} failed its check", request.kind
                     ));
-                    Self::in_double_precision(columns, request, attempt == 2)?
+                    match Self::in_double_precision(columns, request, attempt == 2) {
+                        // The device has no other method, and may not fall back.
+                        Err(error)
+                            if error.kind() == ErrorKind::Unsupported && best.1.is_some() =>
+                        {
+                            break;
+                        }
+                        outcome => outcome?,
+                    }
                 }
             };
-            let Some(found) = found else { continue };
-            let error = error_in_bounds(columns, &found, request.kind)?;
+            let Some(mut found) = found else { continue };
+            let mut values = Vec::from_iter(found.values.download()?.into_iter().map(Cast::cast));
+            if request.kind != Decomposition::Svd {
+                found.sort(&mut values)?;
+            }
+            let error = error_in_bounds(columns, &values, &found, request.kind)?;
             if error <= CLEARLY_RIGHT {
                 return Ok(found);
             } else if error <= best.0 {
@@ -60,6 +72,22 @@ impl<T: Field> Spectrum<T> {
             )
         };
         Ok(found)
+    }
+
+    /// cuSOLVER can leave close eigenvalues out of order. `values` is their copy on the host.
+    fn sort(&mut self, values: &mut [f64]) -> Result<()> {
+        if values.is_sorted() {
+            return Ok(());
+        }
+        let mut order = Vec::from_iter(0..values.len() as i64);
+        order.sort_by(|&a, &b| values[a as usize].total_cmp(&values[b as usize]));
+        values.sort_by(f64::total_cmp);
+        let order = self.values.device().upload(&ndarray::aview1(&order))?;
+        self.values = self.values.take(&order, 0)?;
+        for vectors in &mut self.vectors {
+            *vectors = vectors.take(&order, 0)?;
+        }
+        Ok(())
     }
 
     /// Noise the size of a rounding error is added too. Known faults need exact zeros, or remainders that

@@ -51,6 +51,13 @@ impl<T: Float> TensorRef<T> {
             gemm(&output.untyped(), 1.0.into(), factors, 0.0.into(), Precision::Strict)
         })
     }
+
+    /// Subtracts [`a.strict_product(b, form)`](Self::strict_product).
+    pub(crate) fn subtract_strict_product(&mut self, a: &Self, b: &Self, form: Form) -> Result<()> {
+        let factors = [(&a.untyped(), Form::Plain), (&b.untyped(), form)];
+        // SAFETY: the borrows give the right to write `self` and keep writers from the factors.
+        unsafe { gemm(&self.untyped(), (-1.0).into(), factors, 1.0.into(), Precision::Strict) }
+    }
 }
 
 fn matmul(a: &View<'_>, b: &View<'_>) -> Result<Buffer> {

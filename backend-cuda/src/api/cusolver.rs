@@ -12,6 +12,8 @@ table!(Api {
     fn cusolverDnCreate(*mut Handle);
     fn cusolverDnDestroy(Handle);
     fn cusolverDnSetStream(Handle, Handle);
+    fn cusolverDnCreateGesvdjInfo(*mut Handle);
+    fn cusolverDnDestroyGesvdjInfo(Handle);
 });
 
 type Data = *mut c_void;
@@ -31,6 +33,10 @@ typed_table!(Routines, "cusolverDn", "" {
     gesvd_size [Sgesvd Dgesvd Cgesvd Zgesvd] + "_bufferSize" (Int, Int, *mut Int);
     gesvd [Sgesvd Dgesvd Cgesvd Zgesvd]
         (c_schar, c_schar, Int, Int, Data, Int, Data, Data, Int, Data, Int, Data, Int, Data, Data);
+    gesvdj_size [Sgesvdj Dgesvdj Cgesvdj Zgesvdj] + "_bufferSize"
+        (Int, Int, Int, Int, Data, Int, Data, Data, Int, Data, Int, *mut Int, Handle);
+    gesvdj [Sgesvdj Dgesvdj Cgesvdj Zgesvdj]
+        (Int, Int, Int, Int, Data, Int, Data, Data, Int, Data, Int, Data, Int, Data, Handle);
 });
 
 /// The table, with the driver that explains its failures.

@@ -41,8 +41,8 @@ impl Decompose {
         self.kind
     }
 
-    /// Whether the fastest method has failed on this matrix, so that a backend should use QR iteration
-    /// or its like. One that has no other method may refuse.
+    /// Whether the usual method has failed on this matrix, so that a backend should use another, such as
+    /// QR iteration or Jacobi's method. One that has no other may refuse.
     pub fn prefers_safety(&self) -> bool {
         self.prefers_safety
     }
