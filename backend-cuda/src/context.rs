@@ -75,7 +75,8 @@ impl Current {
     pub(crate) fn set_up(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
         outside_captures(|| {
             calls()?;
-            // They fill tables on the default stream, which ours do not wait for.
+            // They can return while work of theirs is queued on the default stream, which ours do not wait
+            // for. A cuFFT kernel that overtakes it uses an illegal address (status 700).
             // SAFETY: a context is current.
             unsafe { call!(self.api, cuStreamSynchronize(Handle::NULL)) }
         })

@@ -162,6 +162,26 @@ fn sixteen_threads_of_mixed_work() {
     });
 }
 
+/// Without a wait after cuFFT's planning, this and the test above now and then meet an illegal address on
+/// logical devices.
+#[test]
+fn threads_plan_the_same_new_transform_at_once() {
+    on_every_device(Some(Family::Fft), |_, device| {
+        for len in (2..=40).map(|factor| 6 * factor) {
+            let values = Random(len as u64).array::<f32>(&[4, len]);
+            let (x, start) = (device.upload(&values).unwrap(), std::sync::Barrier::new(16));
+            let work = || {
+                start.wait();
+                x.rfft().unwrap().download().unwrap()
+            };
+            let spectra = std::thread::scope(|scope| {
+                [(); 16].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap())
+            });
+            Case::new(&[4, len], &[1]).check(&values, false, &spectra);
+        }
+    });
+}
+
 #[test]
 fn work_in_flight_is_not_ready_and_holds_no_other_stream_up() {
     let device = &simulated(Simulation::new(1)).build().unwrap().device().unwrap();

@@ -14,9 +14,6 @@ use std::sync::{Arc, Mutex};
 /// Lengths with a larger prime factor go through Bluestein's algorithm.
 const LARGEST_RADIX: usize = 127;
 
-/// Plans share code and tables inside cuFFT, so they are made and destroyed one at a time.
-static PLANNING: Mutex<()> = Mutex::new(());
-
 pub(crate) struct Plan {
     cufft: &'static Cufft,
     context: Context,
@@ -75,7 +72,6 @@ impl Plan {
         };
         // SAFETY: each list has one entry for each axis.
         current.set_up(|| unsafe {
-            let _alone = lock(&PLANNING);
             call!(cufft, cufftSetAutoAllocation(handle, 0))?;
             call!(
                 cufft,
@@ -128,11 +124,9 @@ impl Drop for Plan {
         if let Some(current) = self.context.enter_for_cleanup()
             && current.synchronize().is_ok()
         {
-            let _ = outside_captures(|| {
-                let _alone = lock(&PLANNING);
-                // SAFETY: this is the plan's last use, and the GPU has finished with it.
-                Ok(unsafe { (self.cufft.cufftDestroy)(*lock(&self.handle)) })
-            });
+            // SAFETY: this is the plan's last use, and the GPU has finished with it.
+            let _ =
+                outside_captures(|| Ok(unsafe { (self.cufft.cufftDestroy)(*lock(&self.handle)) }));
         }
         self.budget.release(self.table_bytes);
     }
