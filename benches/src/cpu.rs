@@ -39,6 +39,8 @@ const SKINNY: [[usize; 3]; 7] = [
     [2048, 2048, 32],
     [64, 64, 16384],
 ];
+/// Products whose left factor is the transpose of a row-major array.
+const TRANSPOSED: [[usize; 3]; 2] = [[1024; 3], [64, 64, 16384]];
 
 pub fn run(path: &Path, thread_counts: &[usize], headlines: &mut Headlines) -> Outcome {
     let openblas = OpenBlas::open(path)?;
@@ -50,12 +52,13 @@ pub fn run(path: &Path, thread_counts: &[usize], headlines: &mut Headlines) -> O
         let mut ratios = Vec::new();
         // Neither side uses a second thread on less.
         let sides = SIDES.into_iter().filter(|&side| threads == 1 || side >= 100);
-        for shape in sides.map(|side| [side; 3]).chain(SKINNY) {
+        let plain = sides.map(|side| [side; 3]).chain(SKINNY).map(|shape| (shape, false));
+        for (shape, is_transposed) in plain.chain(TRANSPOSED.map(|shape| (shape, true))) {
             let figures = [
-                compare::<f32>(&runtime, &openblas, 's', shape)?,
-                compare::<f64>(&runtime, &openblas, 'd', shape)?,
-                compare::<Complex32>(&runtime, &openblas, 'c', shape)?,
-                compare::<Complex64>(&runtime, &openblas, 'z', shape)?,
+                compare::<f32>(&runtime, &openblas, 's', shape, is_transposed)?,
+                compare::<f64>(&runtime, &openblas, 'd', shape, is_transposed)?,
+                compare::<Complex32>(&runtime, &openblas, 'c', shape, is_transposed)?,
+                compare::<Complex64>(&runtime, &openblas, 'z', shape, is_transposed)?,
             ];
             ratios.extend(figures.iter().map(|(_, ratios)| ratios[0]));
             let cells = figures.map(|(rate, ratios)| {
@@ -63,7 +66,8 @@ pub fn run(path: &Path, thread_counts: &[usize], headlines: &mut Headlines) -> O
                     .iter()
                     .fold(format!("{rate:.0}"), |cell, ratio| format!("{cell}, {ratio:.2}"))
             });
-            println!("| {threads} | {} | {} |", describe(shape), cells.join(" | "));
+            let form = if is_transposed { ", aᵀ" } else { "" };
+            println!("| {threads} | {}{form} | {} |", describe(shape), cells.join(" | "));
         }
         let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
         println!(
@@ -85,14 +89,16 @@ fn compare<T: Multiplied>(
     openblas: &OpenBlas,
     prefix: char,
     shape @ [m, n, k]: [usize; 3],
+    is_transposed: bool,
 ) -> Outcome<(f64, Vec<f64>)> {
     // SAFETY: the prefix is `T`'s, so this is the routine's signature.
     let gemm = unsafe { openblas.routine::<FortranGemm<T>>(&format!("{prefix}gemm_"))? };
     let matrix = |shape: [usize; 2]| random::<T>(&shape).into_dimensionality::<Ix2>();
-    let (a, b, mut ours, mut theirs) =
-        (matrix([m, k])?, matrix([k, n])?, matrix([m, n])?, matrix([m, n])?);
+    let a = if is_transposed { matrix([k, m])?.reversed_axes() } else { matrix([m, k])? };
+    let (b, mut ours, mut theirs) = (matrix([k, n])?, matrix([m, n])?, matrix([m, n])?);
     let ([m, n, k], one, zero) =
         (&shape.map(|len| len as c_int), &T::narrow(1.0.into()), &T::narrow(0.0.into()));
+    let (form, stride) = if is_transposed { (&b'T', m) } else { (&b'N', k) };
     let mut run_ours = |repeats| {
         seconds(|| {
             (0..repeats).try_for_each(|_| {
@@ -108,7 +114,7 @@ fn compare<T: Multiplied>(
                 unsafe {
                     gemm(
                         &b'N',
-                        &b'N',
+                        form,
                         n,
                         m,
                         k,
@@ -116,7 +122,7 @@ fn compare<T: Multiplied>(
                         b.as_ptr(),
                         n,
                         a.as_ptr(),
-                        k,
+                        stride,
                         zero,
                         theirs.as_mut_ptr(),
                         n,
@@ -147,7 +153,7 @@ fn compare<T: Multiplied>(
         ratios.push(their_time / our_time);
         results.push(c);
     }
-    let [a, b] = [a, b].map(|matrix| matrix.into_dyn());
+    let [a, b] = [a, b].map(|matrix| matrix.as_standard_layout().into_owned().into_dyn());
     results.into_iter().chain([ours]).try_for_each(|c| check_product(&a, &b, &c.into_dyn()))?;
     Ok((flops / our_time / 1e9, ratios))
 }

@@ -8,7 +8,7 @@ use realfft::{RealFftPlanner, RealToComplex};
 use rustfft::{Fft, FftNum, FftPlanner};
 use std::sync::Arc;
 
-/// `c = a · b`, for row-major arrays.
+/// `c = a · b`, for row-major arrays, of which `a` may be column-major.
 pub type Product<T> = fn(&Array2<T>, &Array2<T>, &mut Array2<T>);
 
 pub trait Multiplied: anyaccel::Float {
@@ -21,7 +21,10 @@ macro_rules! multiplied {
     ($($type:ty $(: $gemm:ident)?),*) => {$(
         impl Multiplied for $type {
             const FAER: Product<Self> = |a, b, c| {
-                let [a, b] = [a, b].map(|x| MatRef::from_row_major_slice(x.as_slice().unwrap(), x.nrows(), x.ncols()));
+                let [a, b] = [a, b].map(|x| match x.as_slice() {
+                    Some(rows) => MatRef::from_row_major_slice(rows, x.nrows(), x.ncols()),
+                    None => MatRef::from_column_major_slice(x.as_slice_memory_order().unwrap(), x.nrows(), x.ncols()),
+                });
                 // The transposes lie by columns, as faer prefers.
                 let c = MatMut::from_column_major_slice_mut(c.as_slice_mut().unwrap(), b.ncols(), a.nrows());
                 faer::linalg::matmul::matmul(c, Accum::Replace, b.transpose(), a.transpose(), Self::from(1.0), Par::Seq);
@@ -29,9 +32,9 @@ macro_rules! multiplied {
             $(const MATRIXMULTIPLY: Option<Product<Self>> = Some(|a, b, c| {
                 let ((m, k), n) = (a.dim(), b.ncols());
                 assert!(b.nrows() == k && c.dim() == (m, n));
-                // SAFETY: the arrays are row-major, and their shapes fit.
+                // SAFETY: `b` and `c` are row-major, and the shapes fit.
                 unsafe {
-                    matrixmultiply::$gemm(m, k, n, 1.0, a.as_ptr(), k as isize, 1, b.as_ptr(), n as isize, 1, 0.0, c.as_mut_ptr(), n as isize, 1)
+                    matrixmultiply::$gemm(m, k, n, 1.0, a.as_ptr(), a.strides()[0], a.strides()[1], b.as_ptr(), n as isize, 1, 0.0, c.as_mut_ptr(), n as isize, 1)
                 }
             });)?
         }

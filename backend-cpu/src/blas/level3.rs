@@ -6,18 +6,14 @@ use super::level1::in_shares;
 use super::vector::Vector;
 use super::{Number, level2, triangle};
 use crate::{Workers, gemm};
-use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::ops::blas::{Blas, Matrix, Routine, Triangle};
+use anyaccel_core::ops::blas::{Blas, Matrix, Routine};
 use anyaccel_core::ops::{self, Form, Op, Precision, Product};
 use anyaccel_core::{Address, Layout, Operand, Result, bail};
 use std::mem::MaybeUninit;
-use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 /// The side of a symmetric block that is written out whole on the stack.
 const SMALL_SQUARE: usize = 32;
-/// Each halving packs the factors again, so a triangle of these sides is updated in one pass.
-const ONE_PASS: RangeInclusive<usize> = 192..=512;
 /// A triangle that meets a single vector is left whole up to this side.
 const SMALL_FOR_A_VECTOR: usize = 128;
 /// The columns that make a thread of their own worthwhile, given that each packs the whole matrix.
@@ -85,12 +81,6 @@ unsafe fn by_halves<T: Number>(workers: &Workers, op: &Blas, order: usize) -> Re
                     return Ok(());
                 }
             }
-            Routine::Update(matrix, _)
-                if ONE_PASS.contains(&order)
-                    && update_in_one_pass::<T>(workers, op, matrix, order) =>
-            {
-                return Ok(());
-            }
             _ if order > SMALL_SQUARE => {}
             Routine::Multiply(matrix) => return multiply_small::<T>(workers, op, matrix, order),
             Routine::Update(matrix, _) => return update_small::<T>(workers, op, matrix, order),
@@ -156,37 +146,6 @@ unsafe fn update_small<T: Number>(
         add_terms::<T>(op, matrix, &terms);
     }
     Ok(())
-}
-
-/// Returns false, with the output untouched, if the products are better left to `gemm::run`.
-unsafe fn update_in_one_pass<T: Number>(
-    workers: &Workers,
-    op: &Blas,
-    matrix: Matrix,
-    order: usize,
-) -> bool {
-    if workers.width(op.flops(), gemm::GRAIN) > 1 {
-        return false;
-    }
-    let (Ok(square), Ok(layout)) =
-        (HostBuffer::new(order * order * size_of::<T>()), Layout::contiguous(&[order; 2]))
-    else {
-        return false;
-    };
-    let terms = Operand::new(square.address(), T::DTYPE, layout);
-    let needed = if matrix.is_lower() { Triangle::Lower } else { Triangle::Upper };
-    // SAFETY: the caller vouches for the operands, and the first product fills the square's triangle.
-    unsafe {
-        let products = op.rectangle(&(0..order), &(0..order), 0.0.into(), &terms);
-        let is_done = products.iter().all(|product| match product {
-            Op::Gemm(product) => gemm::run_triangle(product, needed).is_ok(),
-            other => matches!(other, Op::Nothing),
-        });
-        if is_done {
-            add_terms::<T>(op, matrix, &terms);
-        }
-        is_done
-    }
 }
 
 /// Adds the triangle of `terms` to that of the weighted output.

@@ -1,14 +1,16 @@
 //! Products: cuts a batch into tiles for the threads, and gives each tile to a serial kernel.
 
+#[cfg(target_arch = "x86_64")]
+mod blocking;
 mod halves;
 mod native;
 #[cfg(target_arch = "x86_64")]
-mod strip;
+mod pack;
 #[cfg(target_arch = "x86_64")]
-mod unpacked;
+mod strip;
 
 use crate::{Workers, blas, elementwise};
-use anyaccel_core::ops::blas::{Storage, Structure, Triangle};
+use anyaccel_core::ops::blas::{Storage, Structure};
 use anyaccel_core::ops::{self, Form, Gemm};
 use anyaccel_core::{Address, DType, Operand, Result, bail};
 use half::{bf16, f16};
@@ -90,25 +92,6 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Gemm) -> Result<()> {
             other => bail!(Unsupported, "the CPU cannot multiply {other}"),
         }
     }
-}
-
-/// Does one triangle of a square product, on this thread. `beta` is zero or one.
-///
-/// # Safety
-///
-/// As for [`run`].
-pub(crate) unsafe fn run_triangle(op: &Gemm, needed: Triangle) -> Result<()> {
-    let multiply = match op.c().dtype() {
-        DType::F32 => native::multiply_triangle::<f32>,
-        DType::F64 => native::multiply_triangle::<f64>,
-        DType::Complex32 => native::multiply_triangle::<Complex32>,
-        DType::Complex64 => native::multiply_triangle::<Complex64>,
-        other => bail!(Unsupported, "the CPU has no triangular product of {other}"),
-    };
-    let tile = [op.c(), op.a(), op.b()].map(|operand| Matrix::of(operand, 0));
-    // SAFETY: the caller vouches for the operands, which have the kernel's type.
-    unsafe { multiply(&tile, op.conjugate(), op.alpha(), op.reads_output(), needed) };
-    Ok(())
 }
 
 /// `c = a · b` on this thread, and true, for the types that the processor computes in.

@@ -3,9 +3,7 @@
 
 use super::{Matrix, Tile};
 use anyaccel_core::Float;
-use anyaccel_core::ops::blas::Triangle;
 use faer::linalg::matmul::matmul_with_conj;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 use num_complex::{Complex32, Complex64};
 
@@ -47,9 +45,9 @@ macro_rules! natives {
             #[inline(always)]
             #[cfg(target_arch = "x86_64")]
             unsafe fn multiply_in_strips(tile: &Tile, conjugate: [bool; 2], alpha: Complex64, accumulate: bool) -> bool {
-                let task = super::unpacked::Task { alpha: [alpha.re as $real, alpha.im as $real], conjugate, accumulate };
+                let task = super::blocking::Task { alpha: [alpha.re as $real, alpha.im as $real], conjugate, accumulate };
                 // SAFETY: the caller vouches for the tile, whose elements have these parts.
-                unsafe { super::unpacked::multiply::<$real, $parts>(tile, task) }
+                unsafe { super::blocking::multiply::<$real, $parts>(tile, task) }
             }
         }
     )*};
@@ -83,12 +81,13 @@ pub(super) unsafe fn multiply<T: Native>(
     }
 }
 
-/// matrixmultiply allocates and packs both factors whatever their size, and faer's AVX-512 is faster.
+/// matrixmultiply allocates and packs both factors whatever their size, so with AVX2 it catches up with faer
+/// only on large products. faer's AVX-512 is faster throughout.
 fn suits_matrixmultiply([c, a, _]: &Tile) -> bool {
     let sides = [c.rows, c.columns, a.columns];
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && (c.row_stride == 1 || c.column_stride == 1) {
-        return !is_x86_feature_detected!("avx512f") && sides.iter().all(|&side| side >= 128);
+        return !is_x86_feature_detected!("avx512f") && sides.iter().all(|&side| side >= 512);
     }
     sides.iter().all(|&side| side >= 8) && sides.iter().any(|&side| side > 64)
 }
@@ -111,74 +110,28 @@ unsafe fn multiply_by_library<T: Native>(
                 beta, c.at(0, 0), c.row_stride, c.column_stride,
             );
         }
-        let (c, accumulate, [(a, conjugate_a), (b, conjugate_b)]) =
-            for_faer(tile, conjugate, accumulate);
-        matmul_with_conj(c, accumulate, a, conjugate_a, b, conjugate_b, alpha, Par::Seq);
-    }
-}
-
-/// [`multiply`] for one triangle of `c`, which is square. It needs the same.
-pub(super) unsafe fn multiply_triangle<T: Native>(
-    tile: &Tile,
-    conjugate: [bool; 2],
-    alpha: Complex64,
-    accumulate: bool,
-    needed: Triangle,
-) {
-    // SAFETY: the caller makes the same promise.
-    let (c, accumulate, [(a, conjugate_a), (b, conjugate_b)]) =
-        unsafe { for_faer::<T>(tile, conjugate, accumulate) };
-    let (whole, part) = match needed {
-        Triangle::Lower => (BlockStructure::Rectangular, BlockStructure::TriangularLower),
-        Triangle::Upper => (BlockStructure::Rectangular, BlockStructure::TriangularUpper),
-    };
-    triangular::matmul_with_conj(
-        c,
-        part,
-        accumulate,
-        a,
-        whole,
-        conjugate_a,
-        b,
-        whole,
-        conjugate_b,
-        T::narrow(alpha),
-        Par::Seq,
-    );
-}
-
-type Factor<'a, T> = (MatRef<'a, T>, Conj);
-
-/// # Safety
-///
-/// As for [`multiply`], for as long as the tile is borrowed.
-unsafe fn for_faer<T: Native>(
-    [c, a, b]: &Tile,
-    conjugate: [bool; 2],
-    accumulate: bool,
-) -> (MatMut<'_, T>, Accum, [Factor<'_, T>; 2]) {
-    // SAFETY: the caller vouches for the matrices.
-    unsafe {
-        let factor = |x: &Matrix, is_conjugated: bool| {
-            let view = MatRef::from_raw_parts(
-                x.at(0, 0),
-                x.rows,
-                x.columns,
-                x.row_stride,
-                x.column_stride,
-            );
-            (view, if is_conjugated { Conj::Yes } else { Conj::No })
+        let factor = |x: &Matrix| {
+            MatRef::from_raw_parts(x.at(0, 0), x.rows, x.columns, x.row_stride, x.column_stride)
         };
-        (
-            MatMut::from_raw_parts_mut(
-                c.at(0, 0),
-                c.rows,
-                c.columns,
-                c.row_stride,
-                c.column_stride,
-            ),
-            if accumulate { Accum::Add } else { Accum::Replace },
-            [factor(a, conjugate[0]), factor(b, conjugate[1])],
-        )
+        let c = MatMut::from_raw_parts_mut(
+            c.at(0, 0),
+            c.rows,
+            c.columns,
+            c.row_stride,
+            c.column_stride,
+        );
+        let [conjugate_a, conjugate_b] =
+            conjugate.map(|yes| if yes { Conj::Yes } else { Conj::No });
+        let accumulate = if accumulate { Accum::Add } else { Accum::Replace };
+        matmul_with_conj(
+            c,
+            accumulate,
+            factor(a),
+            conjugate_a,
+            factor(b),
+            conjugate_b,
+            alpha,
+            Par::Seq,
+        );
     }
 }

@@ -7,7 +7,7 @@ use crate::vectors::{Job, Vector};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 /// The real rows whose sums are held in registers.
-const DOWN: usize = 6;
+pub(super) const DOWN: usize = 6;
 
 /// Strides and the width count real numbers. Rows of `b` and `c` are packed.
 #[derive(Clone, Copy)]

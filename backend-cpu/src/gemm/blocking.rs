@@ -1,13 +1,17 @@
-//! Our own products on x86-64, for the shapes where packing the factors, as the libraries do, cannot pay.
+//! Our own products on x86-64, for the shapes and layouts on which they beat the libraries.
 //!
 //! | Shape | Order |
 //! |---|---|
 //! | Small, or a small `b` with few columns | Both factors are read where they lie |
 //! | Few rows | The same, a few terms at a time, so that `b` streams through once |
+//! | Thin, or with a transposed `a` | A block of `b` is packed to stay in the second-level cache, and `a` passes over it |
 
-use super::strip::{Across, Strip};
+use super::pack::pack;
+use super::strip::{Across, DOWN, Strip};
 use super::{Matrix, Tile};
 use crate::vectors::{Lane, Vector};
+use anyaccel_core::host_memory::HostBuffer;
+use std::cell::Cell;
 
 /// The real multiplications up to which a product is small.
 const SMALL: usize = 48 * 48 * 48;
@@ -16,12 +20,22 @@ const SMALL_B_BYTES: usize = 96 << 10;
 /// With up to this many real rows, `b` is used too seldom to repay its packing, and likewise `a`.
 const FEW_ROWS: usize = 24;
 const FEW_COLUMNS: usize = 16;
-/// From this many rows, it pays to copy a small `b` that does not lie by rows.
-const MANY_ROWS: usize = 128;
+/// A product is thin if one side is at most the first of these, and another is over the second.
+const THIN_SIDE: usize = 64;
+const LONG_SIDE: usize = 256;
+/// Room for a block of `b`, and for some rows of an `a` that does not lie by rows.
+const B_BYTES: usize = 512 << 10;
+const A_BYTES: usize = 192 << 10;
+/// The most of one row of `a` that is taken at a time.
+const DEPTH_BYTES: usize = 2048;
 /// The part of the output that stays in the cache while `b` streams.
 const OUTPUT_BYTES: usize = 256 << 10;
 /// The rows of `b` that the processor can fetch ahead in at once.
 const STREAMS: usize = 16;
+
+thread_local! {
+    static PANELS: Cell<Option<HostBuffer>> = const { Cell::new(None) };
+}
 
 /// `c = alpha · a · b`, added to `c` if `accumulate`.
 #[derive(Clone, Copy)]
@@ -93,19 +107,21 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
         // SAFETY: the caller vouches for the tile.
         unsafe {
             match () {
-                () if b.column_stride != 1 && is_direct && c.rows >= MANY_ROWS => self.copy_b(),
-                () if b.column_stride != 1 => return false,
-                () if is_direct => self.strips([c, a, b], self.task.accumulate),
+                // These are dot products, which faer has a kernel for.
+                () if b.column_stride != 1 && has_few_rows => return false,
+                () if b.column_stride == 1 && is_direct => {
+                    self.strips([c, a, b], Self::WIDTH, self.task.accumulate)
+                }
                 () if has_few_rows => self.stream(),
-                () => return false,
+                () => return self.run_packed(),
             }
         }
         true
     }
 
-    /// The whole of a block, strip by strip.
+    /// The whole of a block, strip by strip. Each of `b`'s strips starts `spacing` elements after the last.
     #[inline(always)]
-    unsafe fn strips(&self, [c, a, b]: [&Matrix; 3], accumulate: bool) {
+    unsafe fn strips(&self, [c, a, b]: [&Matrix; 3], spacing: usize, accumulate: bool) {
         let reals = |stride: isize| stride * PARTS as isize;
         let mut strip = Strip {
             c: c.address.as_ptr(),
@@ -135,7 +151,7 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
             }
             left = left.saturating_sub(Self::WIDTH);
             (strip.c, strip.b) =
-                (strip.c.wrapping_add(strip.width), strip.b.wrapping_add(strip.width));
+                (strip.c.wrapping_add(strip.width), strip.b.wrapping_add(spacing * PARTS));
         }
     }
 
@@ -145,19 +161,6 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
         (column, columns): (usize, usize),
     ) -> Matrix {
         matrix.block::<[V::Lane; PARTS]>(row..row + rows, column..column + columns)
-    }
-
-    #[inline(never)]
-    unsafe fn copy_b(&self) {
-        let [c, a, b] = self.tile;
-        // SAFETY: the indices are within `b`, and the copy has its shape and outlives the product.
-        unsafe {
-            let rows: Vec<[V::Lane; PARTS]> =
-                (0..b.rows * b.columns).map(|i| *b.at(i / b.columns, i % b.columns)).collect();
-            let address = anyaccel_core::Address::new(rows.as_ptr());
-            let copy = Matrix { address, row_stride: b.columns as isize, column_stride: 1, ..*b };
-            self.strips([c, a, &copy], self.task.accumulate);
-        }
     }
 
     #[inline(never)]
@@ -177,7 +180,78 @@ impl<V: Vector, const PARTS: usize> Product<'_, V, PARTS> {
                     &Self::block(b, terms, columns),
                 ];
                 // SAFETY: the blocks lie within the tile.
-                unsafe { self.strips(tile, self.task.accumulate || terms.0 > 0) };
+                unsafe { self.strips(tile, Self::WIDTH, self.task.accumulate || terms.0 > 0) };
+            }
+        }
+    }
+
+    /// Returns false where a library is as fast. faer reads `a` where it lies, which halves its speed if that
+    /// is by columns.
+    #[inline(never)]
+    unsafe fn run_packed(&self) -> bool {
+        let [c, a, _] = self.tile;
+        let sides = [c.rows, c.columns, a.columns];
+        let is_thin = sides.iter().any(|&side| side <= THIN_SIDE);
+        if sides.iter().all(|&side| side <= LONG_SIDE) || (a.column_stride == 1 && !is_thin) {
+            return false;
+        }
+        let kept = PANELS.try_with(Cell::take).ok().flatten();
+        let Some(panels) = kept.or_else(|| HostBuffer::new(B_BYTES + A_BYTES).ok()) else {
+            return false;
+        };
+        // SAFETY: the caller vouches for the tile, and the buffer is this thread's.
+        unsafe { self.pack_and_multiply(&panels) };
+        // A thread that is ending just drops the buffer.
+        let _ = PANELS.try_with(|kept| kept.set(Some(panels)));
+        true
+    }
+
+    unsafe fn pack_and_multiply(&self, panels: &HostBuffer) {
+        let [c, a, b] = self.tile;
+        let (height, width) =
+            (DOWN / PARTS, Self::WIDTH.min(c.columns.next_multiple_of(V::LANES / PARTS)));
+        let (for_b, for_a) = (panels.address(), panels.address().offset(B_BYTES as isize));
+        let lies_by_rows = a.column_stride == 1;
+        // AVX2's processors have half the cache, and a narrow `b` leaves room for longer sums.
+        let capacity = B_BYTES / 4 * V::ACROSS / Self::SIZE;
+        let deepest = (capacity / c.columns.next_multiple_of(width))
+            .clamp(DEPTH_BYTES / Self::SIZE, 8 * DEPTH_BYTES / Self::SIZE);
+        for terms in blocks(a.columns, deepest, 1) {
+            let (depth, accumulate) = (terms.1, self.task.accumulate || terms.0 > 0);
+            let band = (A_BYTES / Self::SIZE / depth / height * height).min(16 * height);
+            for columns in blocks(c.columns, capacity / depth / width * width, width) {
+                let of_b = Self::block(b, terms, columns);
+                let packed_b =
+                    Matrix { address: for_b, row_stride: width as isize, column_stride: 1, ..of_b };
+                // SAFETY: the block lies within `b`, and its copy within the buffer.
+                unsafe { pack::<[V::Lane; PARTS]>(&of_b, width, for_b.as_ptr()) };
+                for rows in blocks(c.rows, band, height) {
+                    if !lies_by_rows {
+                        let of_a = Self::block(a, rows, terms).transposed();
+                        // SAFETY: the block lies within `a`, and a band fits its part of the buffer.
+                        unsafe { pack::<[V::Lane; PARTS]>(&of_a, height, for_a.as_ptr()) };
+                    }
+                    // Each few rows stay in the first-level cache while `b` passes.
+                    let step = if columns.1 <= width && lies_by_rows { rows.1 } else { height };
+                    for first in (0..rows.1).step_by(step) {
+                        let own = (rows.0 + first, step.min(rows.1 - first));
+                        let mut of_a = Self::block(a, own, terms);
+                        if !lies_by_rows {
+                            let address = for_a.offset((first * depth * Self::SIZE) as isize);
+                            of_a = Matrix {
+                                address,
+                                row_stride: 1,
+                                column_stride: height as isize,
+                                ..of_a
+                            };
+                        }
+                        let of_c = Self::block(c, own, columns);
+                        // SAFETY: each block lies within its matrix, or within the copy that was just made.
+                        unsafe {
+                            self.strips([&of_c, &of_a, &packed_b], width * depth, accumulate)
+                        };
+                    }
+                }
             }
         }
     }
@@ -236,7 +310,14 @@ mod tests {
 
     fn check_shapes<Single: Vector<Lane = f32>, Double: Vector<Lane = f64>>() {
         let small = (1..=14).map(|m| [m, 5 * m - 4, 3]);
-        let large = [[3, 3000, 40], [11, 300, 530], [130, 5, 1200], [200, 7, 9]];
+        let large = [
+            [3, 3000, 40],
+            [11, 300, 530],
+            [130, 5, 1200],
+            [200, 7, 9],
+            [300, 70, 66],
+            [30, 270, 600],
+        ];
         for (shape, variant) in
             small.chain(large).flat_map(|shape| (0..16).map(move |v| (shape, v)))
         {
