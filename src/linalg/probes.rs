@@ -64,7 +64,7 @@ fn probe<T: Field>(
         if is_svd { [Form::Adjoint, Form::Plain] } else { [Form::Plain, Form::Adjoint] };
     let probes = all.slice(s![.., ..short])?;
     let mixed = probes.strict_product(right, there)?;
-    let mut residual = stretch::launch(&probes, values)?
+    let mut residual = stretch::launch(probes, values)?
         .strict_product(&*left.slice(s![..short, ..])?, Form::Plain)?;
     residual.subtract_strict_product(&mixed, columns, Form::Plain)?;
     let mut left_skew = None;
