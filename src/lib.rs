@@ -41,28 +41,16 @@
 // The built-in kernels name this crate as any other does.
 extern crate self as anyaccel;
 
-mod backends;
-pub mod blas;
-pub mod collective;
-mod convolution;
+// `scripts/check_layers.py` lists these from the bottom up. Each imports only from those below it.
+mod config;
 mod device;
-mod discovery;
-mod fft_plan;
-mod field;
-mod host;
-pub mod iterative;
 pub mod kernel;
-pub mod linalg;
-pub mod matrix_market;
+mod multi;
 mod ops;
-mod panels;
 pub mod raw;
 mod runtime;
-pub mod sim;
-pub mod sparse;
+mod solvers;
 mod tensor;
-pub mod testing;
-mod watch;
 
 pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision, Reduction};
 pub use anyaccel_core::{
@@ -72,20 +60,25 @@ pub use anyaccel_core::{
 /// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call. The
 /// [`kernel`](mod@kernel) module has the manual.
 pub use anyaccel_kernels::kernel;
-pub use convolution::{ConvolveMode, ConvolveOptions};
-pub use device::{CopyStrategy, Device, DeviceStats, Event, PinnedArray, Recording, Stream};
-pub use fft_plan::FftPlan;
-pub use field::Field;
-pub use host::functions::*;
-pub use host::{MatmulDim, Placement};
-#[doc(hidden)]
-pub use kernel::private as __private;
-pub use ops::{concatenate, concatenate_into};
-pub use panels::Panels;
-pub use runtime::{Report, Runtime, RuntimeBuilder, Stats};
+pub use config::{CopyStrategy, Verify};
+pub use device::{Device, DeviceStats, Event, PinnedArray, Recording, Stream};
+pub use kernel::field::Field;
+pub use multi::{Panels, collective};
+pub use ops::convolution::{ConvolveMode, ConvolveOptions};
+pub use ops::{FftPlan, blas, concatenate, concatenate_into};
+pub use runtime::host::functions::*;
+pub use runtime::host::{MatmulDim, Placement};
+pub use runtime::{Report, Runtime, RuntimeBuilder, Stats, sim, testing};
+pub use solvers::{iterative, linalg, matrix_market, sparse};
 pub use tensor::{Tensor, TensorRef, TensorView, TensorViewMut};
-pub use watch::Verify;
 pub use {half, ndarray, num_complex};
+
+/// What the `#[kernel]` macro's output and the drop-in BLAS use. None of it is a stable interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::kernel::private::*;
+    pub use crate::runtime::host::blas;
+}
 
 /// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
 /// [`RuntimeBuilder::backends`]. The example `outside_backend` does that.
@@ -101,7 +94,7 @@ pub mod backend {
     /// The CPU as a backend, to which one whose memory is the host's can pass any call. It has finished
     /// each call when it returns, and takes any stream.
     pub fn cpu() -> std::sync::Arc<dyn Backend> {
-        std::sync::Arc::new(anyaccel_cpu::CpuBackend::new(crate::runtime::cores()))
+        std::sync::Arc::new(anyaccel_cpu::CpuBackend::new(crate::config::cores()))
     }
 }
 

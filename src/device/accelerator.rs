@@ -1,10 +1,11 @@
 //! The streams of a device that works asynchronously. Each thread gets its own on first use.
 
 use super::doubt::Doubts;
-use super::peer::{ChooseStrategy, Links};
+use super::peer::Links;
 use super::queue::{Mark, Queue};
 use super::staging::Staging;
 use crate::Result;
+use crate::config::ChooseStrategy;
 use anyaccel_core::process::Uninherited;
 use anyaccel_core::{Address, Backend, Budget, Priority, lock};
 use std::cell::RefCell;

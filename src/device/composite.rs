@@ -5,7 +5,7 @@ use super::exclusion::hold_all;
 use super::operation::Whole;
 use super::recorder;
 use super::{Access, Buffer, Device, Storage, Usage, View};
-use crate::watch::Checkable;
+use crate::device::verification::Checkable;
 use crate::{DType, Family, Result};
 use anyaccel_core::ops::{Combine, Descriptor, Sparse, SparsePlan};
 use anyaccel_core::{Backend, bail};
@@ -91,7 +91,7 @@ impl Device {
         let _held = hold_all(&accesses);
         let (dtype, mut made) = (op.inputs()[0].values().dtype(), None);
         let mut room = |entries: usize| {
-            crate::sparse::check_count(entries, "entries")?;
+            anyaccel_core::ops::check_count(entries, "entries")?;
             let arrays =
                 [self.allocate(DType::I32, &[entries])?, self.allocate(dtype, &[entries])?];
             Ok(made.insert(arrays).each_ref().map(|array| array.operand.address()))

@@ -5,6 +5,7 @@ mod access;
 mod composite;
 mod doubt;
 mod exclusion;
+mod host_array;
 mod native;
 mod operation;
 mod peer;
@@ -18,14 +19,14 @@ mod stats;
 mod storage;
 mod streams;
 mod submit;
+pub(crate) mod trace;
 mod transfer;
-mod warm_up;
+pub(crate) mod verification;
 mod watching;
 
 pub(crate) use access::Access;
 pub(crate) use anyaccel_core::ops::Usage;
-pub(crate) use peer::ChooseStrategy;
-pub use peer::CopyStrategy;
+pub(crate) use host_array::{lend, lend_mut, new_array};
 pub use pinned::PinnedArray;
 pub(crate) use recorder::{is_active as is_recording, refuse as refuse_to_record, unrecorded};
 pub use recording::Recording;
@@ -35,17 +36,12 @@ pub(crate) use streams::poll;
 pub use streams::{Event, Stream};
 pub(crate) use transfer::{copy_serially, try_each};
 
-use crate::discovery::Config;
-use crate::host::lend;
-use crate::watch::Watch;
-use crate::{
-    DType, DeviceInfo, Element, Error, Family, MemoryUsage, Precision, Result, Runtime, Tensor,
-};
+use crate::config::{Config, Request, Watch};
+use crate::{DType, DeviceInfo, Error, Family, MemoryUsage, Precision, Result};
 use accelerator::Accelerator;
 use anyaccel_core::process::Uninherited;
 use anyaccel_core::{Backend, Layout, bail, error, ops};
 use anyaccel_cpu::CpuBackend;
-use ndarray::{ArrayRef, Dimension};
 use stats::Counters;
 use std::fmt;
 use std::sync::Arc;
@@ -86,26 +82,6 @@ enum Engine {
 }
 
 impl Device {
-    /// The best device that the [default runtime](Runtime::global) allows. This starts CUDA.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`Runtime::global`] and [`Runtime::device`].
-    pub fn auto() -> Result<Self> {
-        Runtime::global()?.device()
-    }
-
-    /// The CPU, with the default runtime's settings, or the built-in ones if those are mistyped.
-    pub fn cpu() -> Self {
-        match Runtime::global() {
-            Ok(runtime) => runtime.cpu().clone(),
-            Err(error) => {
-                tracing::warn!("the CPU uses its default settings: {error}");
-                Self::new_cpu(crate::runtime::cores(), Precision::Default, Watch::default())
-            }
-        }
-    }
-
     pub(crate) fn new_cpu(threads: usize, precision: Precision, watch: Watch) -> Self {
         let backend = CpuBackend::new(threads);
         Self::new(backend.info().clone(), precision, watch, Engine::Cpu(backend))
@@ -113,8 +89,7 @@ impl Device {
 
     pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
         let info = backend.info().clone();
-        let limit =
-            config.memory_limit.filter(|_| config.request == crate::runtime::Request::Custom);
+        let limit = config.memory_limit.filter(|_| config.request == Request::Custom);
         let state =
             Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone(), limit));
         let fallback = config.fallback;
@@ -171,28 +146,6 @@ impl Device {
         self.0.counters.read(self.name(), self.backend().map_or(0, Backend::compilations))
     }
 
-    /// Copies an array with any strides into a new row-major tensor.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) for more than 8 axes.
-    pub fn upload<T: Element, D: Dimension>(&self, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
-        let host = lend(array)?;
-        let buffer = self.allocate(T::DTYPE, host.shape())?;
-        // SAFETY: `array` is borrowed for the call, and the buffer is new.
-        unsafe { buffer.view().upload(&host)? };
-        Ok(Tensor::new(buffer))
-    }
-
-    /// A new row-major tensor of zeros.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) for more than 8 axes.
-    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
-        self.allocate_zeros(T::DTYPE, shape.as_ref()).map(Tensor::new)
-    }
-
     /// Waits for all the work that any thread has queued on this device.
     pub fn synchronize(&self) -> Result<()> {
         self.accelerator()?.map_or(Ok(()), Accelerator::synchronize)
@@ -208,6 +161,12 @@ impl Device {
         self.0.watch
     }
 
+    /// Pins the buffers that transfers pass through, which the first transfer would otherwise do.
+    pub(crate) fn prepare_staging(&self) -> Result<()> {
+        let Some(accelerator) = self.accelerator()? else { return Ok(()) };
+        accelerator.staging.prepare(self.host().threads(), &accelerator.current_queue()?)
+    }
+
     pub(crate) fn health(&self) -> Result<()> {
         self.accelerator().map(drop)
     }
@@ -221,7 +180,7 @@ impl Device {
     /// Counts work that went elsewhere, and logs each reason once.
     pub(crate) fn note_fallback(&self, reason: &Error) {
         if self.watch().logs {
-            crate::watch::log(self, "the work goes elsewhere", reason);
+            trace::log(self, "the work goes elsewhere", reason);
         }
         if self.0.counters.count_fallback(reason) {
             tracing::warn!("falling back from {}: {reason}", self.name());

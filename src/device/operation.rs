@@ -2,7 +2,7 @@
 
 use super::exclusion::hold_all;
 use super::{Access, Device, recorder};
-use crate::watch::Checkable;
+use crate::device::verification::Checkable;
 use crate::{Family, Result};
 use anyaccel_core::ops::{Descriptor, Kernel, Op};
 use anyaccel_core::{Backend, StreamId};

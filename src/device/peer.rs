@@ -5,8 +5,9 @@ use super::doubt::Causes;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
 use super::transfer::try_each;
-use super::{Device, Shared, View};
-use crate::{DeviceInfo, ErrorKind, Result};
+use super::{Device, Shared, View, lend, lend_mut};
+use crate::config::{ChooseStrategy, CopyStrategy};
+use crate::{DType, ErrorKind, Result};
 use anyaccel_core::ops::check_output;
 use anyaccel_core::{Address, error, lock};
 use std::sync::{Arc, Mutex, Weak};
@@ -14,19 +15,6 @@ use std::sync::{Arc, Mutex, Weak};
 /// Enough for a download and an upload to overlap while a third chunk waits.
 const STAGING_THREADS: usize = 3;
 const PROBE_BYTES: usize = 4096;
-
-/// How tensors travel from one device to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CopyStrategy {
-    /// Straight from one device's memory to the other's, without making the host wait.
-    Peer,
-    /// Through host memory. The call waits until the source has been read.
-    Staged,
-}
-
-pub(crate) type ChooseStrategy =
-    Arc<dyn Fn(&DeviceInfo, &DeviceInfo) -> Option<CopyStrategy> + Send + Sync>;
 
 /// How each source reaches one device.
 pub(super) struct Links {
@@ -96,10 +84,16 @@ impl Device {
     /// Some chipsets drop peer copies silently, so a pattern is sent and read back.
     fn probe(&self, destination: &Self) -> Result<bool> {
         let pattern = ndarray::Array1::from_shape_fn(PROBE_BYTES, |i| (i % 251 + 1) as u8);
-        let (sent, received) = (self.upload(&pattern)?, destination.zeros::<u8>([PROBE_BYTES])?);
-        // SAFETY: both tensors are new, and row-major.
-        unsafe { received.untyped().carry(&sent.untyped(), CopyStrategy::Peer)? };
-        Ok(received.download()? == pattern.into_dyn())
+        let sent = self.allocate(DType::U8, &[PROBE_BYTES])?;
+        let mut returned = ndarray::Array1::<u8>::zeros(PROBE_BYTES);
+        // SAFETY: both buffers are new and row-major, and the host arrays are borrowed for each call.
+        unsafe {
+            sent.view().upload(&lend(&pattern)?)?;
+            let received = destination.allocate_zeros(DType::U8, &[PROBE_BYTES])?;
+            received.view().carry(&sent.view(), CopyStrategy::Peer)?;
+            received.view().download(&lend_mut(&mut returned)?)?;
+        }
+        Ok(returned == pattern)
     }
 }
 

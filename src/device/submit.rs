@@ -2,7 +2,7 @@
 
 use super::access::through_host;
 use super::exclusion::hold_for_user_code;
-use super::{Access, Buffer, Device, Storage, Usage, View, recorder};
+use super::{Access, Buffer, Device, Storage, Usage, View, recorder, trace};
 use crate::{DeviceKind, Error, Family, Result};
 use anyaccel_core::kernel::RawLaunch;
 use anyaccel_core::ops::{self, Kernel, Op};
@@ -124,11 +124,7 @@ impl Device {
         if self.watch().logs {
             let operands =
                 accesses.iter().map(|access| (&access.view.operand, access.usage != Usage::Read));
-            crate::watch::log(
-                self,
-                crate::watch::describe("raw kernel", operands),
-                "its operands are there",
-            );
+            trace::log(self, trace::describe("raw kernel", operands), "its operands are there");
         }
         let mut on_host = |operands: &[Operand]| {
             on_cpu(operands);

@@ -1,9 +1,11 @@
-//! Runs operations under a [`Watch`](crate::watch::Watch): gathers their operands before and after,
+//! Runs operations under a [`Watch`](crate::device::verification::Watch): gathers their operands before and after,
 //! in host memory.
 
 use super::operation::Operation;
+use super::trace;
+use super::verification::{self, Checkable, Evidence, Values};
 use super::{Access, Device, Usage, View};
-use crate::watch::{self, Checkable, Evidence, Values, Verify};
+use crate::config::Verify;
 use crate::{Error, Result};
 use anyaccel_core::Operand;
 use anyaccel_core::ops::{Combine, Op};
@@ -36,12 +38,12 @@ impl View<'_> {
             format!("{name} of {} {:?}", self.operand.dtype(), self.operand.shape())
         });
         if device.watch().logs {
-            watch::log(device, work(), format_args!("{} bytes", self.operand.bytes()));
+            trace::log(device, work(), format_args!("{} bytes", self.operand.bytes()));
         }
         if device.verifies_results()
             && let (Ok(own), Ok(other)) = (self.inspect(), other())
         {
-            return watch::same_elements(&own, &other)
+            return verification::same_elements(&own, &other)
                 .map_err(|error| device.blame(&work(), error));
         }
         Ok(())
@@ -78,9 +80,9 @@ impl Device {
         let is_written = |access: &&Access<'_>| access.usage != Usage::Read;
         let checked = op.checkable();
         let operands = accesses.iter().map(|access| (&access.view.operand, is_written(&access)));
-        let work = watch::describe(checked.name(), operands.take(op.described_operands()));
+        let work = trace::describe(checked.name(), operands.take(op.described_operands()));
         if self.watch().logs {
-            watch::log(self, &work, TENSORS_ARE_THERE);
+            trace::log(self, &work, TENSORS_ARE_THERE);
         }
         // SAFETY: the caller makes the same promises.
         let run = || unsafe { op.submit_unobserved(self, accesses) };
@@ -93,7 +95,7 @@ impl Device {
             let had_none = accesses.iter().filter(is_read).all(is_clean);
             run()?;
             let outputs = accesses.iter().take(op.described_operands()).filter(is_written);
-            watch::refuse_nan(
+            verification::refuse_nan(
                 outputs.filter(|_| had_none).filter_map(|access| access.view.inspect().ok()),
             )
         } else if self.verifies_results() {
@@ -135,8 +137,9 @@ impl Device {
             let unread = if op.reads_output() { 0 } else { op.outputs() };
             let had_none = operands().skip(unread).all(|values| values.first_nan().is_none());
             self.run_on_host(op)?;
-            let outcome = watch::refuse_nan(operands().take(op.outputs()).filter(|_| had_none));
-            outcome.map_err(|error| self.blame(&watch::describe_op(op), error))
+            let outcome =
+                verification::refuse_nan(operands().take(op.outputs()).filter(|_| had_none));
+            outcome.map_err(|error| self.blame(&verification::describe_op(op), error))
         }
     }
 
@@ -145,7 +148,7 @@ impl Device {
         let [left, right] = op.inputs().map(|matrix| matrix.shape());
         let work = format!("sparse {:?} of shapes {left:?} and {right:?}", op.combination());
         if self.watch().logs {
-            watch::log(self, &work, TENSORS_ARE_THERE);
+            trace::log(self, &work, TENSORS_ARE_THERE);
         }
         // With no entries, the result's offsets have not been written.
         if self.watch().verify == Verify::Off || arrays[8].operand.layout().is_empty() {
@@ -155,11 +158,11 @@ impl Device {
             return Ok(());
         };
         let outcome = if self.verifies_results() {
-            watch::check_combination(op, [&values[..3], &values[3..6], &values[6..]])
+            verification::check_combination(op, [&values[..3], &values[3..6], &values[6..]])
         } else if self.watch().verify == Verify::Nan
             && values[..6].iter().all(|values| values.first_nan().is_none())
         {
-            watch::refuse_nan(values.pop())
+            verification::refuse_nan(values.pop())
         } else {
             Ok(())
         };

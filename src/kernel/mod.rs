@@ -3,6 +3,7 @@
 #![doc = include_str!("../../docs/kernels.md")]
 
 mod atomic;
+pub(crate) mod field;
 mod input;
 mod language;
 mod launch;

@@ -7,7 +7,6 @@ pub use super::language::*;
 pub use super::launch::{Pending, constant, index, input, output, shared, value};
 pub use super::texture::Sample;
 pub use super::{Analytic, Launch, Number, RealFloat, TensorOrScalar};
-pub use crate::blas::lent as blas;
 pub use crate::{Result, Tensor, TensorRef};
 pub use anyaccel_core::kernel::{Describe, Row, Scalar, Source, Value};
 pub use std::mem::MaybeUninit;

@@ -1,15 +1,22 @@
-//! Array operations, each a `#[kernel]` or a few.
+//! Operations on tensors: array operations, which are `#[kernel]` functions, and products, BLAS, FFTs and
+//! convolutions, which backends provide.
 
 mod arithmetic;
+pub mod blas;
 mod comparison;
 mod constructors;
+pub(crate) mod convolution;
 mod cumsum;
+pub(crate) mod fft;
+mod fft_plan;
 mod gather;
 mod index_add;
 mod maths;
+mod product;
 mod random;
 mod reductions;
 
+pub use fft_plan::FftPlan;
 pub use gather::{concatenate, concatenate_into};
 
 use crate::{Element, Result, Tensor, TensorRef, TensorView};

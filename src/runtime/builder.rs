@@ -1,11 +1,9 @@
 //! Settings in code, and how they combine with the environment.
 
 use super::Runtime;
-use super::settings::{self, Request, Setting};
-use crate::device::ChooseStrategy;
-use crate::discovery::{Config, Criteria};
+use crate::config::settings::{self, Request, Setting};
+use crate::config::{ChooseStrategy, Config, Criteria, Watch, cores};
 use crate::sim::Simulation;
-use crate::watch::Watch;
 use crate::{CopyStrategy, DeviceInfo, Precision, Result, Verify, Version};
 use anyaccel_core::Backend;
 use std::fmt;
@@ -239,10 +237,6 @@ impl RuntimeBuilder {
     fn or_environment<T>(&self, given: Option<T>, setting: &Setting<T>) -> Result<Option<T>> {
         if given.is_some() || self.ignore_environment { Ok(given) } else { setting.read() }
     }
-}
-
-pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Holds a number from the builder to the same range as its variable.

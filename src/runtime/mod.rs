@@ -1,19 +1,22 @@
 //! A set of devices and the settings that they work under.
 
 mod builder;
+mod discovery;
+pub(crate) mod host;
 mod report;
-mod settings;
+pub mod sim;
+pub mod testing;
+mod warm_up;
 
 pub use builder::RuntimeBuilder;
-pub(crate) use builder::cores;
 pub use report::{Report, Stats};
-pub(crate) use settings::Request;
 
-use crate::discovery::{self, Config, Selection};
-use crate::host::Placer;
-use crate::{Device, Result};
+use crate::config::{Config, Watch, cores};
+use crate::{Device, Precision, Result};
 use anyaccel_core::error;
 use anyaccel_core::process::{PerProcess, generation};
+use discovery::Selection;
+use host::Placer;
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -206,6 +209,28 @@ impl Runtime {
             None => {}
         }
         Ok(usable)
+    }
+}
+
+impl Device {
+    /// The best device that the [default runtime](Runtime::global) allows. This starts CUDA.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Runtime::global`] and [`Runtime::device`].
+    pub fn auto() -> Result<Self> {
+        Runtime::global()?.device()
+    }
+
+    /// The CPU, with the default runtime's settings, or the built-in ones if those are mistyped.
+    pub fn cpu() -> Self {
+        match Runtime::global() {
+            Ok(runtime) => runtime.cpu().clone(),
+            Err(error) => {
+                tracing::warn!("the CPU uses its default settings: {error}");
+                Self::new_cpu(cores(), Precision::Default, Watch::default())
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a runtime chose, and what it has done.
 
-use crate::discovery::{Config, Selection};
+use super::discovery::Selection;
+use crate::config::Config;
 use crate::{Device, DeviceInfo, DeviceStats, Error, Library, Rejection};
 use std::fmt;
 

@@ -1,13 +1,8 @@
 //! Arrays that stay on one device. The typed layer is thin: the work is in non-generic code.
 
-mod fft;
-mod product;
 mod views;
 
-pub(crate) use fft::Transform;
-
-use crate::device::{Buffer, Storage, View};
-use crate::host::{lend, lend_mut, new_array};
+use crate::device::{Buffer, Storage, View, lend, lend_mut, new_array};
 use crate::{Device, Element, Result};
 use anyaccel_core::{Operand, bail, ops};
 use ndarray::{ArrayD, ArrayRef, Dimension};
@@ -92,6 +87,30 @@ impl<T> Tensor<T> {
 
     pub(crate) fn into_buffer(self) -> Buffer {
         Buffer { storage: self.storage, operand: self.raw.operand }
+    }
+}
+
+impl Device {
+    /// Copies an array with any strides into a new row-major tensor.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) for more than 8 axes.
+    pub fn upload<T: Element, D: Dimension>(&self, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
+        let host = lend(array)?;
+        let buffer = self.allocate(T::DTYPE, host.shape())?;
+        // SAFETY: `array` is borrowed for the call, and the buffer is new.
+        unsafe { buffer.view().upload(&host)? };
+        Ok(Tensor::new(buffer))
+    }
+
+    /// A new row-major tensor of zeros.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) for more than 8 axes.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.allocate_zeros(T::DTYPE, shape.as_ref()).map(Tensor::new)
     }
 }
 

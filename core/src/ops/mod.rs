@@ -20,7 +20,7 @@ pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smoo
 pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
 pub use kernel::{Argument, Arguments, Kernel, Results, kernel, kernel_shape};
-pub use sparse::{Combination, Combine, Csr, Room, Sparse, SparsePlan, SparseRoutine};
+pub use sparse::{Combination, Combine, Csr, Room, Sparse, SparsePlan, SparseRoutine, check_count};
 
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
 use std::fmt;

@@ -2,7 +2,7 @@
 
 use super::blas::{Diagonal, Triangle};
 use super::{Descriptor, Family, Usage};
-use crate::{Address, Backend, Operand, Result, StreamId};
+use crate::{Address, Backend, Operand, Result, StreamId, bail};
 use num_complex::Complex64;
 use std::any::Any;
 use std::sync::Arc;
@@ -162,6 +162,14 @@ impl Descriptor for Sparse {
         // SAFETY: the caller makes the same promises.
         unsafe { backend.sparse(stream, self) }
     }
+}
+
+/// Checks that a sparse matrix's rows, columns or entries can be counted in 32 bits.
+pub fn check_count(count: usize, things: &str) -> Result<()> {
+    if count >= i32::MAX as usize {
+        bail!(InvalidShape, "a sparse matrix has fewer than {} {things}, not {count}", i32::MAX);
+    }
+    Ok(())
 }
 
 /// How two sparse matrices give a third. Entries that cancel stay, as zeros.

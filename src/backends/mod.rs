@@ -1,3 +1,0 @@
-//! Backends that wrap another backend.
-
-pub(crate) mod sim;

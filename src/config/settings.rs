@@ -1,0 +1,271 @@
+//! The text of settings. Values ignore case and surrounding space, and empty means unset.
+
+use super::Verify;
+use anyaccel_core::ops::Precision;
+use anyaccel_core::{Result, bail, error};
+use anyaccel_sim::Simulation;
+use std::fmt;
+use std::path::PathBuf;
+
+const MOST_THREADS: usize = 4096;
+/// Each context takes about half a gigabyte of the GPU.
+const MOST_LOGICAL: usize = 16;
+
+/// Which devices a runtime is to use.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Request {
+    Auto,
+    Cpu,
+    /// These ordinals, or every GPU that qualifies.
+    Cuda(Option<Vec<u32>>),
+    /// So many contexts on the best GPU.
+    Logical(usize),
+    Simulated(Simulation),
+    /// The program's own backends.
+    Custom,
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(None) => f.write_str("cuda"),
+            Self::Cuda(Some(ordinals)) => {
+                write!(
+                    f,
+                    "cuda:{}",
+                    ordinals.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+                )
+            }
+            Self::Logical(count) => write!(f, "logical:{count}"),
+            Self::Simulated(simulation) => write!(f, "sim:{}", simulation.device_count()),
+            Self::Custom => f.write_str("custom"),
+        }
+    }
+}
+
+/// How to read one setting, and what to tell someone who got it wrong.
+pub(crate) struct Setting<T> {
+    pub variable: &'static str,
+    valid: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+impl<T> Setting<T> {
+    /// `source` says where the text came from.
+    pub(crate) fn parse(&self, source: &str, text: &str) -> Result<Option<T>> {
+        let value = text.trim().to_lowercase();
+        if value.is_empty() {
+            return Ok(None);
+        }
+        let invalid = || error!(InvalidSetting, "{source} is {text:?}, but must be {}", self.valid);
+        (self.parse)(&value).map(Some).ok_or_else(invalid)
+    }
+
+    pub(crate) fn read(&self) -> Result<Option<T>> {
+        self.parse(
+            self.variable,
+            &std::env::var_os(self.variable).unwrap_or_default().to_string_lossy(),
+        )
+    }
+}
+
+fn count_up_to(text: &str, most: usize) -> Option<usize> {
+    text.trim().parse().ok().filter(|count| (1..=most).contains(count))
+}
+
+pub(crate) const DEVICES: Setting<Request> = Setting {
+    variable: "ACCEL",
+    valid: "one of auto, cpu, cuda, cuda:LIST with distinct GPU numbers (cuda:0,2), \
+            logical:N with N from 1 to 16, or sim:N with N from 1 to 64",
+    parse: |text| match text
+        .split_once(':')
+        .map_or((text, None), |(name, rest)| (name.trim(), Some(rest)))
+    {
+        ("auto", None) => Some(Request::Auto),
+        ("cpu", None) => Some(Request::Cpu),
+        ("cuda", None) => Some(Request::Cuda(None)),
+        ("logical", Some(count)) => count_up_to(count, MOST_LOGICAL).map(Request::Logical),
+        ("sim", Some(count)) => count_up_to(count, anyaccel_sim::MOST_DEVICES)
+            .map(Simulation::new)
+            .map(Request::Simulated),
+        ("cuda", Some(list)) => {
+            let ordinals: Vec<u32> =
+                list.split(',').map(|n| n.trim().parse().ok()).collect::<Option<_>>()?;
+            let distinct =
+                ordinals.iter().collect::<std::collections::HashSet<_>>().len() == ordinals.len();
+            distinct.then_some(Request::Cuda(Some(ordinals)))
+        }
+        _ => None,
+    },
+};
+
+pub(crate) const THREADS: Setting<usize> = Setting {
+    variable: "ACCEL_THREADS",
+    valid: "a whole number from 1 to 4096",
+    parse: |text| count_up_to(text, MOST_THREADS),
+};
+
+pub(crate) const PRECISION: Setting<Precision> = Setting {
+    variable: "ACCEL_PRECISION",
+    valid: "one of strict, default, fast",
+    parse: |text| match text {
+        "strict" => Some(Precision::Strict),
+        "default" => Some(Precision::Default),
+        "fast" => Some(Precision::Fast),
+        _ => None,
+    },
+};
+
+pub(crate) const VERIFY: Setting<Verify> = Setting {
+    variable: "ACCEL_VERIFY",
+    valid: "one of 0, 1, nan",
+    parse: |text| match text {
+        "0" => Some(Verify::Off),
+        "1" => Some(Verify::Results),
+        "nan" => Some(Verify::Nan),
+        _ => None,
+    },
+};
+
+pub(crate) const LOG: Setting<bool> = Setting {
+    variable: "ACCEL_LOG",
+    valid: "0 or 1",
+    parse: |text| ["0", "1"].iter().position(|&value| value == text).map(|value| value == 1),
+};
+
+pub(crate) const MEMORY_LIMIT: Setting<u64> = Setting {
+    variable: "ACCEL_MEMORY_LIMIT",
+    valid: "a number of bytes above zero, with K, M, G or T for powers of 1024 (512M, 4G)",
+    parse: |text| {
+        let (number, unit) = text
+            .split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let power = match unit.trim() {
+            "" | "b" => 0,
+            "k" | "kb" | "kib" => 1,
+            "m" | "mb" | "mib" => 2,
+            "g" | "gb" | "gib" => 3,
+            "t" | "tb" | "tib" => 4,
+            _ => return None,
+        };
+        let bytes = number.parse::<f64>().ok()? * 1024f64.powi(power);
+        (1.0..=u64::MAX as f64).contains(&bytes).then_some(bytes as u64)
+    },
+};
+
+pub(crate) const CUDA_PATH: &str = "ACCEL_CUDA_PATH";
+
+fn trimmed(folder: PathBuf) -> Option<PathBuf> {
+    let folder = folder.to_str().map_or(folder.clone(), |text| text.trim().into());
+    Some(folder).filter(|folder| !folder.as_os_str().is_empty())
+}
+
+pub(crate) fn read_cuda_path() -> Vec<PathBuf> {
+    let folders = std::env::var_os(CUDA_PATH).unwrap_or_default();
+    std::env::split_paths(&folders).filter_map(trimmed).collect()
+}
+
+pub(crate) fn read_cache_folder() -> Option<PathBuf> {
+    trimmed(std::env::var_os("ACCEL_CACHE_DIR")?.into())
+}
+
+pub(crate) fn default_cache_folder() -> Option<PathBuf> {
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let all = match cfg!(windows) {
+        true => absolute("LOCALAPPDATA"),
+        false => absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache"))),
+    };
+    Some(all?.join("anyaccel"))
+}
+
+pub(crate) fn check_cuda_path(source: &str, folders: &[PathBuf]) -> Result<()> {
+    if let Some(folder) = folders.iter().find(|folder| !folder.is_absolute()) {
+        bail!(
+            InvalidSetting,
+            "{source} holds {folder:?}, but must list absolute folders: libraries are never loaded from the working directory"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_ignore_case_and_space() {
+        assert_eq!(
+            DEVICES.parse("", " CUDA: 2, 0\n").unwrap(),
+            Some(Request::Cuda(Some(vec![2, 0])))
+        );
+        assert_eq!(DEVICES.parse("", "  ").unwrap(), None);
+        assert_eq!(PRECISION.parse("", "Fast ").unwrap(), Some(Precision::Fast));
+        for (text, bytes) in
+            [("512M", 512 << 20), ("1.5 GiB", 3 << 29), ("4g", 4 << 30), ("1000", 1000)]
+        {
+            assert_eq!(MEMORY_LIMIT.parse("", text).unwrap(), Some(bytes), "{text}");
+        }
+    }
+
+    #[test]
+    fn any_text_is_a_value_whatever_its_case_and_space_or_an_error_that_quotes_it() {
+        use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+        fn check<T: PartialEq + fmt::Debug>(setting: &Setting<T>, text: &str) {
+            let dressed = format!(" \t{}\n", text.to_ascii_uppercase());
+            match [text, &dressed].map(|text| setting.parse(setting.variable, text)) {
+                [Ok(plain), Ok(dressed)] => assert_eq!(plain, dressed),
+                [Err(error), Err(_)] => {
+                    let parts = [setting.variable, &format!("{text:?}"), setting.valid];
+                    assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
+                }
+                outcomes => panic!("{text:?} gives {outcomes:?}"),
+            }
+        }
+        let config = Config { cases: 4000, failure_persistence: None, ..Config::default() };
+        let mut runner =
+            TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+        let texts =
+            "(auto|cpu|cuda|sim|logical|nan|fast|[-+:,. ]|[0-9]{1,3}|9{20}|[kmgt]i?b?|\\PC){0,4}";
+        let outcome = runner.run(&texts, |text| {
+            check(&DEVICES, &text);
+            check(&THREADS, &text);
+            check(&PRECISION, &text);
+            check(&MEMORY_LIMIT, &text);
+            check(&VERIFY, &text);
+            check(&LOG, &text);
+            // A selection is shown as the text that selects it.
+            if let Ok(Some(request)) = DEVICES.parse("", &text) {
+                assert_eq!(DEVICES.parse("", &request.to_string()).unwrap(), Some(request));
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for text in [
+            "gpu",
+            "cuda:",
+            "cuda:-1",
+            "cuda:0,0",
+            "cuda:0,",
+            "cpu:1",
+            "cuda 0",
+            "sim",
+            "sim:0",
+            "sim:65",
+            "logical:17",
+        ] {
+            assert!(DEVICES.parse("", text).is_err(), "{text}");
+        }
+        for text in ["0", "-1G", "G", "1e9", "4X", "1.2.3M", "99999999999T"] {
+            assert!(MEMORY_LIMIT.parse("", text).is_err(), "{text}");
+        }
+        for text in ["0", "1.5", "many", "4097"] {
+            assert!(THREADS.parse("", text).is_err(), "{text}");
+        }
+    }
+}

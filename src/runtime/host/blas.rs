@@ -1,0 +1,23 @@
+//! What the drop-in `libblas` needs. None of it is a stable interface.
+
+pub use crate::blas::rotations::{givens, modified_givens, modified_rotation};
+
+use crate::{Result, Runtime};
+use anyaccel_core::ops::Op;
+
+/// Runs an operation on the caller's memory, wherever the runtime places it.
+///
+/// # Safety
+///
+/// The operands are valid host memory, and nothing else uses the outputs.
+#[inline]
+pub unsafe fn execute(runtime: &Runtime, op: &Op) -> Result<()> {
+    // SAFETY: the caller makes the same promise.
+    unsafe { runtime.execute(op) }
+}
+
+/// The arithmetic that the runtime allows products.
+#[inline]
+pub fn precision(runtime: &Runtime) -> crate::Precision {
+    runtime.config().precision
+}
