@@ -1,6 +1,6 @@
 """Holds our CUDA tables to one release's wheels: check_headers.py FOLDER
 
-Every constant, struct layout and function signature in backend-cuda/src/api becomes a static
+Every constant, struct layout and function signature in backend-cuda/src/sys becomes a static
 assertion against NVIDIA's headers, and every function is looked up in the libraries themselves.
 It needs g++, rustc and nm.
 """
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-API = Path(__file__).resolve().parent.parent / "backend-cuda/src/api"
+API = Path(__file__).resolve().parent.parent / "backend-cuda/src/sys"
 HEADERS = ["cuda", "cuda_runtime_api", "cublas_v2", "cufftXt", "cusolverDn", "cusparse", "nvrtc"]
 LIBRARIES = ["cudart", "cublas", "cufft", "cusolver", "cusparse", "nvrtc"]
 

@@ -1,19 +1,19 @@
 //! One GPU as a [`Backend`].
 
-use crate::api::Handle;
-use crate::api::driver::*;
-use crate::call::Call;
-use crate::context::Current;
-use crate::gpu::Gpu;
-use crate::graph::Graph;
-use crate::kernels::Launch;
-use crate::life::{self, Permit};
+use crate::context::call::Call;
+use crate::context::current::Current;
+use crate::context::gpu::Gpu;
+use crate::context::logical::Lease;
+use crate::context::memory::pointer;
+use crate::context::session::{Session, Settings};
+use crate::context::stream::Stream;
 use crate::loader::Installation;
-use crate::logical::Lease;
-use crate::memory::pointer;
-use crate::session::Session;
-use crate::stream::Stream;
-use crate::{blas, decompose, fft, portable, product, raw, sparse};
+use crate::ops::graph::Graph;
+use crate::ops::layout::Launch;
+use crate::ops::{Caches, blas, decompose, fft, layout, portable, product, raw, sparse};
+use crate::sys::Handle;
+use crate::sys::driver::*;
+use crate::sys::life::{self, Permit};
 use anyaccel_core::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
 use anyaccel_core::ops::{
     Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
@@ -25,22 +25,12 @@ use anyaccel_core::{
 };
 use std::any::Any;
 use std::ffi::c_void;
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// Set in the id of a timed event. Handles are aligned pointers, so the bit is spare.
 const TIMED: u64 = 1;
 const MOST_IDLE_EVENTS: usize = 1024;
-
-/// What the program has chosen for a device.
-#[derive(Clone)]
-pub struct Settings {
-    /// The most memory that it may use.
-    pub memory_limit: Option<u64>,
-    /// Where compiled kernels are kept between runs.
-    pub cache_folder: Option<PathBuf>,
-}
 
 /// A GPU with an installation that suits it. Its context is made on first use.
 pub struct CudaBackend {
@@ -48,14 +38,16 @@ pub struct CudaBackend {
     installation: &'static Installation,
     settings: Settings,
     session: OnceLock<Result<Session>>,
-    /// A logical device's own context. It comes last, so that it outlives the session.
+    caches: Arc<Caches>,
+    /// A logical device's own context. It comes last, so that it outlives the session and the caches.
     lease: Option<Lease>,
 }
 
 impl CudaBackend {
     /// Uses the GPU's primary context, which is then kept for the life of the process.
     pub fn new(gpu: Gpu, installation: &'static Installation, settings: Settings) -> Self {
-        Self { gpu, installation, settings, session: OnceLock::new(), lease: None }
+        let caches = Arc::new(Caches::new(&gpu.info, installation.compiler.version));
+        Self { gpu, installation, settings, session: OnceLock::new(), caches, lease: None }
     }
 
     /// One of `count` logical devices, with its own context and an equal share of the memory.
@@ -114,11 +106,13 @@ impl CudaBackend {
         let open = || {
             let _permit = Permit::new()?;
             let own = self.lease.as_ref().map(|lease| Ok(lease.context));
+            let caches = self.caches.clone();
             Session::new(
                 own.unwrap_or_else(|| self.gpu.retain_primary_context())?,
                 &self.gpu,
                 self.installation,
                 &self.settings,
+                Box::new(move || caches.evict()),
             )
         };
         self.session.get_or_init(open).as_ref().map_err(Clone::clone)
@@ -176,7 +170,7 @@ unsafe impl Backend for CudaBackend {
 
     fn memory(&self) -> Result<MemoryUsage> {
         let (session, current) = self.enter()?;
-        session.textures.free_dropped();
+        self.caches.portable.textures.free_dropped();
         session.memory.usage(&current)
     }
 
@@ -371,7 +365,7 @@ unsafe impl Backend for CudaBackend {
                 Family::Fft => self.installation.cufft().is_ok(),
                 Family::Decomposition => self.installation.cusolver().is_ok(),
                 Family::Sparse => self.installation.cusparse().is_ok(),
-                _ => session.modules.are_loadable(&current),
+                _ => layout::kernels_are_loadable(session, &current),
             }
     }
 
@@ -397,12 +391,12 @@ unsafe impl Backend for CudaBackend {
 
     unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| product::run(call, op)) }
+        unsafe { self.operate(stream, |call| product::run(call, &self.caches.products, op)) }
     }
 
     unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| fft::run(call, op)) }
+        unsafe { self.operate(stream, |call| fft::run(call, &self.caches.fft, op)) }
     }
 
     unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
@@ -437,7 +431,7 @@ unsafe impl Backend for CudaBackend {
 
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| portable::run(call, op)) }
+        unsafe { self.operate(stream, |call| portable::run(call, &self.caches.portable, op)) }
     }
 
     unsafe fn capture(
@@ -469,7 +463,7 @@ unsafe impl Backend for CudaBackend {
 
     fn kernel_code(&self, op: &Kernel) -> Result<KernelCode> {
         let (session, current) = self.enter()?;
-        portable::code(session, &current, op)
+        portable::code(session, &self.caches.portable, &current, op)
     }
 
     fn compilations(&self) -> u64 {
@@ -481,7 +475,7 @@ unsafe impl Backend for CudaBackend {
 
     unsafe fn launch_raw(&self, stream: StreamId, launch: &RawLaunch<'_>) -> Result<()> {
         // SAFETY: the caller vouches for the stream, the code and its parameters.
-        unsafe { self.operate(stream, |call| raw::run(call, launch)) }
+        unsafe { self.operate(stream, |call| raw::run(call, &self.caches.raw, launch)) }
     }
 
     unsafe fn with_native_stream(
@@ -501,6 +495,6 @@ unsafe impl Backend for CudaBackend {
 
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
         let (session, current) = self.enter()?;
-        Ok(Box::new(fft::plan(session, &current, op)?))
+        Ok(Box::new(fft::plan(session, &self.caches.fft, &current, op)?))
     }
 }

@@ -3,30 +3,15 @@
 //!
 //! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
 
-mod api;
+// From the bottom up: `sys`, `loader`, `context`, `ops` and `backend`. Each imports only from those before it.
 mod backend;
-mod blas;
-mod blocks;
-mod call;
 mod context;
-mod decompose;
-mod fft;
-mod gpu;
-mod graph;
-mod handles;
-mod kernels;
-mod life;
 mod loader;
-mod logical;
-mod memory;
-mod portable;
-mod product;
-mod raw;
-mod session;
-mod sparse;
-mod stream;
+mod ops;
+mod sys;
 
-pub use backend::{CudaBackend, Settings};
-pub use gpu::Gpu;
-pub use life::started_before_fork;
+pub use backend::CudaBackend;
+pub use context::gpu::Gpu;
+pub use context::session::Settings;
 pub use loader::{Driver, Installation, Search, describe_libraries};
+pub use sys::life::started_before_fork;

@@ -2,16 +2,15 @@
 
 use super::names::Platform;
 use super::{Search, decode_version, open, resolve};
-use crate::api::driver::{self, Api, call};
-use crate::gpu::Gpu;
-use crate::life::{Permit, guard_exit};
+use crate::sys::driver::{self, Api, call};
+use crate::sys::life::{Permit, guard_exit};
 use anyaccel_core::{Error, Rejection, Version, lock};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 const INSTALL: &str =
     "install NVIDIA's driver; in a container, pass the GPU in (docker run --gpus all)";
-const UPDATE: &str = "update or reinstall NVIDIA's driver";
+pub(crate) const UPDATE: &str = "update or reinstall NVIDIA's driver";
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 
@@ -21,10 +20,10 @@ pub struct Driver {
     pub(super) path: PathBuf,
     /// The newest CUDA that it supports.
     pub(crate) version: Version,
-    started: Result<(), Error>,
+    pub(crate) started: Result<(), Error>,
 }
 
-fn rejection(reason: impl Into<String>, remedy: &str) -> Rejection {
+pub(crate) fn rejection(reason: impl Into<String>, remedy: &str) -> Rejection {
     Rejection::new("the CUDA driver", reason, remedy)
 }
 
@@ -77,37 +76,5 @@ impl Driver {
         }
         std::mem::forget(library);
         Ok(Self { api, path: path.to_owned(), version: decode_version(version), started })
-    }
-
-    /// Each GPU that the driver counts, or why its properties cannot be read.
-    pub fn gpus(&'static self) -> Result<Vec<Result<Gpu, Rejection>>, Rejection> {
-        let no_gpus = || match std::env::var_os("CUDA_VISIBLE_DEVICES") {
-            Some(list) => rejection(
-                format!("it counts no GPU with CUDA_VISIBLE_DEVICES={list:?}"),
-                "unset CUDA_VISIBLE_DEVICES, or name a GPU that `nvidia-smi -L` lists",
-            ),
-            None => rejection("it counts no GPU", "check that `nvidia-smi` lists one"),
-        };
-        let mut count = 0;
-        let counted = self.started.clone().and_then(|()| Permit::new()).and_then(|permit| {
-            // SAFETY: the driver is initialised, and the pointer is to a local.
-            unsafe { call!(self.api, cuDeviceGetCount(&mut count)) }.map(|()| permit)
-        });
-        let _permit = counted.map_err(|error| match error.code() {
-            Some(driver::CUDA_ERROR_NO_DEVICE) => no_gpus(),
-            Some(driver::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => {
-                rejection(error.to_string(), "restart the machine to finish a driver update")
-            }
-            _ => rejection(error.to_string(), UPDATE),
-        })?;
-        if count <= 0 {
-            return Err(no_gpus());
-        }
-        let read = |ordinal| {
-            Gpu::read(self, ordinal).map_err(|error| {
-                Rejection::new(format!("cuda:{ordinal}"), error.to_string(), UPDATE)
-            })
-        };
-        Ok((0..count).map(read).collect())
     }
 }

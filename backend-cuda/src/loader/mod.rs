@@ -1,7 +1,9 @@
 //! Finds and opens the driver and one CUDA installation. Every file is opened by its full path, so
 //! the working directory is never searched, and stays loaded for good.
 
-mod driver;
+pub(crate) mod compiler;
+pub(crate) mod disk_cache;
+pub(crate) mod driver;
 mod installation;
 mod names;
 mod nvrtc;
@@ -15,7 +17,7 @@ pub(crate) use nvrtc::compilers_in;
 pub use report::describe_libraries;
 pub use search::Search;
 
-use crate::api::Table;
+use crate::sys::Table;
 use anyaccel_core::Version;
 use std::error::Error;
 use std::path::Path;
@@ -32,7 +34,7 @@ fn open(path: &Path) -> Result<libloading::Library, String> {
         let flags = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
         Library::load_with_flags(path, flags).map(libloading::Library::from)
     };
-    crate::life::guard_exit();
+    crate::sys::life::guard_exit();
     library.map_err(|error| {
         format!("{} does not load: {}", path.display(), error.source().unwrap_or(&error))
     })

@@ -3,7 +3,7 @@
 
 use super::names::Platform;
 use super::{load, open};
-use crate::kernels::Compiler;
+use crate::loader::compiler::Compiler;
 use anyaccel_core::Version;
 use std::path::{Path, PathBuf};
 

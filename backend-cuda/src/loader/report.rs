@@ -3,8 +3,8 @@
 use super::installation::{CHOSEN, Candidate};
 use super::names::{Part, Platform, RELEASES};
 use super::{Driver, Search, decode_version, load};
-use crate::api::{cudart, version_text};
-use crate::life::Permit;
+use crate::sys::life::Permit;
+use crate::sys::{cudart, version_text};
 use anyaccel_core::Library;
 use std::path::{Path, PathBuf};
 

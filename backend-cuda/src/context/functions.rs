@@ -1,0 +1,46 @@
+//! Compiled `#[kernel]` functions, and each stream's list of its recent ones.
+
+use super::module::Module;
+use std::any::TypeId;
+use std::sync::{Arc, Weak};
+
+const MOST_RECENT: usize = 16;
+
+/// All that the generated code depends on.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Variant {
+    pub program: TypeId,
+    pub reducer: Option<TypeId>,
+    /// The numbers of kept and of reduced loops.
+    pub ranks: [usize; 2],
+    /// How many neighbouring invocations a thread runs together, along each walk's innermost loop.
+    pub widths: [usize; 2],
+    pub counts_are_wide: bool,
+    /// A bit for each argument: an input that is a value, and one that is the same across a width.
+    pub uniform: u32,
+    pub repeated: u32,
+    /// Not just an empty list, which the C library takes a long time to compare.
+    pub constants: Option<Vec<u8>>,
+}
+
+pub(crate) struct Function {
+    pub module: Module,
+    pub can_fault: bool,
+}
+
+/// The functions that a stream has run lately, which it finds without the context's lock.
+#[derive(Default)]
+pub(crate) struct Recent(Vec<(Variant, Weak<Function>)>);
+
+impl Recent {
+    pub(crate) fn find(&self, variant: &Variant) -> Option<Arc<Function>> {
+        self.0.iter().rfind(|known| known.0 == *variant)?.1.upgrade()
+    }
+
+    pub(crate) fn add(&mut self, variant: &Variant, function: &Arc<Function>) {
+        if self.0.len() == MOST_RECENT {
+            self.0.remove(0);
+        }
+        self.0.push((variant.clone(), Arc::downgrade(function)));
+    }
+}

@@ -1,0 +1,134 @@
+//! Chooses the code and the grid for a launch's layouts. It touches no GPU.
+
+use crate::context::functions::Variant;
+use crate::context::memory::pointer;
+use anyaccel_core::Operand;
+use anyaccel_core::kernel::Walk;
+use anyaccel_core::ops::{Argument, Kernel};
+use smallvec::SmallVec;
+
+/// Mirrors `THREADS` in `loops.cu`.
+pub(super) const THREADS: u64 = 256;
+/// The widest access that a thread can make.
+const VECTOR_BYTES: usize = 16;
+/// Larger jobs loop inside the kernel. With this, 32-bit counters below `NARROW_COUNT` cannot wrap.
+const MOST_BLOCKS: u64 = 1 << 22;
+const NARROW_COUNT: usize = 1 << 31;
+/// A reduction is cut into parts until each multiprocessor has this many blocks.
+const BLOCKS_PER_PROCESSOR: u64 = 32;
+/// The groups of values that make another thread worth its share of the merging.
+const LEAST_PER_THREAD: u64 = 4;
+const WARP: u64 = 32;
+/// The most results whose states one thread holds in registers.
+const MOST_STATES: usize = 4;
+
+/// Both walks have at least one loop.
+pub(super) struct Schedule {
+    pub variant: Variant,
+    pub kept: Walk,
+    pub reduced: Walk,
+    /// Whether neighbouring threads take neighbouring values of one result.
+    along: bool,
+}
+
+pub(super) struct Pass {
+    pub grid: [u32; 3],
+    pub lanes: u64,
+    pub lanes_are_adjacent: bool,
+}
+
+impl Schedule {
+    pub(super) fn new(op: &Kernel) -> Self {
+        let (mut kept, mut reduced, along) = op.walks();
+        for walk in [&mut kept, &mut reduced].into_iter().filter(|walk| walk.counts.is_empty()) {
+            walk.counts.push(1);
+            walk.steps.iter_mut().for_each(|steps| steps.push(0));
+        }
+        let (widths, repeated) = match op.reducer() {
+            None => vectorise(op, &kept, &reduced).map(|(width, repeated)| ([width, 1], repeated)),
+            Some(_) if along => {
+                vectorise(op, &reduced, &kept).map(|(width, repeated)| ([1, width], repeated))
+            }
+            Some(_) => vectorise(op, &kept, &reduced)
+                .map(|(width, repeated)| ([width.min(MOST_STATES), 1], repeated))
+                .filter(|([width, _], _)| kept.counts[kept.counts.len() - 1] % width == 0),
+        }
+        .unwrap_or(([1, 1], 0));
+        let (mut uniform, mut constants) = (0, None::<Vec<u8>>);
+        for (position, argument) in op.arguments().iter().enumerate() {
+            match argument {
+                Argument::Uniform(_) => uniform |= 1 << position,
+                Argument::Constant(value) => {
+                    constants.get_or_insert_default().extend(value.bytes())
+                }
+                _ => {}
+            }
+        }
+        let variant = Variant {
+            program: op.program().id,
+            reducer: op.reducer().map(|reducer| reducer.id()),
+            ranks: [kept.counts.len(), reduced.counts.len()],
+            widths,
+            counts_are_wide: kept.total().max(reduced.total()) >= NARROW_COUNT,
+            uniform,
+            repeated,
+            constants,
+        };
+        Self { variant, kept, reduced, along }
+    }
+
+    /// The launch, and the one that merges its parts if it has several.
+    pub(super) fn passes(&self, processors: u32) -> (Pass, Option<Pass>) {
+        let [kept_width, reduced_width] = self.variant.widths;
+        let (results, values) =
+            (groups(&self.kept, kept_width), groups(&self.reduced, reduced_width));
+        let pass = |lanes: u64, lanes_are_adjacent, parts: u64| {
+            let blocks = results.div_ceil(THREADS / lanes).min(MOST_BLOCKS);
+            Pass { grid: [blocks as u32, parts as u32, 1], lanes, lanes_are_adjacent }
+        };
+        let useful = values.div_ceil(LEAST_PER_THREAD);
+        // Across a reduced axis, a whole warp of neighbouring results keeps the reads coalesced.
+        let most_lanes =
+            if self.along { THREADS } else { THREADS / results.next_power_of_two().min(WARP) };
+        let lanes = useful.next_power_of_two().min(most_lanes);
+        let wanted_blocks = u64::from(processors) * BLOCKS_PER_PROCESSOR;
+        let parts = (wanted_blocks / results.div_ceil(THREADS / lanes))
+            .min(useful / lanes)
+            .clamp(1, u16::MAX.into());
+        let merge = (parts > 1).then(|| pass(parts.next_power_of_two().min(THREADS), true, 1));
+        (pass(lanes, self.along, parts), merge)
+    }
+}
+
+/// The walk's iterations, if the innermost loop goes `width` at a time.
+pub(super) fn groups(walk: &Walk, width: usize) -> u64 {
+    let inner = walk.counts[walk.counts.len() - 1];
+    (walk.total() / inner * inner.div_ceil(width)) as u64
+}
+
+/// The width and the repeated inputs, if every tensor allows 16-byte accesses along `walk`'s
+/// innermost loop. A kernel that gathers keeps a width of one, at which its reads coalesce.
+fn vectorise(op: &Kernel, walk: &Walk, other: &Walk) -> Option<(usize, u32)> {
+    let (inner, mut track, mut repeated) = (walk.counts.len() - 1, 0, 0);
+    let mut packed = SmallVec::<[(&Operand, usize); 8]>::new();
+    for (position, argument) in op.arguments().iter().enumerate() {
+        match argument {
+            Argument::Input(_) if walk.steps[track][inner] == 0 => repeated |= 1 << position,
+            Argument::Output(operand) | Argument::Input(operand) => packed.push((operand, track)),
+            Argument::Position if walk.steps[track][inner] == 1 => {}
+            Argument::Uniform(_) | Argument::Value(_) | Argument::Constant(_) => {}
+            _ => return None,
+        }
+        track += argument.tracks();
+    }
+    let stored = op.results().filter(|results| results.reduction.is_none());
+    packed.extend(stored.map(|results| (&results.output, track)));
+    let width = VECTOR_BYTES / packed.iter().map(|(operand, _)| operand.dtype().size()).max()?;
+    let is_aligned = |(operand, track): (&Operand, usize)| {
+        let mut outer = walk.steps[track][..inner].iter().chain(other.steps[track].iter());
+        walk.steps[track][inner] == 1
+            && pointer(operand.address()).is_multiple_of((width * operand.dtype().size()) as u64)
+            && outer.all(|step| step % width as isize == 0)
+    };
+    packed.iter().copied().all(is_aligned).then_some((width, repeated))
+}

@@ -1,0 +1,34 @@
+//! Chooses what multiplies: one of our two kernels where it is faster, and otherwise cuBLAS.
+
+pub(crate) mod small;
+pub(crate) mod split;
+
+use crate::context::call::Call;
+use crate::ops::blas;
+use anyaccel_core::ops::Gemm;
+use anyaccel_core::{DeviceInfo, Result, Version};
+
+pub(crate) struct Kernels {
+    small: small::Kernels,
+    split: split::Kernels,
+}
+
+impl Kernels {
+    pub(crate) fn new(gpu: &DeviceInfo, nvrtc: Version) -> Self {
+        Self { small: small::Kernels::default(), split: split::Kernels::new(gpu, nvrtc) }
+    }
+}
+
+/// # Safety
+///
+/// The operands are live on the call's stream.
+pub(crate) unsafe fn run(call: &mut Call<'_>, kernels: &Kernels, op: &Gemm) -> Result<()> {
+    // SAFETY: the caller makes the same promise.
+    unsafe {
+        if small::run(call, &kernels.small, op)? || split::run(call, &kernels.split, op)? {
+            Ok(())
+        } else {
+            blas::gemm::run(call, op)
+        }
+    }
+}
