@@ -16,7 +16,7 @@ const TOLERANCE: f64 = 1e-12;
 /// An answer whose residual is above this is reported as a failure.
 const ACCEPTABLE: f64 = 1e-8;
 /// A matrix of up to this many elements can be factorised as a dense one.
-const MOST_DENSE: usize = 6000 * 6000;
+const MAX_DENSE: usize = 6000 * 6000;
 /// The iterations that GMRES gets before such a matrix is factorised instead, and those of any other.
 const FEW_ITERATIONS: usize = 1000;
 const MANY_ITERATIONS: usize = 100_000;
@@ -94,7 +94,7 @@ fn norm<T: Field>(x: &TensorRef<T>) -> Result<f64> {
 /// Goes from the cheapest method that may suit the matrix to the surest.
 fn solve<T: Field>(a: &CsrMatrix<T>, b: &TensorRef<T>, is_hermitian: bool) -> Result<Tensor<T>> {
     let [rows, columns] = a.shape();
-    let fits_dense = rows.saturating_mul(columns) <= MOST_DENSE;
+    let fits_dense = rows.saturating_mul(columns) <= MAX_DENSE;
     if rows != columns && !fits_dense {
         let normal = NormalEquations(a);
         let target = a.in_form(Form::Adjoint)?.matmul(b)?;

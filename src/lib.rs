@@ -54,8 +54,8 @@ mod tensor;
 
 pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision, Reduction};
 pub use anyaccel_core::{
-    DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library, MemoryUsage,
-    Priority, Real, Rejection, Result, Version,
+    Axes, AxisIndex, DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library,
+    MemoryUsage, Priority, Real, Rejection, Result, Version,
 };
 /// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call. The
 /// [`kernel`](mod@kernel) module has the manual.
@@ -65,12 +65,12 @@ pub use device::{Device, DeviceStats, Event, PinnedArray, Recording, Stream};
 pub use kernel::field::Field;
 pub use multi::{Panels, collective};
 pub use ops::convolution::{ConvolveMode, ConvolveOptions};
-pub use ops::{FftPlan, blas, concatenate, concatenate_into};
+pub use ops::{FftPlan, Keep, ReducedAxes, blas, concatenate, concatenate_into};
 pub use runtime::host::functions::*;
 pub use runtime::host::{MatmulDim, Placement};
 pub use runtime::{Report, Runtime, RuntimeBuilder, Stats, sim, testing};
 pub use solvers::{iterative, linalg, matrix_market, sparse};
-pub use tensor::{Tensor, TensorRef, TensorView, TensorViewMut};
+pub use tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 pub use {half, ndarray, num_complex};
 
 /// What the `#[kernel]` macro's output and the drop-in BLAS use. None of it is a stable interface.

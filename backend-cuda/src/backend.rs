@@ -30,7 +30,7 @@ use std::time::Duration;
 
 /// Set in the id of a timed event. Handles are aligned pointers, so the bit is spare.
 const TIMED: u64 = 1;
-const MOST_IDLE_EVENTS: usize = 1024;
+const MAX_IDLE_EVENTS: usize = 1024;
 
 /// A GPU with an installation that suits it. Its context is made on first use.
 pub struct CudaBackend {
@@ -243,7 +243,7 @@ unsafe impl Backend for CudaBackend {
     unsafe fn destroy_event(&self, event: EventId) {
         self.clean_up(|session, current| {
             let mut idle = lock(&session.idle_events);
-            if event.0 & TIMED == 0 && idle.len() < MOST_IDLE_EVENTS {
+            if event.0 & TIMED == 0 && idle.len() < MAX_IDLE_EVENTS {
                 idle.push(event_handle(event));
             } else {
                 // SAFETY: the caller gives up a live event.

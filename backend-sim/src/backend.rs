@@ -9,7 +9,7 @@ use crate::stream::{Signal, Stream, into_event, signal_of, take_event};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
 use anyaccel_core::ops::{
-    Assign, Blas, Combine, Csr, Decompose, Descriptor, Family, Fft, Fill, Fold, Gemm, Kernel, Op,
+    Assign, Blas, Combine, Csr, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Op, Operation,
     Room, Scale, Sparse, Usage,
 };
 use anyaccel_core::{Address, Backend, Budget, EventId, Operand, StreamId, error, lock};
@@ -232,19 +232,19 @@ impl SimBackend {
     unsafe fn operate_whole(
         &self,
         stream: StreamId,
-        op: impl Descriptor,
+        op: impl Operation,
         matrix: Option<Csr>,
     ) -> Result<()> {
         let goes_wrong = self.launch()?;
         // SAFETY: the trait's callers order conflicting accesses, and the spans are checked first.
         unsafe {
             self.enqueue(stream, move |state| {
-                let op = &op;
+                let usages = op.usages();
                 let all_but = |skipped: Usage| {
-                    let operands = op.operands().iter().enumerate();
-                    operands
-                        .filter(move |(index, _)| op.usage(*index) != skipped)
-                        .map(|(_, operand)| operand.span())
+                    usages
+                        .iter()
+                        .filter(move |(_, usage)| *usage != skipped)
+                        .map(|(operand, _)| operand.span())
                 };
                 state.spoiler(all_but(Usage::Read))?;
                 let failure = state.spoiler(all_but(Usage::Overwrite))?;
@@ -253,15 +253,11 @@ impl SimBackend {
                     .filter(|_| failure.is_none())
                     .try_for_each(|matrix| check_indices(matrix))?;
                 let failure = failure.or_else(|| op.run(&*state.inner, ANY_STREAM).err());
-                let is_result = |&(index, operand): &(usize, &Operand)| {
-                    op.usage(index) != Usage::Read && Family::Blas.is_defined_for(operand.dtype())
-                };
-                op.operands()
-                    .iter()
-                    .enumerate()
-                    .filter(|_| goes_wrong)
-                    .filter(is_result)
-                    .for_each(|(_, output)| falsify(output));
+                for (operand, usage) in usages.iter().filter(|_| goes_wrong) {
+                    if *usage != Usage::Read && Family::Blas.is_defined_for(operand.dtype()) {
+                        falsify(operand);
+                    }
+                }
                 all_but(Usage::Read)
                     .try_for_each(|span| lock(&state.memory).note_write(&span, failure.clone()))
             })

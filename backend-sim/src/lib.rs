@@ -11,4 +11,4 @@ mod simulation;
 mod stream;
 
 pub use backend::{Paused, SimBackend, devices};
-pub use simulation::{Fault, MOST_DEVICES, Simulation, When};
+pub use simulation::{Fault, MAX_DEVICES, Simulation, When};

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// The most devices that a simulation can have.
-pub const MOST_DEVICES: usize = 64;
+pub const MAX_DEVICES: usize = 64;
 
 /// The devices to simulate, for `RuntimeBuilder::simulate`.
 /// They are numbered from 0, as their names `sim:0`, `sim:1`, … are.
@@ -102,10 +102,10 @@ impl Simulation {
     #[doc(hidden)]
     pub fn checked(&self) -> Result<Self> {
         let Self { devices, delay, .. } = self;
-        if !(1..=MOST_DEVICES).contains(devices) {
+        if !(1..=MAX_DEVICES).contains(devices) {
             bail!(
                 InvalidSetting,
-                "a simulation has from 1 to {MOST_DEVICES} devices, not {devices}"
+                "a simulation has from 1 to {MAX_DEVICES} devices, not {devices}"
             );
         }
         let linked = self.links.iter().flatten().flat_map(|&(a, b)| [a, b]);

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
 
+mod axis;
 mod backend;
 mod budget;
 mod cache;
@@ -18,6 +19,7 @@ pub mod ops;
 pub mod process;
 mod report;
 
+pub use axis::{Axes, AxisIndex, AxisList, resolve_axes, resolve_axis};
 pub use backend::{Backend, Captured, EventId, Priority, StreamId};
 pub use budget::Budget;
 pub use cache::PlanCache;

@@ -6,7 +6,7 @@ use anyaccel::{DType, DeviceInfo, DeviceKind, Family, MemoryUsage, Priority, Res
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const MOST_TERMS: usize = 1 << 22;
+const MAX_TERMS: usize = 1 << 22;
 
 struct Textbook {
     info: DeviceInfo,
@@ -68,7 +68,7 @@ unsafe impl Backend for Textbook {
         unsafe {
             if c.dtype() != DType::F32
                 || c.shape().len() > 2
-                || (m * n).saturating_mul(k) > MOST_TERMS
+                || (m * n).saturating_mul(k) > MAX_TERMS
             {
                 return self.cpu.gemm(stream, op);
             }

@@ -21,7 +21,7 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 const SUNSPOTS: &[u8] = include_bytes!("../data/sunspots.npy");
 const CAMERA: &[u8] = include_bytes!("../data/camera.npy");
 const BLUR_PIXELS: f64 = 3.0;
-const MOST_STEPS: usize = 2000;
+const MAX_STEPS: usize = 2000;
 
 /// The period, in samples, of the strongest frequency above zero. `None` for a constant signal.
 fn strongest_period(device: &Device, signal: &Array1<f64>) -> anyaccel::Result<Option<f64>> {
@@ -59,7 +59,7 @@ fn top_singular_value(
     let mut right = device.upload(&start)?;
     let mut left = device.zeros([matrix.nrows()])?;
     let mut value = 0.0;
-    for step in 1..=MOST_STEPS {
+    for step in 1..=MAX_STEPS {
         let length = right.matmul(&right)?.item()?.sqrt();
         left.gemm(1.0 / length, &a, Form::Plain, &right, Form::Plain, 0.0)?;
         let previous = std::mem::replace(&mut value, left.matmul(&left)?.item()?.sqrt());

@@ -155,18 +155,19 @@ fn launchers(function: &ItemFn, signature: &Signature) -> TokenStream {
         ),
         None => (quote!(()), quote!(()), quote!(run)),
     };
+    let unsafety = signature.can_race().then(|| quote!(unsafe));
     quote! {
         impl #name {
             /// Gathers the arguments, to choose a shape, a device or a reduction before the launch.
-            #visibility fn with #declared_with_lifetime(#(#borrowed),*) -> ::anyaccel::__private::Launch<'launch, #returns> #bounds {
+            #visibility #unsafety fn with #declared_with_lifetime(#(#borrowed),*) -> ::anyaccel::__private::Launch<'launch, #returns> #bounds {
                 let mut #launch = ::anyaccel::__private::Pending::of::<__Instance #applied>();
                 #(#steps;)*
                 #launch.into_launch()
             }
 
             /// Runs the kernel once for each element of its tensors.
-            #visibility fn launch #declared(#(#taken),*) -> ::anyaccel::__private::Result<#result> #bounds {
-                Self::with #turbofish(#(#passed),*).#finish()
+            #visibility #unsafety fn launch #declared(#(#taken),*) -> ::anyaccel::__private::Result<#result> #bounds {
+                #unsafety { Self::with #turbofish(#(#passed),*).#finish() }
             }
         }
     }

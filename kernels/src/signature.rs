@@ -7,7 +7,7 @@ use syn::visit::Visit;
 use syn::{FnArg, GenericParam, ItemFn, Pat, PatType, Result, ReturnType, Type};
 
 /// With this many, a launch's arguments fit the 4 KiB that a GPU takes.
-const MOST_PARAMETERS: usize = 20;
+const MAX_PARAMETERS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
@@ -51,9 +51,8 @@ impl Signature {
         }
         let parameters = parameters.into_iter().collect::<Result<Vec<_>>>()?;
         check_plain_function(function)?;
-        if let Some(extra) = function.sig.inputs.iter().nth(MOST_PARAMETERS).filter(|_| !is_helper)
-        {
-            return refuse(extra, format!("a kernel has at most {MOST_PARAMETERS} parameters"));
+        if let Some(extra) = function.sig.inputs.iter().nth(MAX_PARAMETERS).filter(|_| !is_helper) {
+            return refuse(extra, format!("a kernel has at most {MAX_PARAMETERS} parameters"));
         }
         if let Some(second) =
             parameters.iter().filter(|parameter| parameter.role == Role::Index).nth(1)
@@ -67,6 +66,13 @@ impl Signature {
             _ => None,
         };
         Ok(Self { is_helper, parameters, returns })
+    }
+
+    /// Whether its invocations could race, because nothing checks which elements of a `Scatter` each one writes.
+    pub(crate) fn can_race(&self) -> bool {
+        self.parameters
+            .iter()
+            .any(|parameter| type_name(&parameter.ty).as_deref() == Some("Scatter"))
     }
 }
 
@@ -105,15 +111,17 @@ fn parameter(position: usize, input: &mut FnArg, is_helper: bool) -> Result<Para
     Ok(Parameter { role, pattern: (**pat).clone(), ty: ty.clone(), name })
 }
 
+/// The last segment of a type's path, by which the macro knows `Input` and its like.
+fn type_name(ty: &Type) -> Option<String> {
+    let Type::Path(ty) = ungrouped(ty) else { return None };
+    ty.path.segments.last().map(|segment| segment.ident.to_string())
+}
+
 fn role_of(reference: &syn::TypeReference, is_helper: bool) -> Result<Role> {
-    let name = match ungrouped(&reference.elem) {
-        Type::Path(ty) => ty.path.segments.last().map(|segment| segment.ident.to_string()),
-        Type::Slice(_) => {
-            return refuse(reference, "a kernel reads a tensor by index as `&Input<T, 1>`");
-        }
-        _ => None,
-    };
-    match (name.as_deref(), reference.mutability) {
+    if let Type::Slice(_) = ungrouped(&reference.elem) {
+        return refuse(reference, "a kernel reads a tensor by index as `&Input<T, 1>`");
+    }
+    match (type_name(&reference.elem).as_deref(), reference.mutability) {
         (Some("Input" | "Texture" | "Atomic"), Some(token)) => {
             refuse(token, "every invocation shares this, so take it with `&`")
         }

@@ -23,7 +23,7 @@ pub(crate) struct Config {
     pub cache_folder: Option<PathBuf>,
     pub threads: usize,
     pub precision: Precision,
-    pub watch: Watch,
+    pub diagnostics: Diagnostics,
     pub criteria: Criteria,
     pub copy_strategy: Option<ChooseStrategy>,
 }
@@ -57,12 +57,12 @@ pub enum Verify {
 
 /// Whether operations are logged and verified.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Watch {
+pub(crate) struct Diagnostics {
     pub logs: bool,
     pub verify: Verify,
 }
 
-impl Watch {
+impl Diagnostics {
     #[inline]
     pub(crate) fn is_on(self) -> bool {
         self.logs || self.verify != Verify::Off

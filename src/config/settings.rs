@@ -7,9 +7,9 @@ use anyaccel_sim::Simulation;
 use std::fmt;
 use std::path::PathBuf;
 
-const MOST_THREADS: usize = 4096;
+const MAX_THREADS: usize = 4096;
 /// Each context takes about half a gigabyte of the GPU.
-const MOST_LOGICAL: usize = 16;
+const MAX_LOGICAL: usize = 16;
 
 /// Which devices a runtime is to use.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,8 +86,8 @@ pub(crate) const DEVICES: Setting<Request> = Setting {
         ("auto", None) => Some(Request::Auto),
         ("cpu", None) => Some(Request::Cpu),
         ("cuda", None) => Some(Request::Cuda(None)),
-        ("logical", Some(count)) => count_up_to(count, MOST_LOGICAL).map(Request::Logical),
-        ("sim", Some(count)) => count_up_to(count, anyaccel_sim::MOST_DEVICES)
+        ("logical", Some(count)) => count_up_to(count, MAX_LOGICAL).map(Request::Logical),
+        ("sim", Some(count)) => count_up_to(count, anyaccel_sim::MAX_DEVICES)
             .map(Simulation::new)
             .map(Request::Simulated),
         ("cuda", Some(list)) => {
@@ -104,7 +104,7 @@ pub(crate) const DEVICES: Setting<Request> = Setting {
 pub(crate) const THREADS: Setting<usize> = Setting {
     variable: "ACCEL_THREADS",
     valid: "a whole number from 1 to 4096",
-    parse: |text| count_up_to(text, MOST_THREADS),
+    parse: |text| count_up_to(text, MAX_THREADS),
 };
 
 pub(crate) const PRECISION: Setting<Precision> = Setting {

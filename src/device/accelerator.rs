@@ -1,8 +1,8 @@
 //! The streams of a device that works asynchronously. Each thread gets its own on first use.
 
-use super::doubt::Doubts;
+use super::deferred::DeferredErrors;
 use super::peer::Links;
-use super::queue::{Mark, Queue};
+use super::queue::{LazyEvent, Queue};
 use super::staging::Staging;
 use crate::Result;
 use crate::config::ChooseStrategy;
@@ -18,7 +18,7 @@ pub(super) struct Accelerator {
     pub budget: Option<Budget>,
     pub staging: Staging,
     pub links: Links,
-    pub doubts: Doubts,
+    pub deferred_errors: DeferredErrors,
     /// The addresses of the [`PinnedArray`](super::PinnedArray)s that this device has pinned.
     pub pinned: Mutex<Vec<Range<Address>>>,
     pub idle_queues: Mutex<Vec<OwnedQueue>>,
@@ -26,9 +26,9 @@ pub(super) struct Accelerator {
     spare: OnceLock<Arc<Queue>>,
 }
 
-/// One device's queues, and the last marks of closed ones whose work may still be running.
+/// One device's queues, and the last events of closed ones whose work may still be running.
 #[derive(Default)]
-struct Queues(Mutex<(Vec<Arc<Queue>>, Vec<Mark>)>);
+struct Queues(Mutex<(Vec<Arc<Queue>>, Vec<LazyEvent>)>);
 
 /// Closes its queue when dropped.
 pub(super) struct OwnedQueue {
@@ -41,8 +41,8 @@ impl Drop for OwnedQueue {
         if let Some(queues) = self.device.upgrade() {
             let (open, draining) = &mut *lock(&queues.0);
             open.retain(|queue| !Arc::ptr_eq(queue, &self.queue));
-            draining.retain(|mark| !mark.is_done().unwrap_or(true));
-            draining.extend(self.queue.mark());
+            draining.retain(|event| !event.is_done().unwrap_or(true));
+            draining.extend(self.queue.lazy_event());
         }
         self.queue.close();
     }
@@ -85,7 +85,7 @@ impl Accelerator {
             budget: limit.map(|limit| Budget::new(Some(limit))),
             staging: Staging::new(backend.clone()),
             links: Links::new(choose),
-            doubts: Doubts::default(),
+            deferred_errors: DeferredErrors::default(),
             pinned: Mutex::default(),
             idle_queues: Mutex::default(),
             backend,
@@ -148,16 +148,16 @@ impl Accelerator {
     }
 
     pub(super) fn synchronize(&self) -> Result<()> {
-        let marks: Vec<Mark> = {
+        let events: Vec<LazyEvent> = {
             let (open, draining) = &*lock(&self.queues.0);
             open.iter()
-                .filter_map(|queue| queue.mark().ok())
+                .filter_map(|queue| queue.lazy_event().ok())
                 .chain(draining.iter().cloned())
                 .collect()
         };
         // All events first, so that work queued during the wait is not waited for.
-        marks.iter().try_for_each(|mark| mark.event().map(drop))?;
-        marks.iter().try_for_each(Mark::wait)
+        events.iter().try_for_each(|event| event.event().map(drop))?;
+        events.iter().try_for_each(LazyEvent::wait)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::View;
 use super::accelerator::Accelerator;
-use super::doubt::Causes;
+use super::deferred::Causes;
 use crate::{DType, ErrorKind, Result};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
@@ -35,27 +35,29 @@ impl Accelerator {
                 &mut causes,
             )?;
         }
-        // Whatever waits for a mark then waits for no long operation that came after it.
+        // Whatever waits for an earlier lazy event then waits for no long operation that came after it.
         if is_long {
-            queue.seal()?;
+            queue.record_pending()?;
         }
         let (check, failure) =
             work(queue.stream()).map_or_else(|error| (None, Some(error)), |check| (check, None));
 
         // Even a failure may have queued some work.
-        let mark = queue.mark()?;
-        let doubt = self.doubts.raise(causes, check, &mark);
+        let event = queue.lazy_event()?;
+        let deferred = self.deferred_errors.defer(causes, check, &event);
         let was_refused = failure.as_ref().is_some_and(|error| {
             matches!(
                 error.kind(),
                 ErrorKind::Unsupported | ErrorKind::OutOfMemory | ErrorKind::InvalidArgument
             )
         });
-        reads().try_for_each(|read| read.view.storage.after_read(&mark))?;
+        reads().try_for_each(|read| read.view.storage.after_read(&event))?;
         for Access { view, .. } in writes() {
             match was_refused {
-                true => view.storage.after_read(&mark)?,
-                false => view.storage.after_write(mark.clone(), failure.as_ref(), doubt.clone())?,
+                true => view.storage.after_read(&event)?,
+                false => {
+                    view.storage.after_write(event.clone(), failure.as_ref(), deferred.clone())?
+                }
             }
         }
         failure.map_or(Ok(()), Err)

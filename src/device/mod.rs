@@ -2,27 +2,26 @@
 
 mod accelerator;
 mod access;
-mod composite;
-mod doubt;
-mod exclusion;
+mod deferred;
+mod diagnostics;
+mod dispatch;
 mod host_array;
 mod native;
-mod operation;
 mod peer;
 mod pinned;
 mod queue;
 mod recorder;
 mod recording;
+mod replay_lock;
 mod replayable;
+mod sparse;
 mod staging;
 mod stats;
 mod storage;
 mod streams;
-mod submit;
 pub(crate) mod trace;
 mod transfer;
 pub(crate) mod verification;
-mod watching;
 
 pub(crate) use access::Access;
 pub(crate) use anyaccel_core::ops::Usage;
@@ -36,7 +35,7 @@ pub(crate) use streams::poll;
 pub use streams::{Event, Stream};
 pub(crate) use transfer::{copy_serially, try_each};
 
-use crate::config::{Config, Request, Watch};
+use crate::config::{Config, Diagnostics, Request};
 use crate::{DType, DeviceInfo, Error, Family, MemoryUsage, Precision, Result};
 use accelerator::Accelerator;
 use anyaccel_core::process::Uninherited;
@@ -63,7 +62,7 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     info: DeviceInfo,
     precision: Precision,
-    watch: Watch,
+    diagnostics: Diagnostics,
     counters: Counters,
     /// When a thread last worked here while another was recording.
     last_unrecorded_work: AtomicU64,
@@ -82,9 +81,9 @@ enum Engine {
 }
 
 impl Device {
-    pub(crate) fn new_cpu(threads: usize, precision: Precision, watch: Watch) -> Self {
+    pub(crate) fn new_cpu(threads: usize, precision: Precision, diagnostics: Diagnostics) -> Self {
         let backend = CpuBackend::new(threads);
-        Self::new(backend.info().clone(), precision, watch, Engine::Cpu(backend))
+        Self::new(backend.info().clone(), precision, diagnostics, Engine::Cpu(backend))
     }
 
     pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
@@ -96,16 +95,21 @@ impl Device {
         Self::new(
             info,
             cpu.precision(),
-            cpu.watch(),
+            cpu.diagnostics(),
             Engine::Accelerator { state, cpu: cpu.clone(), fallback },
         )
     }
 
-    fn new(info: DeviceInfo, precision: Precision, watch: Watch, engine: Engine) -> Self {
+    fn new(
+        info: DeviceInfo,
+        precision: Precision,
+        diagnostics: Diagnostics,
+        engine: Engine,
+    ) -> Self {
         Self(Arc::new(Shared {
             info,
             precision,
-            watch,
+            diagnostics,
             counters: Counters::default(),
             last_unrecorded_work: 0.into(),
             engine,
@@ -157,8 +161,8 @@ impl Device {
     }
 
     #[inline]
-    pub(crate) fn watch(&self) -> Watch {
-        self.0.watch
+    pub(crate) fn diagnostics(&self) -> Diagnostics {
+        self.0.diagnostics
     }
 
     /// Pins the buffers that transfers pass through, which the first transfer would otherwise do.
@@ -179,7 +183,7 @@ impl Device {
 
     /// Counts work that went elsewhere, and logs each reason once.
     pub(crate) fn note_fallback(&self, reason: &Error) {
-        if self.watch().logs {
+        if self.diagnostics().logs {
             trace::log(self, "the work goes elsewhere", reason);
         }
         if self.0.counters.count_fallback(reason) {

@@ -1,9 +1,9 @@
 //! Shares memory and streams with other CUDA libraries.
 
 use super::accelerator::Accelerator;
-use super::doubt::Causes;
-use super::exclusion::hold_for_user_code;
+use super::deferred::Causes;
 use super::queue::Queue;
+use super::replay_lock::lock_for_user_code;
 use super::{Access, Device, Storage, recorder};
 use crate::Result;
 use anyaccel_core::kernel::NativeStream;
@@ -29,7 +29,7 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("another library's work")?;
-        let (accelerator, _held) = (self.asynchronous()?, hold_for_user_code(accesses));
+        let (accelerator, _guard) = (self.asynchronous()?, lock_for_user_code(accesses));
         // The other library could not pass a fault on.
         accesses.iter().try_for_each(|access| access.view.storage.rule_out_faults())?;
         accelerator.in_order(accesses, true, |stream| {
@@ -45,7 +45,7 @@ impl Device {
         let backend = &self.asynchronous()?.backend;
         // SAFETY: the caller vouches for the stream, which the loan gives back.
         let queue = Queue::around(backend, unsafe { backend.adopt_stream(stream)? });
-        let storage = Storage::borrowed(self, operand, queue.mark()?);
+        let storage = Storage::borrowed(self, operand, queue.lazy_event()?);
         Ok(Loan { storage: Arc::new(storage), queue: Some(queue) })
     }
 }

@@ -1,7 +1,7 @@
 //! Copies between devices.
 
 use super::accelerator::Accelerator;
-use super::doubt::Causes;
+use super::deferred::Causes;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
 use super::transfer::try_each;
@@ -113,9 +113,10 @@ impl View<'_> {
                 return self.assign(source);
             }
             super::recorder::refuse("a copy between devices")?;
-            // This may call the program's own closure, so it comes before the claim.
+            // This may call the program's own closure, so it comes before the replay lock.
             let strategy = from.copy_strategy(to);
-            let _held = super::exclusion::hold([(self.storage, true), (source.storage, false)]);
+            let _guard =
+                super::replay_lock::lock_storages([(self.storage, true), (source.storage, false)]);
             if from.is_cpu() {
                 self.upload(&source.operand)
             } else if to.is_cpu() {
@@ -129,7 +130,7 @@ impl View<'_> {
                 packed.view().receive(source).and_then(|()| self.assign(&packed.view()))
             } else {
                 self.carry(source, strategy?)?;
-                if to.watch().is_on() { self.watch_arrival(source) } else { Ok(()) }
+                if to.diagnostics().is_on() { self.diagnose_arrival(source) } else { Ok(()) }
             }
         }
     }
@@ -151,20 +152,20 @@ impl View<'_> {
         // SAFETY: both ranges are live, and the copy has been ordered after every conflicting use.
         let outcome = unsafe {
             match strategy {
-                CopyStrategy::Peer => queue.seal().and_then(|()| {
+                CopyStrategy::Peer => queue.record_pending().and_then(|()| {
                     target.backend.copy_from_peer(queue.stream(), &*origin.backend, from, to, bytes)
                 }),
                 CopyStrategy::Staged => self.stage(source, [origin, target], [from, to]),
             }
         };
-        let (mark, counters) = (queue.mark()?, &self.device().0.counters);
+        let (event, counters) = (queue.lazy_event()?, &self.device().0.counters);
         self.storage.after_write(
-            mark.clone(),
+            event.clone(),
             outcome.as_ref().err(),
-            target.doubts.raise(causes, None, &mark),
+            target.deferred_errors.defer(causes, None, &event),
         )?;
         if strategy == CopyStrategy::Peer {
-            source.storage.after_read(&mark)?;
+            source.storage.after_read(&event)?;
             return outcome.map(|()| counters.count_transfer(Direction::FromPeer, bytes));
         }
         if outcome.is_err() {

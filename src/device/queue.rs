@@ -1,7 +1,7 @@
-//! A backend's stream, and marks in it that other streams and the host can wait for.
+//! A backend's stream, and lazy events in it that other streams and the host can wait for.
 //!
-//! Recording an event costs as much as a small operation, so a mark gets its event only when
-//! something waits for it. All marks made since the last event share the next.
+//! Recording an event costs as much as a small operation, so a lazy event is recorded only when something
+//! waits for it. All lazy events made since the last recorded one share the next.
 
 use crate::{Error, ErrorKind, Result};
 use anyaccel_core::{Backend, EventId, Priority, StreamId, error, lock};
@@ -31,31 +31,44 @@ impl Drop for Event {
     }
 }
 
-type Fence = OnceLock<Result<Event>>;
+/// The recorded event that a group of lazy events shares.
+type SharedEvent = OnceLock<Result<Event>>;
 
 pub(crate) struct Queue {
     stream: StreamId,
-    /// `None` once the stream has been given back.
+    /// `None` once the queue has been closed. This lock is never held while waiting for the device.
     open: Mutex<Option<Open>>,
 }
 
 struct Open {
+    stream: Arc<OwnedStream>,
+    next_event: Arc<SharedEvent>,
+}
+
+/// Destroys its stream when dropped, so a clone of the `Arc` keeps the stream live without the queue's lock.
+struct OwnedStream {
     backend: Arc<dyn Backend>,
-    next_fence: Arc<Fence>,
+    id: StreamId,
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        // SAFETY: this owns the stream, and only a closed queue still has its id.
+        unsafe { self.backend.destroy_stream(self.id) }
+    }
 }
 
 impl Open {
-    fn record(&self, stream: StreamId, timed: bool) -> Result<Event> {
-        // SAFETY: the stream is live while its `Open` exists.
-        let id = unsafe { self.backend.record_event(stream, timed)? };
-        Ok(Event { backend: self.backend.clone(), id })
+    fn record(&self, timed: bool) -> Result<Event> {
+        let OwnedStream { backend, id } = &*self.stream;
+        // SAFETY: `self.stream` keeps the stream live.
+        Ok(Event { id: unsafe { backend.record_event(*id, timed)? }, backend: backend.clone() })
     }
 
-    /// Gives the waiting marks, if there are any, their event.
-    fn seal(&mut self, stream: StreamId) -> Result<()> {
-        if Arc::strong_count(&self.next_fence) > 1 {
-            let event = self.record(stream, false)?;
-            let _ = std::mem::take(&mut self.next_fence).set(Ok(event));
+    fn record_pending(&mut self) -> Result<()> {
+        if Arc::strong_count(&self.next_event) > 1 {
+            let event = self.record(false)?;
+            let _ = std::mem::take(&mut self.next_event).set(Ok(event));
         }
         Ok(())
     }
@@ -68,51 +81,54 @@ impl Queue {
 
     /// Takes over one of the backend's live streams.
     pub(super) fn around(backend: &Arc<dyn Backend>, stream: StreamId) -> Arc<Self> {
-        let open = Open { backend: backend.clone(), next_fence: Arc::default() };
-        Arc::new(Self { stream, open: Mutex::new(Some(open)) })
+        let owned = Arc::new(OwnedStream { backend: backend.clone(), id: stream });
+        Arc::new(Self {
+            stream,
+            open: Mutex::new(Some(Open { stream: owned, next_event: Arc::default() })),
+        })
     }
 
-    /// Live for as long as the queue's owner keeps it open.
+    /// The stream, which is live for as long as the queue's owner keeps it open.
     #[inline]
     pub(super) fn stream(&self) -> StreamId {
         self.stream
     }
 
-    /// Keeps the stream live during `work`, for callers that do not own it. `None` if it is closed.
+    /// Keeps the stream live during `work`, for callers that do not own it. Returns `None` if it is closed.
     pub(super) fn while_open<R>(
         &self,
         work: impl FnOnce(&dyn Backend, StreamId) -> R,
     ) -> Option<R> {
-        lock(&self.open).as_ref().map(|open| work(&*open.backend, self.stream))
+        let stream = lock(&self.open).as_ref()?.stream.clone();
+        Some(work(&*stream.backend, stream.id))
     }
 
-    /// The end of the work that has been queued so far.
-    pub(super) fn mark(self: &Arc<Self>) -> Result<Mark> {
-        let fence = lock(&self.open).as_ref().map(|open| open.next_fence.clone());
-        Ok(Mark { queue: self.clone(), fence: fence.ok_or_else(closed)? })
+    /// A lazy event at the end of the work that has been queued so far.
+    pub(super) fn lazy_event(self: &Arc<Self>) -> Result<LazyEvent> {
+        let shared = lock(&self.open).as_ref().map(|open| open.next_event.clone());
+        Ok(LazyEvent { queue: self.clone(), shared: shared.ok_or_else(closed)? })
     }
 
-    /// Keeps existing marks from covering work that is queued later.
-    pub(super) fn seal(&self) -> Result<()> {
-        lock(&self.open).as_mut().map_or(Ok(()), |open| open.seal(self.stream))
+    /// Records the lazy events that exist, so that they do not cover work that is queued later.
+    pub(super) fn record_pending(&self) -> Result<()> {
+        lock(&self.open).as_mut().map_or(Ok(()), Open::record_pending)
     }
 
-    /// Gives the stream back. Its work still runs, and its marks stay valid.
+    /// Gives the stream back. Its work still runs, and its lazy events stay valid.
     pub(super) fn close(&self) {
         let mut slot = lock(&self.open);
-        if let Some(mut open) = slot.take() {
-            // The marks need an event for good, so a passing lack of one is worth a second try.
-            if let Err(error) = open.seal(self.stream).or_else(|_| open.seal(self.stream)) {
-                let _ = open.next_fence.set(Err(error));
-            }
-            // SAFETY: with `Open` gone, nothing uses the stream again.
-            unsafe { open.backend.destroy_stream(self.stream) };
+        let Some(mut open) = slot.take() else { return };
+        // This is the lazy events' last chance to be recorded, so a passing failure is worth a second try.
+        if let Err(error) = open.record_pending().or_else(|_| open.record_pending()) {
+            let _ = open.next_event.set(Err(error));
         }
+        // Destroying the stream can wait for the device, so the lock goes first.
+        drop(slot);
     }
 
     /// The caller keeps the queue open.
     pub(super) fn is_idle(&self) -> Result<bool> {
-        // SAFETY: the stream is live.
+        // SAFETY: the caller keeps the stream live.
         unsafe { self.backend()?.is_idle(self.stream) }
     }
 
@@ -120,25 +136,26 @@ impl Queue {
     pub(super) fn timed_event(&self) -> Result<Event> {
         let mut slot = lock(&self.open);
         let open = slot.as_mut().ok_or_else(closed)?;
-        // Earlier marks must be done by the time this event is.
-        open.seal(self.stream)?;
-        open.record(self.stream, true)
+        // Earlier lazy events must be done by the time this event is.
+        open.record_pending()?;
+        open.record(true)
     }
 
-    /// Makes this queue's later work wait for a mark, which may be another device's. The caller
+    /// Makes this queue's later work wait for a lazy event, which may be another device's. The caller
     /// keeps the queue open.
-    pub(super) fn follow(self: &Arc<Self>, mark: &Mark) -> Result<()> {
-        if mark.is_on(self) {
+    pub(super) fn wait_for(self: &Arc<Self>, lazy: &LazyEvent) -> Result<()> {
+        if lazy.is_on(self) {
             return Ok(());
         }
-        match mark.event().and_then(|event| self.follow_event(event)) {
+        match lazy.event().and_then(|event| self.wait_for_event(event)) {
             // A lost device uses no memory any more, so it need not hold a healthy one up.
             Err(error) if error.kind() == ErrorKind::DeviceLost => self.backend()?.health(),
             outcome => outcome,
         }
     }
 
-    pub(super) fn follow_event(&self, event: &Event) -> Result<()> {
+    /// Blocks the host if the event is of a backend that this one cannot wait for.
+    pub(super) fn wait_for_event(&self, event: &Event) -> Result<()> {
         let backend = self.backend()?;
         // SAFETY: the caller keeps the stream open, and each call gets the event's own backend.
         unsafe {
@@ -153,33 +170,33 @@ impl Queue {
     }
 
     fn backend(&self) -> Result<Arc<dyn Backend>> {
-        lock(&self.open).as_ref().map(|open| open.backend.clone()).ok_or_else(closed)
+        lock(&self.open).as_ref().map(|open| open.stream.backend.clone()).ok_or_else(closed)
     }
 }
 
-/// A point in a queue.
+/// A point in a queue, whose event is recorded only when something waits for it.
 #[derive(Clone)]
-pub(super) struct Mark {
+pub(super) struct LazyEvent {
     pub queue: Arc<Queue>,
-    fence: Arc<Fence>,
+    shared: Arc<SharedEvent>,
 }
 
-impl Mark {
+impl LazyEvent {
     pub(super) fn is_on(&self, queue: &Arc<Queue>) -> bool {
         Arc::ptr_eq(&self.queue, queue)
     }
 
     pub(super) fn event(&self) -> Result<&Event> {
-        if self.fence.get().is_none() {
-            self.queue.seal()?;
+        if self.shared.get().is_none() {
+            self.queue.record_pending()?;
         }
-        // An unsealed fence is its queue's next, and both sealing and closing set that.
-        self.fence.wait().as_ref().map_err(Clone::clone)
+        // An event that is not yet recorded is its queue's next, and both recording and closing set that.
+        self.shared.wait().as_ref().map_err(Clone::clone)
     }
 
     pub(super) fn is_done(&self) -> Result<bool> {
         // A new event would not be complete at once even if the work before it is.
-        if self.fence.get().is_none() {
+        if self.shared.get().is_none() {
             // SAFETY: the stream is live while it is open.
             let idle = self.queue.while_open(|backend, stream| unsafe { backend.is_idle(stream) });
             if idle.transpose()? == Some(true) {

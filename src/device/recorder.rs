@@ -1,7 +1,7 @@
 //! Notes the operations that a thread runs while it is recording.
 
-use super::operation::Operation;
 use super::replayable::{self, Ownership};
+use super::verification::Checkable;
 use super::{Access, Device, Storage, Usage, View};
 use crate::Result;
 use anyaccel_core::{Operand, bail};
@@ -19,7 +19,7 @@ pub(super) struct KeptAccess {
 
 impl KeptAccess {
     pub(super) fn new(storage: Arc<Storage>, operand: Operand, usage: Usage) -> Self {
-        storage.trail.recorded_uses.fetch_add(1, Ordering::SeqCst);
+        storage.recording_state.recorded_uses.fetch_add(1, Ordering::SeqCst);
         Self { storage, operand, usage }
     }
 
@@ -30,12 +30,12 @@ impl KeptAccess {
 
 impl Drop for KeptAccess {
     fn drop(&mut self) {
-        self.storage.trail.recorded_uses.fetch_sub(1, Ordering::SeqCst);
+        self.storage.recording_state.recorded_uses.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
 pub(super) struct Step {
-    pub work: Box<dyn Operation>,
+    pub work: Box<dyn Checkable>,
     pub accesses: Vec<KeptAccess>,
     /// For each access, whether anything but recordings owned its allocation at the time.
     pub had_owner: Vec<bool>,
@@ -167,11 +167,11 @@ fn abandon_before_other_rayon_tasks(start: u64) {
 ///
 /// # Safety
 ///
-/// As [`Operation`] says.
+/// As for [`Device::dispatch`].
 #[cold]
 pub(super) unsafe fn run_and_note(
     device: &Device,
-    work: &dyn Operation,
+    work: &dyn Checkable,
     accesses: &[Access<'_>],
 ) -> Result<()> {
     if NOTES.with_borrow(|notes| notes.as_ref().is_some_and(|notes| notes.device != *device)) {
@@ -183,9 +183,9 @@ pub(super) unsafe fn run_and_note(
     };
     let kept: Vec<_> = accesses.iter().map(keep).collect::<Result<_>>()?;
     // SAFETY: the caller makes the same promises.
-    unrecorded(|| unsafe { device.submit(work, accesses) })?;
+    unrecorded(|| unsafe { device.dispatch(work, accesses) })?;
     let step = Step {
-        _plans: work.plans(device.backend()?),
+        _plans: work.pin_plans(device.backend()?),
         work: work.boxed(),
         had_owner: kept.iter().map(|access| replayable::has_owner(&access.storage)).collect(),
         accesses: kept,

@@ -1,7 +1,7 @@
 //! A sequence of operations that is replayed as one.
 
-use super::exclusion::{hold_all, refuse_replay_under_a_claim};
 use super::recorder::{self, KeptAccess, Step};
+use super::replay_lock::{lock_accesses, refuse_replay_while_locked};
 use super::replayable::Ownership;
 use super::{Access, Device, Usage};
 use crate::{DType, Result};
@@ -82,7 +82,7 @@ impl Recording {
     ///
     /// Those of the operations.
     pub fn replay(&self) -> Result<()> {
-        refuse_replay_under_a_claim()?;
+        refuse_replay_while_locked()?;
         if recorder::is_active() { self.queue() } else { recorder::unrecorded(|| self.queue()) }
     }
 
@@ -92,14 +92,14 @@ impl Recording {
         let steps = self.steps.get().ok_or_else(inherited)?;
         let whole = self.graph.as_ref().zip(self.device.accelerator()?);
         let Some((graph, accelerator)) = whole.filter(|_| !recorder::is_active()) else {
-            // SAFETY: each step was valid when it was recorded, and claims on its allocations stand in
+            // SAFETY: each step was valid when it was recorded, and the replay lock on its allocations stands in
             // for the borrows.
             return steps.iter().try_for_each(|step| unsafe {
-                self.device.submit(&*step.work, &borrowed(&step.accesses))
+                self.device.dispatch(&*step.work, &borrowed(&step.accesses))
             });
         };
         let accesses = borrowed(&graph.accesses);
-        let _held = hold_all(&accesses);
+        let _guard = lock_accesses(&accesses);
         // SAFETY: the stream comes after every conflicting use, the capture and earlier replays.
         let replay = |stream| unsafe { accelerator.backend.replay(stream, &graph.captured) };
         accelerator
@@ -123,7 +123,7 @@ fn borrowed(accesses: &[KeptAccess]) -> Vec<Access<'_>> {
 impl Graph {
     fn capture(device: &Device, steps: &[Step]) -> Result<Option<Self>> {
         let Some(accelerator) =
-            device.accelerator()?.filter(|_| !steps.is_empty() && !device.watch().is_on())
+            device.accelerator()?.filter(|_| !steps.is_empty() && !device.diagnostics().is_on())
         else {
             return Ok(None);
         };
@@ -133,8 +133,9 @@ impl Graph {
         accelerator.in_order(&borrowed(&accesses), false, |stream| {
             // SAFETY: nothing runs, and the steps keep their operands for as long as the graph lives.
             unsafe {
-                let mut issue =
-                    |stream| steps.iter().try_for_each(|step| step.work.issue(backend, stream));
+                let mut issue = |stream| {
+                    steps.iter().try_for_each(|step| step.work.run(backend, stream).map(drop))
+                };
                 captured = Some(backend.capture(stream, &mut issue)?);
             }
             Ok(None)

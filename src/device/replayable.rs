@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 /// What recordings need to know of an allocation. Times are those of [`recorder::now`].
-pub(super) struct Trail {
+pub(super) struct RecordingState {
     /// How many of the references to it belong to recordings.
     pub recorded_uses: AtomicUsize,
     allocated: u64,
@@ -17,7 +17,7 @@ pub(super) struct Trail {
     unrecorded: [AtomicU64; 2],
 }
 
-impl Trail {
+impl RecordingState {
     #[inline]
     pub(super) fn new() -> Self {
         Self { recorded_uses: 0.into(), allocated: recorder::now(), unrecorded: Default::default() }
@@ -27,19 +27,19 @@ impl Trail {
 impl Storage {
     #[inline]
     pub(super) fn is_recorded(&self) -> bool {
-        self.trail.recorded_uses.load(Ordering::Acquire) > 0
+        self.recording_state.recorded_uses.load(Ordering::Acquire) > 0
     }
 
     #[cold]
     pub(super) fn note_unrecorded_use(&self, time: u64, writes: bool) {
-        self.trail.unrecorded[usize::from(writes)].fetch_max(time, Ordering::Relaxed);
+        self.recording_state.unrecorded[usize::from(writes)].fetch_max(time, Ordering::Relaxed);
         self.device.0.last_unrecorded_work.fetch_max(time, Ordering::Relaxed);
     }
 }
 
 /// Whether a tensor owns the allocation, and not just recordings.
 pub(super) fn has_owner(storage: &Arc<Storage>) -> bool {
-    let recorded = || storage.trail.recorded_uses.load(Ordering::SeqCst);
+    let recorded = || storage.recording_state.recorded_uses.load(Ordering::SeqCst);
     // Another thread's recording may come or go between the counts.
     let (before, all, after) = (recorded(), Arc::strong_count(storage), recorded());
     all > before || before != after
@@ -63,7 +63,7 @@ fn summarise(steps: &[Step]) -> Vec<Summary<'_>> {
     let (mut places, mut summaries) = (HashMap::new(), Vec::new());
     for step in steps {
         let operands = step.accesses.iter().zip(&step.had_owner);
-        for (access, &had_owner) in operands.take(step.work.described_operands()) {
+        for (access, &had_owner) in operands.take(step.work.user_operands()) {
             let place = *places.entry(Arc::as_ptr(&access.storage)).or_insert_with(|| {
                 summaries.push(Summary { first: access, had_owner, is_written: false });
                 summaries.len() - 1
@@ -84,7 +84,7 @@ pub(super) fn check(
     let (summaries, is_recent) =
         (summarise(steps), |time: &AtomicU64| time.load(Ordering::Relaxed) >= start);
     let is_shared = |summary: &Summary<'_>| {
-        let [read, write] = &summary.first.storage.trail.unrecorded;
+        let [read, write] = &summary.first.storage.recording_state.unrecorded;
         is_recent(write) || summary.is_written && is_recent(read)
     };
     if summaries.iter().any(is_shared)
@@ -101,8 +101,9 @@ pub(super) fn check(
 /// After `x = x.mul(2.0)?`, a replay reads the old `x` again. That shows as an input which has lost
 /// its owner, and a result which has kept one.
 fn check_for_rebinding(summaries: &[Summary<'_>], start: u64, ownership: Ownership) -> Result<()> {
-    let (new, old): (Vec<_>, Vec<_>) =
-        summaries.iter().partition(|summary| summary.first.storage.trail.allocated >= start);
+    let (new, old): (Vec<_>, Vec<_>) = summaries
+        .iter()
+        .partition(|summary| summary.first.storage.recording_state.allocated >= start);
     let results: Vec<_> =
         new.iter().filter(|new| new.is_written && has_owner(&new.first.storage)).collect();
     let is_replaced = |old: &&&Summary<'_>| {

@@ -1,7 +1,7 @@
 //! A bounded, reused ring of pinned buffers, through which transfers pass. The GPU copies pinned
 //! memory several times as fast, and without making the host wait.
 
-use super::queue::{Mark, Queue};
+use super::queue::{LazyEvent, Queue};
 use crate::Result;
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::{Backend, lock};
@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 pub(super) const SLOT_BYTES: usize = 2 << 20;
 /// Small transfers have their own ring, so that large ones cannot starve them.
 const SIZES: [usize; 2] = [64 << 10, SLOT_BYTES];
-const MOST_SLOTS: usize = 48;
+const MAX_SLOTS: usize = 48;
 
 pub(super) struct Staging {
     backend: Arc<dyn Backend>,
@@ -33,7 +33,7 @@ pub(super) struct Slot {
     /// `None` for a buffer that stands in while the ring is exhausted.
     ring: Option<usize>,
     /// The end of the last copy, until it is known to be done.
-    in_use: Option<Mark>,
+    in_use: Option<LazyEvent>,
 }
 
 impl Slot {
@@ -42,7 +42,7 @@ impl Slot {
     }
 
     pub(super) fn wait(&mut self) -> Result<()> {
-        self.in_use.as_ref().map_or(Ok(()), Mark::wait)?;
+        self.in_use.as_ref().map_or(Ok(()), LazyEvent::wait)?;
         self.in_use = None;
         Ok(())
     }
@@ -63,7 +63,7 @@ impl Slot {
         start: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         let queued = start(self.memory.address().as_ptr());
-        self.in_use.insert(queue.mark()?).event()?;
+        self.in_use.insert(queue.lazy_event()?).event()?;
         queued
     }
 }
@@ -108,7 +108,7 @@ impl Staging {
     pub(super) fn prepare(&self, threads: usize, queue: &Arc<Queue>) -> Result<()> {
         for (ring, bytes) in self.rings.iter().zip(SIZES) {
             let slots: Vec<_> =
-                (0..MOST_SLOTS.min(2 * threads + 2)).map(|_| self.take(bytes, queue)).collect();
+                (0..MAX_SLOTS.min(2 * threads + 2)).map(|_| self.take(bytes, queue)).collect();
             lock(ring).idle.extend(slots.into_iter().flatten().filter(|slot| slot.ring.is_some()));
         }
         self.backend.health()
@@ -117,11 +117,11 @@ impl Staging {
     fn take(&self, bytes: usize, queue: &Arc<Queue>) -> Result<Slot> {
         let class = usize::from(bytes > SIZES[0]);
         let mut ring = lock(&self.rings[class]);
-        let has_room = ring.made < MOST_SLOTS;
+        let has_room = ring.made < MAX_SLOTS;
         let is_free =
-            |slot: &Slot| slot.in_use.as_ref().is_none_or(|mark| mark.is_done().unwrap_or(false));
+            |slot: &Slot| slot.in_use.as_ref().is_none_or(|event| event.is_done().unwrap_or(false));
         let is_ours =
-            |slot: &Slot| !has_room && slot.in_use.as_ref().is_some_and(|mark| mark.is_on(queue));
+            |slot: &Slot| !has_room && slot.in_use.as_ref().is_some_and(|event| event.is_on(queue));
         let found =
             ring.idle.iter().position(is_free).or_else(|| ring.idle.iter().position(is_ours));
         if let Some(slot) = found.and_then(|position| ring.idle.remove(position)) {

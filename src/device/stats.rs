@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const FAMILIES: usize = Family::Sparse as usize + 1;
 /// Reasons that name sizes can differ without end, so the record of them starts afresh at this.
-const MOST_REASONS: usize = 256;
+const MAX_REASONS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) enum Direction {
@@ -54,7 +54,7 @@ impl Counters {
 
     fn is_new(&self, reason: &Error) -> bool {
         let mut reasons = lock(self.reasons.get_or_init(Mutex::default));
-        if reasons.len() == MOST_REASONS {
+        if reasons.len() == MAX_REASONS {
             reasons.clear();
         }
         reasons.insert(reason.to_string())

@@ -1,10 +1,10 @@
 //! An allocation, which knows its last write and its readers.
 
 use super::accelerator::Accelerator;
-use super::doubt::{Causes, Doubt};
-use super::exclusion::hold;
-use super::queue::{Mark, Queue};
-use super::replayable::Trail;
+use super::deferred::{Causes, DeferredError};
+use super::queue::{LazyEvent, Queue};
+use super::replay_lock::lock_storages;
+use super::replayable::RecordingState;
 use super::{Device, Engine, recorder};
 use crate::{DType, Error, Result};
 use anyaccel_core::process::Uninherited;
@@ -21,20 +21,20 @@ pub(crate) struct Storage {
     pub(super) bytes: usize,
     /// `None` for memory that another library lends.
     owner: Option<Weak<Self>>,
-    pub(super) trail: Trail,
+    pub(super) recording_state: RecordingState,
     /// Never touched on the CPU, whose work is done when its call returns.
     history: Uninherited<Mutex<History>>,
 }
 
 #[derive(Default)]
 struct History {
-    write: Option<Mark>,
+    write: Option<LazyEvent>,
     /// The last read by each queue since that write.
-    reads: Vec<Mark>,
+    reads: Vec<LazyEvent>,
     /// Why the contents are unusable, until they are all overwritten.
     poison: Option<Error>,
     /// The kernels behind the contents that may yet turn out to have faulted.
-    doubt: Option<Arc<Doubt>>,
+    deferred: Option<Arc<DeferredError>>,
 }
 
 impl Storage {
@@ -49,7 +49,7 @@ impl Storage {
                 // SAFETY: the current queue is open, and the size is not zero.
                 let address = unsafe { accelerator.allocate(&queue, bytes)? };
                 // The memory may be in use by earlier work of this queue until here.
-                history.write = Some(queue.mark()?);
+                history.write = Some(queue.lazy_event()?);
                 address
             }
         };
@@ -58,7 +58,7 @@ impl Storage {
             address,
             bytes,
             owner: Some(owner.clone()),
-            trail: Trail::new(),
+            recording_state: RecordingState::new(),
             history: Uninherited::new(history.into()),
         }))
     }
@@ -69,14 +69,14 @@ impl Storage {
     }
 
     /// Memory that is ready at `write`, and is never freed.
-    pub(super) fn borrowed(device: &Device, operand: &Operand, write: Mark) -> Self {
+    pub(super) fn borrowed(device: &Device, operand: &Operand, write: LazyEvent) -> Self {
         let history = Uninherited::new(History { write: Some(write), ..History::default() }.into());
         Self {
             device: device.clone(),
             address: operand.address(),
             bytes: operand.bytes(),
             owner: None,
-            trail: Trail::new(),
+            recording_state: RecordingState::new(),
             history,
         }
     }
@@ -89,12 +89,14 @@ impl Storage {
 
     /// Orders a read on `queue` after the last write.
     pub(super) fn before_read(&self, queue: &Arc<Queue>, causes: &mut Causes) -> Result<()> {
-        self.with_history(|history| {
+        let write = self.with_history(|history| {
             history.check_poison()?;
-            causes.add(&mut history.doubt);
-            let has_waited = history.reads.iter().any(|read| read.is_on(queue));
-            history.write.iter().filter(|_| !has_waited).try_for_each(|write| queue.follow(write))
-        })
+            causes.add(&mut history.deferred);
+            let has_waited = history.uses().any(|earlier| earlier.is_on(queue));
+            Ok(history.write.as_ref().filter(|_| !has_waited).cloned())
+        })?;
+        // This can block the host, so it holds no lock.
+        write.map_or(Ok(()), |write| queue.wait_for(&write))
     }
 
     /// Orders a write on `queue` after every earlier use. `keeps` says that old contents remain
@@ -105,22 +107,24 @@ impl Storage {
         keeps: bool,
         causes: &mut Causes,
     ) -> Result<()> {
-        self.with_history(|history| {
+        let elsewhere: Vec<LazyEvent> = self.with_history(|history| {
             if keeps {
                 history.check_poison()?;
-                causes.add(&mut history.doubt);
+                causes.add(&mut history.deferred);
             }
-            history.uses().try_for_each(|mark| queue.follow(mark))
-        })
+            Ok(history.uses().filter(|earlier| !earlier.is_on(queue)).cloned().collect())
+        })?;
+        // This can block the host, so it holds no lock.
+        elsewhere.iter().try_for_each(|earlier| queue.wait_for(earlier))
     }
 
-    pub(super) fn after_read(&self, mark: &Mark) -> Result<()> {
+    pub(super) fn after_read(&self, event: &LazyEvent) -> Result<()> {
         self.with_history(|history| {
             let crowded = history.reads.len() >= MANY_READERS;
             history.reads.retain(|read| {
-                !(read.is_on(&mark.queue) || crowded && read.is_done().unwrap_or(false))
+                !(read.is_on(&event.queue) || crowded && read.is_done().unwrap_or(false))
             });
-            history.reads.push(mark.clone());
+            history.reads.push(event.clone());
             Ok(())
         })
     }
@@ -128,13 +132,13 @@ impl Storage {
     /// `failure` poisons the contents, and success cures them.
     pub(super) fn after_write(
         &self,
-        mark: Mark,
+        event: LazyEvent,
         failure: Option<&Error>,
-        doubt: Option<Arc<Doubt>>,
+        deferred: Option<Arc<DeferredError>>,
     ) -> Result<()> {
         self.with_history(|history| {
             history.reads.clear();
-            (history.write, history.doubt) = (Some(mark), doubt);
+            (history.write, history.deferred) = (Some(event), deferred);
             history.poison =
                 failure.map(|error| error.context("the tensor was ruined by an earlier failure"));
             Ok(())
@@ -142,7 +146,7 @@ impl Storage {
     }
 
     /// The last write, which has not failed so far. `None` if there is nothing to wait for.
-    pub(super) fn last_write(&self) -> Result<Option<Mark>> {
+    pub(super) fn last_write(&self) -> Result<Option<LazyEvent>> {
         match self.device.accelerator()? {
             Some(_) => {
                 self.with_history(|history| history.check_poison().map(|()| history.write.clone()))
@@ -154,11 +158,11 @@ impl Storage {
     /// Waits for the last write, and reports its failure.
     pub(crate) fn wait(&self) -> Result<()> {
         recorder::refuse("waiting for a result")?;
-        let _held = hold([(self, false)]);
+        let _guard = lock_storages([(self, false)]);
         let Some(write) = self.last_write()?.filter(|_| self.bytes > 0) else { return Ok(()) };
         write.wait().map_err(|error| error.context(&self.device))?;
-        if let Some(doubt) = self.with_history(|history| Ok(history.doubt.clone()))? {
-            doubt.settle()?;
+        if let Some(deferred) = self.with_history(|history| Ok(history.deferred.clone()))? {
+            deferred.resolve()?;
         }
         // SAFETY: the allocation is live.
         unsafe { self.device.backend()?.late_failure(self.address) }
@@ -166,7 +170,11 @@ impl Storage {
 
     /// [`wait`](Self::wait), but only if a kernel behind the contents may yet turn out to have faulted.
     pub(super) fn rule_out_faults(&self) -> Result<()> {
-        if self.with_history(|history| Ok(history.doubt.is_some()))? { self.wait() } else { Ok(()) }
+        if self.with_history(|history| Ok(history.deferred.is_some()))? {
+            self.wait()
+        } else {
+            Ok(())
+        }
     }
 
     /// [`wait`](Self::wait), unless that would block.
@@ -192,18 +200,21 @@ impl Storage {
         }
         // Waiting in one of the users' queues would hold up its other work.
         let in_spare_queue = accelerator.spare_queue().and_then(|spare| {
-            history.uses().try_for_each(|mark| spare.follow(mark)).map(|()| free(spare.stream()))
+            history
+                .uses()
+                .try_for_each(|event| spare.wait_for(event))
+                .map(|()| free(spare.stream()))
         });
         // That takes a stream and events. Where the driver has none to give, the host waits instead.
         in_spare_queue.or_else(|_| {
-            history.uses().try_for_each(Mark::wait_without_event)?;
+            history.uses().try_for_each(LazyEvent::wait_without_event)?;
             accelerator.current_queue().map(|queue| free(queue.stream()))
         })
     }
 }
 
 impl History {
-    fn uses(&self) -> impl Iterator<Item = &Mark> {
+    fn uses(&self) -> impl Iterator<Item = &LazyEvent> {
         self.write.iter().chain(&self.reads)
     }
 

@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const MOST_IDLE_STREAMS: usize = 6;
+const MAX_IDLE_STREAMS: usize = 6;
 
 /// A queue of work on one device, which may overlap that of other streams.
 ///
@@ -64,7 +64,7 @@ impl Device {
         };
         queue.enter(work);
         let mut idle = lock(&accelerator.idle_queues);
-        if idle.len() < MOST_IDLE_STREAMS {
+        if idle.len() < MAX_IDLE_STREAMS {
             idle.push(queue);
         }
     }
@@ -109,7 +109,7 @@ impl Stream {
     /// Makes later work here wait for an event of any device. Tensors need no such help.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         match (self.open_queue()?, event.queued()?) {
-            (Some(queue), Some(event)) => queue.follow_event(event),
+            (Some(queue), Some(event)) => queue.wait_for_event(event),
             _ => event.wait(),
         }
     }
@@ -121,7 +121,7 @@ impl Stream {
 
     /// Blocks until all the work so far has finished.
     pub fn synchronize(&self) -> Result<()> {
-        self.open_queue()?.map_or(Ok(()), |queue| queue.mark()?.wait())
+        self.open_queue()?.map_or(Ok(()), |queue| queue.lazy_event()?.wait())
     }
 
     fn open_queue(&self) -> Result<Option<&Arc<Queue>>> {

@@ -2,9 +2,9 @@
 //! copying overlaps the device's, and an array with any strides is never copied whole.
 
 use super::accelerator::Accelerator;
-use super::doubt::Causes;
-use super::exclusion::hold;
+use super::deferred::Causes;
 use super::queue::Queue;
+use super::replay_lock::lock_storages;
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
 use super::{Device, View, recorder};
@@ -33,7 +33,7 @@ impl View<'_> {
                 return recorder::unrecorded(|| kept.view().upload(host))
                     .and_then(|()| self.assign(&kept.view()));
             }
-            let _held = hold([(self.storage, true)]);
+            let _guard = lock_storages([(self.storage, true)]);
             match (device.accelerator()?, Chunks::new(&self.operand, host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
@@ -43,9 +43,9 @@ impl View<'_> {
                     let (queue, mut causes) = (accelerator.current_queue()?, Causes::default());
                     self.storage.before_write(&queue, self.is_partial(), &mut causes)?;
                     let outcome = self.stream(accelerator, &queue, chunks, Direction::Upload);
-                    let mark = queue.mark()?;
-                    let doubt = accelerator.doubts.raise(causes, None, &mark);
-                    self.storage.after_write(mark, outcome.as_ref().err(), doubt)?;
+                    let event = queue.lazy_event()?;
+                    let deferred = accelerator.deferred_errors.defer(causes, None, &event);
+                    self.storage.after_write(event, outcome.as_ref().err(), deferred)?;
                     outcome?;
                 }
                 (Some(_), None) => {
@@ -55,7 +55,7 @@ impl View<'_> {
             }
         }
         device.0.counters.count_transfer(Direction::Upload, host.bytes());
-        if device.watch().is_on() { self.watch_transfer("upload", host) } else { Ok(()) }
+        if device.diagnostics().is_on() { self.diagnose_transfer("upload", host) } else { Ok(()) }
     }
 
     /// Waits for these elements and copies them to a host array of the same shape.
@@ -65,7 +65,7 @@ impl View<'_> {
     /// `host` is valid, and nothing else uses it.
     pub(crate) unsafe fn download(&self, host: &Operand) -> Result<()> {
         recorder::refuse("reading a result")?;
-        let (device, _held) = (self.device(), hold([(self.storage, false)]));
+        let (device, _guard) = (self.device(), lock_storages([(self.storage, false)]));
         // SAFETY: the caller vouches for `host`, and holding a view keeps writers away.
         unsafe {
             match (device.accelerator()?, Chunks::new(&self.operand, host)) {
@@ -87,7 +87,7 @@ impl View<'_> {
             }
         }
         device.0.counters.count_transfer(Direction::Download, host.bytes());
-        if device.watch().is_on() { self.watch_transfer("download", host) } else { Ok(()) }
+        if device.diagnostics().is_on() { self.diagnose_transfer("download", host) } else { Ok(()) }
     }
 
     /// After a failed download, a copy that could not be waited for may still be reading.
@@ -95,7 +95,7 @@ impl View<'_> {
         let Ok(Some(accelerator)) = self.device().accelerator() else { return Ok(()) };
         let queue = accelerator.current_queue()?;
         self.storage.before_read(&queue, &mut Causes::default())?;
-        self.storage.after_read(&queue.mark()?)
+        self.storage.after_read(&queue.lazy_event()?)
     }
 
     unsafe fn stream(

@@ -175,8 +175,10 @@ impl<T: Element, const N: usize, I: Position<N>> Read<I> for Input<T, N> {
     }
 }
 
-/// Lets an invocation own elements other than that at its index. It is private, because nothing
-/// checks that each element has one owner, or is written before it is read.
+/// Lets an invocation read and write elements other than the one at its index.
+///
+/// Launching a kernel that takes one is `unsafe`. The caller must know that no element which one invocation
+/// writes is used by another, and that none is read before it is initialised.
 pub(crate) struct Scatter<T, const N: usize>(Whole<T, N>);
 
 #[allow(dead_code)]
@@ -203,12 +205,12 @@ pub trait Own<T, I> {
 impl<T: Element, const N: usize, I: Position<N>> Own<T, I> for Scatter<T, N> {
     inlined! {
         fn read_own(&self, index: I, line: u32) -> Checked<T> {
-            // SAFETY: the kernel sees to it that no other invocation uses the element.
+            // SAFETY: the `unsafe` launch promised that no other invocation writes the element.
             in_bounds(self.0.find(index), line).map(|element| unsafe { *element })
         }
 
         fn write_own(&self, index: I, value: T, line: u32) -> Checked<()> {
-            // SAFETY: as for `read_own`.
+            // SAFETY: the `unsafe` launch promised that no other invocation uses the element.
             in_bounds(self.0.find(index), line).map(|element| unsafe { element.write(value) })
         }
     }

@@ -3,8 +3,10 @@
 use super::KernelCode;
 use super::input::Shared;
 use super::language::{Index, Kernel};
-use crate::device::{Access, Buffer, Storage, Usage, View};
-use crate::{DType, Device, Element, Result, Tensor, TensorRef, TensorView, TensorViewMut};
+use crate::device::{Buffer, Storage, View};
+use crate::{
+    DType, Device, Element, Result, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut,
+};
 use anyaccel_core::kernel::{Fault, Immediate, Plain, Program, Reducer};
 use anyaccel_core::ops::{self, Argument, Arguments, Results};
 use anyaccel_core::{Address, Dims, Layout, Operand, bail, error};
@@ -61,6 +63,7 @@ tensors! {
     &Tensor<T> => TensorRef::untyped,
     &TensorView<'_, T> => TensorRef::untyped,
     &TensorViewMut<'_, T> => TensorRef::untyped,
+    &TensorCow<'_, T> => TensorRef::untyped,
     TensorView<'_, T> => TensorView::into_untyped,
 }
 
@@ -104,7 +107,8 @@ impl Launch<'_, ()> {
     /// Runs the kernel.
     pub fn run(self) -> Result<()> {
         let (device, shape) = (self.pending.device(None)?, self.pending.shape(None)?);
-        self.pending.submit(device, &shape, None)
+        // SAFETY: there is no output.
+        unsafe { self.pending.submit(device, &shape, None) }
     }
 }
 
@@ -116,7 +120,10 @@ impl<R: Element> Launch<'_, R> {
 
     /// [`collect`](Self::collect) into an output, which has the launch's shape.
     pub fn collect_into(self, output: &mut TensorRef<R>) -> Result<()> {
-        self.pending.collect_into(output.untyped())
+        let (pending, output) = (self.pending, output.untyped());
+        let (device, shape) = (pending.device(Some(&output))?, pending.shape(Some(&output))?);
+        // SAFETY: the borrow gives the right to write the output, whose type is `R`.
+        unsafe { pending.submit(device, &shape, Some((output, None))) }
     }
 }
 
@@ -200,16 +207,14 @@ impl<'a> Pending<'a> {
     fn collect(self, dtype: DType) -> Result<Buffer> {
         let (device, shape) = (self.device(None)?, self.shape(None)?);
         let output = device.allocate(dtype, &shape)?;
-        self.submit(device, &shape, Some((output.view(), None))).map(|()| output)
+        // SAFETY: the output is new, and `Launch::collect` gives the results' type.
+        unsafe { self.submit(device, &shape, Some((output.view(), None))) }.map(|()| output)
     }
 
-    fn collect_into(self, output: View<'_>) -> Result<()> {
-        let (device, shape) = (self.device(Some(&output))?, self.shape(Some(&output))?);
-        self.submit(device, &shape, Some((output, None)))
-    }
-
+    /// # Safety
+    ///
     /// The caller has the right to write the output, whose type is that of the results.
-    pub(crate) fn submit(
+    pub(crate) unsafe fn submit(
         self,
         device: &Device,
         shape: &[usize],
@@ -217,14 +222,11 @@ impl<'a> Pending<'a> {
     ) -> Result<()> {
         let results = output.map(|(view, reduction)| Results { output: view.operand, reduction });
         let op = ops::kernel(self.program, self.arguments, shape, results)?;
-        let given = op.operands().zip(&self.storages).map(|((operand, is_written), storage)| {
-            let usage = if is_written { Usage::Update } else { Usage::Read };
-            Access { view: View { storage, operand: *operand }, usage }
-        });
-        let accesses: SmallVec<[_; 4]> =
-            given.chain(output.map(|(view, _)| Access { view, usage: Usage::Overwrite })).collect();
-        // SAFETY: the borrows give the right to write what is written, and keep writers from the rest.
-        unsafe { device.launch(&op, &accesses) }
+        let mut storages: SmallVec<[_; 8]> = self.storages.iter().copied().collect();
+        storages.extend(output.map(|(view, _)| view.storage));
+        // SAFETY: the borrows give the right to write the arguments that are written, and keep writers from the
+        // rest. The caller answers for the output.
+        unsafe { device.submit(&op, &storages) }
     }
 
     fn code(self) -> Result<KernelCode> {

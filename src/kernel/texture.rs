@@ -15,7 +15,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 /// The longest axis that every GPU takes, for one, two and three axes.
-const MOST_LEN: [usize; 3] = [65_536, 65_536, 4096];
+const MAX_LEN: [usize; 3] = [65_536, 65_536, 4096];
 /// The hardware's weights have eight fractional bits.
 const WEIGHT_STEPS: f32 = 256.0;
 
@@ -76,7 +76,7 @@ impl<const N: usize> Texture<N> {
         fill: impl FnOnce(ArrayViewMutD<'_, f32>) -> Result<()>,
     ) -> Result<Self> {
         const { assert!(matches!(N, 1..=3), "a texture has one, two or three axes") };
-        let most = MOST_LEN[N - 1];
+        let most = MAX_LEN[N - 1];
         if shape.len() != N || !shape.iter().all(|len| (1..=most).contains(len)) {
             bail!(
                 InvalidShape,

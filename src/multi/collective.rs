@@ -20,9 +20,9 @@
 //! a member. A call that is refused changes nothing.
 
 use crate::device::{Buffer, View};
-use crate::{Device, Element, Reduction, Result, Tensor, TensorRef};
+use crate::{AxisIndex, Device, Element, Reduction, Result, Tensor, TensorRef};
 use anyaccel_core::ops::{self, check_output};
-use anyaccel_core::{Dims, Layout, bail};
+use anyaccel_core::{Dims, Layout, bail, resolve_axis};
 use std::ops::Range;
 
 /// A copy on each device.
@@ -42,11 +42,11 @@ pub fn broadcast_into<T: Element>(tensor: &TensorRef<T>, outputs: &mut [Tensor<T
 /// the first parts are longer by one, as in NumPy's `array_split`.
 pub fn scatter<T: Element>(
     tensor: &TensorRef<T>,
-    axis: usize,
+    axis: impl AxisIndex,
     devices: &[Device],
 ) -> Result<Vec<Tensor<T>>> {
     let whole = tensor.untyped();
-    joined_shape(&[whole], axis)?;
+    let axis = resolve_axis(tensor.shape(), axis.signed())?;
     if devices.is_empty() {
         bail!(InvalidArgument, "there are no devices to scatter to");
     }
@@ -58,16 +58,23 @@ pub fn scatter<T: Element>(
 /// [`scatter`] into outputs, whose lengths along the axis say where to cut.
 pub fn scatter_into<T: Element>(
     tensor: &TensorRef<T>,
-    axis: usize,
+    axis: impl AxisIndex,
     outputs: &mut [Tensor<T>],
 ) -> Result<()> {
+    let axis = resolve_axis(tensor.shape(), axis.signed())?;
     let pieces = pieces(tensor.untyped(), axis, views(outputs))?;
     // SAFETY: the borrows give the right to write the outputs, and keep writers from the tensor.
     pieces.iter().try_for_each(|(piece, output)| unsafe { output.receive(piece) })
 }
 
 /// Joins tensors from any devices along an axis, on one device.
-pub fn gather<T: Element>(parts: &[Tensor<T>], axis: usize, device: &Device) -> Result<Tensor<T>> {
+pub fn gather<T: Element>(
+    parts: &[Tensor<T>],
+    axis: impl AxisIndex,
+    device: &Device,
+) -> Result<Tensor<T>> {
+    let Some(first) = parts.first() else { bail!(InvalidArgument, "there are no parts") };
+    let axis = resolve_axis(first.shape(), axis.signed())?;
     let output = device.allocate(T::DTYPE, &joined_shape(&views(parts), axis)?)?;
     // SAFETY: the output is new.
     unsafe { join(views(parts), axis, output.view())? };
@@ -77,9 +84,10 @@ pub fn gather<T: Element>(parts: &[Tensor<T>], axis: usize, device: &Device) -> 
 /// [`gather`] into an output of the joined shape.
 pub fn gather_into<T: Element>(
     parts: &[Tensor<T>],
-    axis: usize,
+    axis: impl AxisIndex,
     output: &mut TensorRef<T>,
 ) -> Result<()> {
+    let axis = resolve_axis(output.shape(), axis.signed())?;
     // SAFETY: the borrow gives the right to write.
     unsafe { join(views(parts), axis, output.untyped()) }
 }

@@ -2,7 +2,7 @@
 
 use crate::device::{Buffer, refuse_to_record};
 use crate::device::{lend, lend_mut};
-use crate::{Device, Element, Event, Result, Tensor, TensorRef};
+use crate::{AxisIndex, Device, Element, Event, Result, Tensor, TensorRef};
 use anyaccel_core::{Operand, bail, error};
 use ndarray::{ArrayRef, Dimension};
 use std::ops::Range;
@@ -35,7 +35,7 @@ const SHARE_OF_MEMORY: u64 = 8;
 #[must_use]
 pub struct Panels {
     device: Device,
-    axis: usize,
+    axis: isize,
     len: Option<usize>,
 }
 
@@ -48,9 +48,9 @@ impl Panels {
         Self { device: device.clone(), axis: 0, len: None }
     }
 
-    /// Cuts along another axis.
-    pub fn axis(self, axis: usize) -> Self {
-        Self { axis, ..self }
+    /// Cuts along another axis. A negative one counts from the end of the input's shape.
+    pub fn axis(self, axis: impl AxisIndex) -> Self {
+        Self { axis: axis.signed(), ..self }
     }
 
     /// Gives each panel but the last this length along the axis.
@@ -99,11 +99,8 @@ impl Panels {
         unsafe { self.stream(&lend(input)?, Some(&lend_mut(output)?), &mut typed) }
     }
 
-    fn panel_len(&self, input: &Operand, output: Option<&Operand>) -> Result<usize> {
-        let (axis, shape) = (self.axis, input.shape());
-        let Some(&total) = shape.get(axis) else {
-            bail!(InvalidShape, "shape {shape:?} has no axis {axis}")
-        };
+    fn panel_len(&self, axis: usize, input: &Operand, output: Option<&Operand>) -> Result<usize> {
+        let (shape, total) = (input.shape(), input.shape()[axis]);
         if let Some(output) = output.filter(|output| output.shape().get(axis) != Some(&total)) {
             bail!(
                 InvalidShape,
@@ -128,7 +125,8 @@ impl Panels {
         visit: Visit<'_>,
     ) -> Result<()> {
         refuse_to_record("streaming a host array in panels")?;
-        let (device, axis, len) = (&self.device, self.axis, self.panel_len(input, output)?);
+        let axis = anyaccel_core::resolve_axis(input.shape(), self.axis)?;
+        let (device, len) = (&self.device, self.panel_len(axis, input, output)?);
         let total = input.shape()[axis];
         let upload = |range: Range<usize>| -> Result<(Range<usize>, Buffer)> {
             let host = input.narrow(axis, range.clone());

@@ -2,7 +2,7 @@
 
 use super::elementwise;
 use crate::kernel::{Number, Ordered, TensorOrScalar};
-use crate::{Result, Tensor, TensorRef, TensorView, kernel};
+use crate::{Result, Tensor, TensorCow, TensorRef, TensorView, kernel};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use std::ops::Neg;
@@ -94,12 +94,12 @@ macro_rules! operators {
         }
     )*};
 }
-operators!(Tensor<T>, TensorRef<T>, TensorView<'_, T>);
+operators!(Tensor<T>, TensorRef<T>, TensorView<'_, T>, TensorCow<'_, T>);
 
 /// `number * &tensor` and the like, which the orphan rule allows only type by type.
 macro_rules! scalar_first {
     ($($number:ty)*) => {$(
-        scalar_first!(@tensor $number: Tensor<$number>, TensorRef<$number>, TensorView<'_, $number>);
+        scalar_first!(@tensor $number: Tensor<$number>, TensorRef<$number>, TensorView<'_, $number>, TensorCow<'_, $number>);
     )*};
     (@tensor $number:ty: $($tensor:ty),*) => {$(
         scalar_first!(@operator $number, $tensor: Add add add, Sub sub rsub, Mul mul mul, Div div rdiv);

@@ -2,7 +2,7 @@
 
 use crate::device::{Buffer, View};
 use crate::ops::fft::Transform;
-use crate::{DType, FftOptions, Field, Norm, Real, Result, Tensor, TensorRef, kernel};
+use crate::{Axes, DType, FftOptions, Field, Norm, Real, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::{FftKind, check_output, is_smooth};
 use anyaccel_core::{Dims, Layout, bail};
 use num_complex::{Complex, Complex32, Complex64};
@@ -38,7 +38,7 @@ impl ConvolveOptions {
     }
 
     /// These axes, counted from the end if negative. The others broadcast.
-    pub fn axes(self, axes: impl IntoIterator<Item = isize>) -> Self {
+    pub fn axes<A>(self, axes: impl Axes<A>) -> Self {
         Self { axes: self.axes.axes(axes), ..self }
     }
 
@@ -107,7 +107,7 @@ impl Shapes {
     }
 
     fn options(&self, norm: Norm) -> FftOptions {
-        FftOptions::new().axes(self.axes.iter().map(|&axis| axis as isize)).norm(norm)
+        FftOptions::new().axes(&*self.axes).norm(norm)
     }
 
     /// The unscaled spectrum of the signal or the filter.

@@ -1,10 +1,11 @@
 //! Running sums. Each invocation takes one segment of a lane, starting from the running sum of the
 //! segments' own sums. The order of additions depends on the length alone.
 
-use super::{around, change_reshaped, reshaped};
+use super::{around, change_reshaped};
 use crate::kernel::{Input, Number, Scatter};
-use crate::{Result, Tensor, TensorRef, kernel};
+use crate::{AxisIndex, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::check_output;
+use anyaccel_core::resolve_axis;
 
 /// Short, because a GPU's neighbouring threads read this far apart.
 const SEGMENT: usize = 8;
@@ -66,7 +67,7 @@ fn scan<T: Number, A: Number, O: Number>(
     x: &TensorRef<T>,
     output: &mut TensorRef<O>,
 ) -> Result<()> {
-    let [outer, len, inner] = around(x.shape(), 1)?;
+    let [outer, len, inner] = around(x.shape(), 1);
     let segments = [outer, len.div_ceil(SEGMENT), inner];
     let carried = if len > SEGMENT {
         let sums = segment_sums::with::<T, A>(x).over(segments).collect()?;
@@ -77,7 +78,8 @@ fn scan<T: Number, A: Number, O: Number>(
     if inner < MANY_LANES && !x.device().is_cpu() {
         return one_cumsum::with::<T, A, O>(x, &carried).over(x.shape()).collect_into(output);
     }
-    cumsum::with(x, &carried, output).over(segments).run()
+    // SAFETY: each invocation writes only its own segment of the output, and reads none of it.
+    unsafe { cumsum::with(x, &carried, output) }.over(segments).run()
 }
 
 impl<T: Number> TensorRef<T> {
@@ -86,16 +88,16 @@ impl<T: Number> TensorRef<T> {
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if there is no such axis.
-    pub fn cumsum(&self, axis: usize) -> Result<Tensor<T::Sum>> {
-        around(self.shape(), axis)?;
+    pub fn cumsum(&self, axis: impl AxisIndex) -> Result<Tensor<T::Sum>> {
+        let axis = resolve_axis(self.shape(), axis.signed())?;
         self.device().filled(self.shape(), |output| self.cumsum_into(axis, output))
     }
 
     /// [`cumsum`](Self::cumsum) into an output of the same shape.
-    pub fn cumsum_into(&self, axis: usize, output: &mut TensorRef<T::Sum>) -> Result<()> {
-        let (lanes, mut spare) = (around(self.shape(), axis)?, None);
+    pub fn cumsum_into(&self, axis: impl AxisIndex, output: &mut TensorRef<T::Sum>) -> Result<()> {
+        let lanes = around(self.shape(), resolve_axis(self.shape(), axis.signed())?);
         check_output(&output.untyped().operand, self.shape())?;
-        let x = reshaped(self, &lanes, &mut spare)?;
+        let x = self.to_shape(lanes)?;
         change_reshaped(output, &lanes, |output| scan::<T, T::Wide, T::Sum>(&x, output))
     }
 }

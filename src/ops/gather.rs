@@ -1,11 +1,11 @@
 //! New tensors from other tensors' elements.
 
-use super::{around, change_reshaped, reshaped};
+use super::{around, change_reshaped};
 use crate::device::View;
 use crate::kernel::{Input, Integral};
-use crate::{Element, Result, Tensor, TensorRef, kernel};
+use crate::{AxisIndex, Element, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::check_output;
-use anyaccel_core::{Dims, bail};
+use anyaccel_core::{Dims, bail, resolve_axis};
 
 /// A negative index counts from the end. One that is still negative becomes huge, and so faults.
 #[kernel(helper)]
@@ -34,7 +34,6 @@ fn take_last<T: Element, I: Integral>(
 }
 
 fn taken_shape(shape: &[usize], indices: &[usize], axis: usize) -> Result<Dims<usize>> {
-    around(shape, axis)?;
     Dims::checked(&[&shape[..axis], indices, &shape[axis + 1..]].concat())
 }
 
@@ -46,7 +45,12 @@ impl<T: Element> TensorRef<T> {
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if there is no such axis. An index out of
     /// bounds is a [`KernelFault`](crate::ErrorKind::KernelFault).
-    pub fn take<I: Integral>(&self, indices: &TensorRef<I>, axis: usize) -> Result<Tensor<T>> {
+    pub fn take<I: Integral>(
+        &self,
+        indices: &TensorRef<I>,
+        axis: impl AxisIndex,
+    ) -> Result<Tensor<T>> {
+        let axis = resolve_axis(self.shape(), axis.signed())?;
         let shape = taken_shape(self.shape(), indices.shape(), axis)?;
         self.device().filled(&shape, |output| self.take_into(indices, axis, output))
     }
@@ -55,17 +59,17 @@ impl<T: Element> TensorRef<T> {
     pub fn take_into<I: Integral>(
         &self,
         indices: &TensorRef<I>,
-        axis: usize,
+        axis: impl AxisIndex,
         output: &mut Self,
     ) -> Result<()> {
+        let axis = resolve_axis(self.shape(), axis.signed())?;
         check_output(
             &output.untyped().operand,
             &taken_shape(self.shape(), indices.shape(), axis)?,
         )?;
-        let ([outer, len, inner], count) = (around(self.shape(), axis)?, indices.len());
-        let (mut spare, mut spare_indices) = (None, None);
-        let x = reshaped(self, &[outer, len, inner], &mut spare)?;
-        let indices = reshaped(indices, &[count, 1], &mut spare_indices)?;
+        let ([outer, len, inner], count) = (around(self.shape(), axis), indices.len());
+        let x = self.to_shape([outer, len, inner])?;
+        let indices = indices.to_shape([count, 1])?;
         if inner == 1 {
             let (x, indices) = (x.reshape([outer, len])?, indices.t());
             change_reshaped(output, &[outer, count], |output| {
@@ -73,7 +77,7 @@ impl<T: Element> TensorRef<T> {
             })
         } else {
             change_reshaped(output, &[outer, count, inner], |output| {
-                take::with(&x, indices).collect_into(output)
+                take::with(&x, &indices).collect_into(output)
             })
         }
     }
@@ -84,29 +88,33 @@ impl<T: Element> TensorRef<T> {
 /// # Errors
 ///
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if there are none, or their other axes differ.
-pub fn concatenate<T: Element>(parts: &[&TensorRef<T>], axis: usize) -> Result<Tensor<T>> {
+pub fn concatenate<T: Element>(parts: &[&TensorRef<T>], axis: impl AxisIndex) -> Result<Tensor<T>> {
     let views: Vec<_> = parts.iter().map(|part| part.untyped()).collect();
-    let shape = joined_shape(&views, axis)?;
-    views[0].device().filled(&shape, |output| join(&views, axis, output.untyped()))
+    let (shape, axis) = joined_shape(&views, axis.signed())?;
+    // SAFETY: the output is new, and has the joined shape.
+    views[0].device().filled(&shape, |output| unsafe { join(&views, axis, output.untyped()) })
 }
 
 /// [`concatenate`] into an output of exactly the result's shape.
 pub fn concatenate_into<T: Element>(
     parts: &[&TensorRef<T>],
-    axis: usize,
+    axis: impl AxisIndex,
     output: &mut TensorRef<T>,
 ) -> Result<()> {
     let views: Vec<_> = parts.iter().map(|part| part.untyped()).collect();
-    check_output(&output.untyped().operand, &joined_shape(&views, axis)?)?;
-    join(&views, axis, output.untyped())
+    let (shape, axis) = joined_shape(&views, axis.signed())?;
+    check_output(&output.untyped().operand, &shape)?;
+    // SAFETY: the borrow gives the right to write the output, whose shape has been checked.
+    unsafe { join(&views, axis, output.untyped()) }
 }
 
-fn joined_shape(parts: &[View<'_>], axis: usize) -> Result<Dims<usize>> {
+/// The result's shape, and the axis counted from the start.
+fn joined_shape(parts: &[View<'_>], axis: isize) -> Result<(Dims<usize>, usize)> {
     let Some(first) = parts.first() else {
         bail!(InvalidShape, "there are no tensors to concatenate")
     };
     let mut shape = first.operand.layout().shape;
-    around(&shape, axis)?;
+    let axis = resolve_axis(&shape, axis)?;
     for part in &parts[1..] {
         let own = part.operand.shape();
         first.device().check_same(part.device())?;
@@ -121,11 +129,13 @@ fn joined_shape(parts: &[View<'_>], axis: usize) -> Result<Dims<usize>> {
         }
         shape[axis] = shape[axis].saturating_add(own[axis]);
     }
-    Ok(shape)
+    Ok((shape, axis))
 }
 
+/// # Safety
+///
 /// The caller has the right to write the output, which has the joined shape.
-fn join(parts: &[View<'_>], axis: usize, output: View<'_>) -> Result<()> {
+unsafe fn join(parts: &[View<'_>], axis: usize, output: View<'_>) -> Result<()> {
     let mut start = 0;
     for part in parts {
         let end = start + part.operand.shape()[axis];

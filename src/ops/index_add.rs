@@ -2,10 +2,10 @@
 //! together, and one invocation adds them in order. The CPU is faster going through them as they come.
 
 use super::gather::resolve;
-use super::{around, change_reshaped, reshaped};
+use super::{around, change_reshaped};
 use crate::kernel::{Input, Integral, Number, Scatter};
-use crate::{Result, Tensor, TensorRef, kernel};
-use anyaccel_core::bail;
+use crate::{AxisIndex, Result, Tensor, TensorRef, kernel};
+use anyaccel_core::{bail, resolve_axis};
 use ndarray::s;
 
 const DIGIT_BITS: u32 = 6;
@@ -114,13 +114,16 @@ fn sort(mut keys: Tensor<i64>, bound: usize) -> Result<[Tensor<i64>; 2]> {
     let (mut sorted_keys, mut sorted_origins) = (device.zeros([count])?, device.zeros([count])?);
     for shift in (0..bound.next_power_of_two().ilog2()).step_by(DIGIT_BITS as usize) {
         let counts = device.filled(&[DIGITS, segments], |counts| {
-            count_digits::with(&keys, shift, counts).over([segments]).run()
+            // SAFETY: each invocation writes only its own column, and reads none.
+            unsafe { count_digits::with(&keys, shift, counts) }.over([segments]).run()
         })?;
-        let mut ends = counts.reshape([counts.len()])?.cumsum(0)?;
-        ends.set_shape(counts.shape())?;
-        place_keys::with(&keys, &origins, shift, &ends, &mut sorted_keys, &mut sorted_origins)
-            .over([segments])
-            .run()?;
+        let ends = counts.reshape([counts.len()])?.cumsum(0)?.into_shape(counts.shape())?;
+        // SAFETY: `ends` is the running sum of these keys' counts, so each key gets a place of its own.
+        unsafe {
+            place_keys::with(&keys, &origins, shift, &ends, &mut sorted_keys, &mut sorted_origins)
+        }
+        .over([segments])
+        .run()?;
         (keys, origins, sorted_keys, sorted_origins) = (sorted_keys, sorted_origins, keys, origins);
     }
     Ok([keys, origins])
@@ -140,32 +143,35 @@ impl<T: Number> TensorRef<T> {
     pub fn index_add<I: Integral>(
         &mut self,
         indices: &TensorRef<I>,
-        axis: usize,
+        axis: impl AxisIndex,
         source: &Self,
     ) -> Result<()> {
-        let [outer, len, inner] = around(self.shape(), axis)?;
+        let axis = resolve_axis(self.shape(), axis.signed())?;
+        let [outer, len, inner] = around(self.shape(), axis);
         let &[count] = indices.shape() else {
             bail!(InvalidShape, "the indices must have one axis, not shape {:?}", indices.shape());
         };
         let mut shape = self.shape().to_vec();
         shape[axis] = count;
-        let (source, mut spare) = (source.broadcast(shape)?, None);
+        let source = source.broadcast(shape)?;
         [indices.device(), source.device()]
             .into_iter()
             .try_for_each(|device| self.device().check_same(device))?;
         if source.is_empty() {
             return Ok(());
         }
-        let source = reshaped(&source, &[outer, count, inner], &mut spare)?;
+        let source = source.to_shape([outer, count, inner])?;
         change_reshaped(self, &[outer, len, inner], |target| {
             let keys = index_add::launch(indices, &*target.slice(s![0, .., 0])?)?;
             if target.device().is_cpu() {
-                return add_in_turn::with(&keys, &source, target)
+                // SAFETY: each invocation uses only its own band of lanes.
+                return unsafe { add_in_turn::with(&keys, &source, target) }
                     .over([outer, inner.div_ceil(BAND)])
                     .run();
             }
             let [keys, origins] = sort(keys, len)?;
-            add_runs::with(&keys, &origins, &source, target).over([source.len()]).run()
+            // SAFETY: the keys are sorted, so each destination has one run, and only its first invocation writes.
+            unsafe { add_runs::with(&keys, &origins, &source, target) }.over([source.len()]).run()
         })
     }
 }

@@ -2,6 +2,7 @@
 //! convolutions, which backends provide.
 
 mod arithmetic;
+mod axes;
 pub mod blas;
 mod comparison;
 mod constructors;
@@ -16,11 +17,11 @@ mod product;
 mod random;
 mod reductions;
 
+pub use axes::{Keep, ReducedAxes};
 pub use fft_plan::FftPlan;
 pub use gather::{concatenate, concatenate_into};
 
-use crate::{Element, Result, Tensor, TensorRef, TensorView};
-use anyaccel_core::bail;
+use crate::{Element, Result, TensorRef};
 
 /// Defines a kernel for each entry, a method that collects it, and that method's `_into` twin.
 /// The kernel's elements are `x`, from `self`, and those in the brackets.
@@ -61,23 +62,11 @@ macro_rules! elementwise {
 use elementwise;
 
 /// The lengths of all that lies before an axis, of the axis, and of all that lies after it.
-fn around(shape: &[usize], axis: usize) -> Result<[usize; 3]> {
-    if axis >= shape.len() {
-        bail!(InvalidShape, "shape {shape:?} has no axis {axis}");
-    }
-    Ok([shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()])
+fn around(shape: &[usize], axis: usize) -> [usize; 3] {
+    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
 }
 
-/// A tensor under another shape of the same size. `spare` holds a copy if strides cannot express it.
-fn reshaped<'a, T: Element>(
-    tensor: &'a TensorRef<T>,
-    shape: &[usize],
-    spare: &'a mut Option<Tensor<T>>,
-) -> Result<TensorView<'a, T>> {
-    tensor.reshape(shape).or_else(|_| spare.insert(tensor.try_clone()?).reshape(shape))
-}
-
-/// [`reshaped`] for a tensor that `work` changes.
+/// Lets `work` change a tensor under another shape, through a copy if strides cannot express that.
 fn change_reshaped<T: Element>(
     tensor: &mut TensorRef<T>,
     shape: &[usize],

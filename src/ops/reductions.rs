@@ -1,12 +1,13 @@
 //! Reductions over any axes, of a tensor's elements or of a kernel's return values.
 
+use super::axes::{Listed, ReducedAxes};
 use crate::device::{Buffer, View};
 use crate::kernel::private::Pending;
 use crate::kernel::reducers::{extreme, norm, position, scaled_norm, sum};
 use crate::kernel::{Analytic, Launch, Number, Ordered};
 use crate::{DType, Device, Element, Result, Tensor, TensorRef, kernel};
-use anyaccel_core::kernel::{MOST_STATE_BYTES, Reducer};
-use anyaccel_core::{Address, Dims, Layout, Operand, bail, ops};
+use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer};
+use anyaccel_core::{Address, Dims, Layout, Operand, bail, ops, resolve_axes};
 
 #[kernel]
 fn identity<T: Element>(x: &T) -> T {
@@ -29,24 +30,28 @@ struct Reduction {
 }
 
 impl Reduction {
-    /// `axes` of `None` is all of them.
-    fn collect(self, launch: Pending<'_>, axes: Option<&[usize]>) -> Result<Buffer> {
+    /// `None` reduces every axis.
+    fn collect(self, launch: Pending<'_>, listed: Option<Listed>) -> Result<Buffer> {
         let (device, shape) = (launch.device(None)?, launch.shape(None)?);
-        let axes =
-            axes.map_or(Ok((0..shape.len()).collect()), |axes| self.checked(axes, &shape))?;
-        let output = device.allocate(self.reducer.output(), &kept(&shape, &axes))?;
-        self.write(launch, &axes, output.view()).map(|()| output)
+        let listed = listed.unwrap_or_else(|| Listed {
+            axes: (0..shape.len() as isize).collect(),
+            are_kept: false,
+        });
+        let result = result_shape(&shape, &self.resolve(&listed, &shape)?, listed.are_kept);
+        let output = device.allocate(self.reducer.output(), &result)?;
+        // SAFETY: the output is new, and has the reducer's type.
+        unsafe { self.write(launch, &listed, output.view()) }.map(|()| output)
     }
 
-    /// The caller has the right to write the output.
-    fn write(self, launch: Pending<'_>, axes: &[usize], output: View<'_>) -> Result<()> {
+    /// # Safety
+    ///
+    /// The caller has the right to write the output, which has the reducer's type.
+    unsafe fn write(self, launch: Pending<'_>, listed: &Listed, output: View<'_>) -> Result<()> {
         let (device, shape) = (launch.device(Some(&output))?, launch.shape(None)?);
-        let axes = self.checked(axes, &shape)?;
-        let with_ones: Dims<usize> = (0..shape.len())
-            .map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] })
-            .collect();
+        let axes = self.resolve(listed, &shape)?;
+        let with_ones = result_shape(&shape, &axes, true);
         if output.operand.shape() != &*with_ones {
-            ops::check_output(&output.operand, &kept(&shape, &axes))?;
+            ops::check_output(&output.operand, &result_shape(&shape, &axes, listed.are_kept))?;
         }
         let output =
             output.with(output.operand.with_layout(output.operand.layout().reshape(&with_ones)?));
@@ -58,12 +63,18 @@ impl Reduction {
                 self.name
             );
         }
-        launch.submit(device, &shape, Some((output, Some((self.reducer, axes)))))?;
-        if has_no_values { self.fill_empty(device, output) } else { Ok(()) }
+        // SAFETY: the caller answers for the output, of which this is only another shape.
+        unsafe {
+            launch.submit(device, &shape, Some((output, Some((self.reducer, axes)))))?;
+            if has_no_values { self.fill_empty(device, output) } else { Ok(()) }
+        }
     }
 
-    fn fill_empty(self, device: &Device, output: View<'_>) -> Result<()> {
-        let (mut state, mut result) = ([0u64; MOST_STATE_BYTES / 8], [0u64; 2]);
+    /// # Safety
+    ///
+    /// As for [`write`](Self::write).
+    unsafe fn fill_empty(self, device: &Device, output: View<'_>) -> Result<()> {
+        let (mut state, mut result) = ([0u64; MAX_STATE_BYTES / 8], [0u64; 2]);
         let value = device.allocate(self.reducer.output(), &[])?;
         // SAFETY: the arrays can hold any state and any element, the temporary is new, and the
         // caller has the right to write the output.
@@ -79,20 +90,17 @@ impl Reduction {
         }
     }
 
-    fn checked(self, axes: &[usize], shape: &[usize]) -> Result<Dims<usize>> {
-        if (0..axes.len()).any(|i| axes[i] >= shape.len() || axes[..i].contains(&axes[i])) {
-            bail!(
-                InvalidShape,
-                "the {} needs distinct axes of shape {shape:?}, not {axes:?}",
-                self.name
-            );
-        }
-        Dims::checked(axes)
+    fn resolve(self, listed: &Listed, shape: &[usize]) -> Result<Dims<usize>> {
+        resolve_axes(shape, &listed.axes).map_err(|error| {
+            error.context(format_args!("the {} over axes {:?}", self.name, listed.axes))
+        })
     }
 }
 
-fn kept(shape: &[usize], axes: &[usize]) -> Dims<usize> {
-    (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
+fn result_shape(shape: &[usize], axes: &[usize], are_kept: bool) -> Dims<usize> {
+    let len =
+        |axis: usize| if axes.contains(&axis) { are_kept.then_some(1) } else { Some(shape[axis]) };
+    (0..shape.len()).filter_map(len).collect()
 }
 
 /// Gives launches and tensors each reduction in three forms.
@@ -112,13 +120,14 @@ macro_rules! reductions {
             }
 
             #[doc = concat!("The same as [`", stringify!($axes), "`](TensorRef::", stringify!($axes), ") of what the kernel returns.")]
-            pub fn $axes(self, axes: impl AsRef<[usize]>) -> Result<Tensor<$result>> {
-                $name(&self).collect(self.pending, Some(axes.as_ref())).map(Tensor::new)
+            pub fn $axes<A>(self, axes: impl ReducedAxes<A>) -> Result<Tensor<$result>> {
+                $name(&self).collect(self.pending, Some(axes.listed())).map(Tensor::new)
             }
 
             #[doc = concat!("The same as [`", stringify!($into), "`](TensorRef::", stringify!($into), ") of what the kernel returns.")]
-            pub fn $into(self, axes: impl AsRef<[usize]>, output: &mut TensorRef<$result>) -> Result<()> {
-                $name(&self).write(self.pending, axes.as_ref(), output.untyped())
+            pub fn $into<A>(self, axes: impl ReducedAxes<A>, output: &mut TensorRef<$result>) -> Result<()> {
+                // SAFETY: the borrow gives the right to write the output, and the table below pairs its type with the reducer.
+                unsafe { $name(&self).write(self.pending, &axes.listed(), output.untyped()) }
             }
         }
 
@@ -130,17 +139,17 @@ macro_rules! reductions {
                 self.elements().$name()
             }
 
-            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") over some axes, which the result lacks.")]
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") over some axes, which the result lacks unless they are inside [`Keep`](crate::Keep). A negative axis counts from the end.")]
             ///
             /// # Errors
             ///
             /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if an axis is missing or named twice.
-            pub fn $axes(&self, axes: impl AsRef<[usize]>) -> Result<Tensor<$result>> {
+            pub fn $axes<A>(&self, axes: impl ReducedAxes<A>) -> Result<Tensor<$result>> {
                 self.elements().$axes(axes)
             }
 
             #[doc = concat!("[`", stringify!($axes), "`](Self::", stringify!($axes), ") into an output, which lacks the axes or has them with length 1.")]
-            pub fn $into(&self, axes: impl AsRef<[usize]>, output: &mut TensorRef<$result>) -> Result<()> {
+            pub fn $into<A>(&self, axes: impl ReducedAxes<A>, output: &mut TensorRef<$result>) -> Result<()> {
                 self.elements().$into(axes, output)
             }
         }

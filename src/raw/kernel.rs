@@ -8,8 +8,8 @@ use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
 
-const MOST_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-const MOST_THREADS: [u32; 3] = [1024, 1024, 64];
+const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const MAX_THREADS: [u32; 3] = [1024, 1024, 64];
 const COVERING_THREADS: u32 = 256;
 
 /// A raw launch's blocks and threads, as x, y and z.
@@ -43,13 +43,13 @@ impl Grid {
             sizes.iter().zip(most).all(|(&size, most)| size <= most)
         };
         let Self { blocks, threads, .. } = *self;
-        if !(fits(blocks, MOST_BLOCKS)
-            && fits(threads, MOST_THREADS)
+        if !(fits(blocks, MAX_BLOCKS)
+            && fits(threads, MAX_THREADS)
             && (1..=1024).contains(&threads.iter().product::<u32>()))
         {
             bail!(
                 InvalidArgument,
-                "a grid has up to {MOST_BLOCKS:?} blocks of up to {MOST_THREADS:?} threads, and 1 to 1024 in each, not {blocks:?} of {threads:?}"
+                "a grid has up to {MAX_BLOCKS:?} blocks of up to {MAX_THREADS:?} threads, and 1 to 1024 in each, not {blocks:?} of {threads:?}"
             );
         }
         Ok(())

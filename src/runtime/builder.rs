@@ -2,7 +2,7 @@
 
 use super::Runtime;
 use crate::config::settings::{self, Request, Setting};
-use crate::config::{ChooseStrategy, Config, Criteria, Watch, cores};
+use crate::config::{ChooseStrategy, Config, Criteria, Diagnostics, cores};
 use crate::sim::Simulation;
 use crate::{CopyStrategy, DeviceInfo, Precision, Result, Verify, Version};
 use anyaccel_core::Backend;
@@ -225,7 +225,7 @@ impl RuntimeBuilder {
             precision: self
                 .or_environment(self.precision, &settings::PRECISION)?
                 .unwrap_or_default(),
-            watch: Watch {
+            diagnostics: Diagnostics {
                 logs: self.or_environment(self.log, &settings::LOG)?.unwrap_or_default(),
                 verify: self.or_environment(self.verify, &settings::VERIFY)?.unwrap_or_default(),
             },

@@ -47,7 +47,14 @@ pub struct TensorViewMut<'a, T> {
     borrow: PhantomData<&'a mut T>,
 }
 
-/// What [`Tensor`], [`TensorView`] and [`TensorViewMut`] dereference to. Take `&TensorRef<T>` for
+/// Elements to read, which are either a view or a copy. It comes from [`to_shape`](TensorRef::to_shape).
+pub struct TensorCow<'a, T> {
+    raw: RawView,
+    copy: Option<Tensor<T>>,
+    borrow: PhantomData<&'a T>,
+}
+
+/// What [`Tensor`], [`TensorView`], [`TensorViewMut`] and [`TensorCow`] dereference to. Take `&TensorRef<T>` for
 /// an input and `&mut TensorRef<T>` for an output.
 ///
 /// Operations return once they are queued. Their operands must be on one device, or they fail with
@@ -139,7 +146,7 @@ macro_rules! derefs {
         })*
     };
 }
-derefs!(Tensor<T>, TensorView<'_, T>, TensorViewMut<'_, T>; mutable: Tensor<T>, TensorViewMut<'_, T>);
+derefs!(Tensor<T>, TensorView<'_, T>, TensorViewMut<'_, T>, TensorCow<'_, T>; mutable: Tensor<T>, TensorViewMut<'_, T>);
 
 impl<'a, T> TensorView<'a, T> {
     pub(crate) fn into_untyped(self) -> View<'a> {

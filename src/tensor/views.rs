@@ -1,8 +1,8 @@
 //! Views, which rearrange strides and copy nothing.
 
-use super::{RawView, Tensor, TensorRef, TensorView, TensorViewMut};
-use crate::{Element, Real, Result};
-use anyaccel_core::{Dims, Layout, Operand, bail};
+use super::{RawView, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+use crate::{Axes, Element, Real, Result};
+use anyaccel_core::{Dims, Layout, Operand, bail, resolve_axes};
 use ndarray::{IxDyn, SliceArg, SliceInfoElem};
 use num_complex::Complex;
 use std::marker::PhantomData;
@@ -58,8 +58,10 @@ impl<T: Element> TensorView<'_, T> {
     }
 
     /// See [`TensorRef::permute`].
-    pub fn permute(self, axes: impl AsRef<[usize]>) -> Result<Self> {
-        self.raw.operand.layout().permute(axes.as_ref()).map(|layout| self.with_layout(layout))
+    pub fn permute<A>(self, axes: impl Axes<A>) -> Result<Self> {
+        let layout =
+            self.raw.operand.layout().permute(&resolve_axes(self.shape(), &axes.into_list())?)?;
+        Ok(self.with_layout(layout))
     }
 
     /// See [`TensorRef::reshape`].
@@ -103,7 +105,7 @@ impl<'a, T: Element> TensorViewMut<'a, T> {
     }
 
     /// [`TensorRef::permute`], keeping the right to write.
-    pub fn into_permuted(self, axes: impl AsRef<[usize]>) -> Result<Self> {
+    pub fn into_permuted<A>(self, axes: impl Axes<A>) -> Result<Self> {
         self.rearranged(|view| view.permute(axes))
     }
 
@@ -127,6 +129,15 @@ impl<T: Element> Tensor<T> {
     pub fn set_shape(&mut self, shape: impl AsRef<[usize]>) -> Result<()> {
         self.raw = self.reshape(shape)?.raw;
         Ok(())
+    }
+
+    /// [`set_shape`](Self::set_shape) for a chain of calls: it takes the tensor, and gives it back reshaped.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the sizes differ.
+    pub fn into_shape(mut self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        self.set_shape(shape).map(|()| self)
     }
 }
 
@@ -156,7 +167,7 @@ impl<T: Element> TensorRef<T> {
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless each axis is named once.
-    pub fn permute(&self, axes: impl AsRef<[usize]>) -> Result<TensorView<'_, T>> {
+    pub fn permute<A>(&self, axes: impl Axes<A>) -> Result<TensorView<'_, T>> {
         self.view().permute(axes)
     }
 
@@ -165,9 +176,36 @@ impl<T: Element> TensorRef<T> {
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the sizes differ, or if strides cannot
-    /// express the result; [`try_clone`](Self::try_clone) first in that case.
+    /// express the result, for which [`to_shape`](Self::to_shape) makes a copy.
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<TensorView<'_, T>> {
         self.view().reshape(shape)
+    }
+
+    /// [`reshape`](Self::reshape) as NumPy does it: a view where strides can express the result, and otherwise a
+    /// copy.
+    ///
+    /// ```
+    /// use anyaccel::{Device, ndarray::array};
+    ///
+    /// let x = Device::auto()?.upload(&array![[1, 2], [3, 4]])?;
+    /// assert!(x.to_shape([4])?.is_view());
+    /// assert_eq!(x.t().to_shape([4])?.download()?, array![1, 3, 2, 4].into_dyn());
+    /// # Ok::<(), anyaccel::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the sizes differ.
+    pub fn to_shape(&self, shape: impl AsRef<[usize]>) -> Result<TensorCow<'_, T>> {
+        let shape = shape.as_ref();
+        match self.reshape(shape) {
+            Ok(view) => Ok(TensorCow { raw: view.raw, copy: None, borrow: PhantomData }),
+            Err(error) if Layout::contiguous(shape)?.len() != self.len() => Err(error),
+            Err(_) => {
+                let copy = self.try_clone()?.into_shape(shape)?;
+                Ok(TensorCow { raw: copy.raw, copy: Some(copy), borrow: PhantomData })
+            }
+        }
     }
 
     /// Repeats the elements to fill a shape, by NumPy's rules.
@@ -192,6 +230,21 @@ impl<T: Element> TensorRef<T> {
     /// [`slice`](Self::slice), to write.
     pub fn slice_mut(&mut self, ranges: impl SliceArg<IxDyn>) -> Result<TensorViewMut<'_, T>> {
         self.view_mut().into_slice(ranges)
+    }
+}
+
+impl<T: Element> TensorCow<'_, T> {
+    /// Whether it shares the original tensor's memory.
+    pub fn is_view(&self) -> bool {
+        self.copy.is_none()
+    }
+
+    /// The elements as a tensor of their own. They are copied unless that has been done already.
+    pub fn into_owned(self) -> Result<Tensor<T>> {
+        match self.copy {
+            Some(copy) => Ok(copy),
+            None => self.try_clone(),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use proptest::prelude::*;
 const PRODUCTS: Option<Family> = Some(Family::Product);
 const FORMS: [Form; 4] = [Form::Plain, Form::Transposed, Form::Conjugated, Form::Adjoint];
 /// The reference is slow, so past this many terms only some elements are checked.
-const MOST_TERMS: usize = 200_000;
+const MAX_TERMS: usize = 200_000;
 
 /// `alpha · a · b + beta · c` in the widest type.
 pub struct Expected {
@@ -51,7 +51,7 @@ impl Expected {
         );
         let k = self.a.shape()[self.a.ndim() - 1];
         let (mut random, share) =
-            (Random(1), MOST_TERMS.max(64 * k) as f64 / (result.len() * k) as f64);
+            (Random(1), MAX_TERMS.max(64 * k) as f64 / (result.len() * k) as f64);
         let (mut squared_error, mut squared_norm) = (0.0, 0.0);
         for (position, (index, &value)) in result.indexed_iter().enumerate() {
             if random.unit() > share && position + 1 != result.len() {

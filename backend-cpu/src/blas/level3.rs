@@ -17,7 +17,7 @@ const SMALL_SQUARE: usize = 32;
 /// A triangle that meets a single vector is left whole up to this side.
 const SMALL_FOR_A_VECTOR: usize = 128;
 /// The columns that make a thread of their own worthwhile, given that each packs the whole matrix.
-const LEAST_COLUMNS: usize = 32;
+const MIN_COLUMNS: usize = 32;
 
 /// The routine has a full square matrix of this `order`.
 pub(super) unsafe fn run<T: Number>(workers: &Workers, op: &Blas, order: usize) -> Result<()> {
@@ -31,7 +31,7 @@ pub(super) unsafe fn run<T: Number>(workers: &Workers, op: &Blas, order: usize) 
                 let _ = failure.set(error);
             }
         };
-        if width == 1 || columns < width * LEAST_COLUMNS {
+        if width == 1 || columns < width * MIN_COLUMNS {
             return by_halves::<T>(workers, op, order);
         } else if op.splits_along(1) {
             in_shares(workers, width, columns, |range| alone(&[Op::Blas(op.part(1, range))]));

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Shorter vectors are not worth the choice of instructions.
-const LEAST_FOR_SIMD: usize = 8;
+const MIN_FOR_SIMD: usize = 8;
 
 /// Room for a copy of a vector, which a short one finds on the stack.
 pub(super) type Spare<T> = SmallVec<[T; 256]>;
@@ -91,7 +91,7 @@ impl<T: Number> Vector<T> {
 
 #[inline(always)]
 fn suit_simd<T, const N: usize>(rows: &[Vector<T>; N], other: &Vector<T>) -> bool {
-    other.len >= LEAST_FOR_SIMD && other.step == 1 && rows.iter().all(|row| row.step == 1)
+    other.len >= MIN_FOR_SIMD && other.step == 1 && rows.iter().all(|row| row.step == 1)
 }
 
 /// Each row's dot product with `x`. The rows are conjugated if that is asked for.

@@ -11,8 +11,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::thread::LocalKey;
 
-const MOST_PLANS: usize = 64;
-const MOST_BYTES: usize = 256 << 20;
+const MAX_PLANS: usize = 64;
+const MAX_BYTES: usize = 256 << 20;
 /// A thread remembers this many plans of up to `SHORT` points, and finds them with no lock.
 const RECENT: usize = 4;
 const SHORT: usize = 4096;
@@ -62,8 +62,8 @@ planned!(f32 => single, f64 => double);
 impl Plans {
     pub(crate) fn new() -> Self {
         Self {
-            single: PlanCache::new(MOST_PLANS, MOST_BYTES),
-            double: PlanCache::new(MOST_PLANS, MOST_BYTES),
+            single: PlanCache::new(MAX_PLANS, MAX_BYTES),
+            double: PlanCache::new(MAX_PLANS, MAX_BYTES),
         }
     }
 

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// The simple operations that make another thread worth waking.
 const GRAIN: f64 = 4e5;
 /// Invocations can differ greatly in cost, so each thread takes several pieces.
-const MOST_PIECES_PER_THREAD: usize = 16;
+const MAX_PIECES_PER_THREAD: usize = 16;
 /// A row this short costs more to set up than a longer one costs to gather.
 const SHORT_ROW: usize = 16;
 
@@ -27,7 +27,7 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
     let weight = f64::from(op.program().weight) + op.operands().count() as f64;
     let work = op.invocations() as f64 * weight;
     let width = workers.width(work, GRAIN);
-    let per_thread = ((work / GRAIN) as usize / width).clamp(2, MOST_PIECES_PER_THREAD);
+    let per_thread = ((work / GRAIN) as usize / width).clamp(2, MAX_PIECES_PER_THREAD);
     let pieces = if width == 1 { 1 } else { width * per_thread };
     let team = Team { workers, width, pieces, fault: AtomicU32::new(0) };
     if let Some(reducer) = op.reducer() {

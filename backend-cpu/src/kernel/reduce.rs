@@ -4,17 +4,17 @@
 use super::rows::{Axis, Offsets, Rows};
 use super::{SHORT_ROW, Team, row_level};
 use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::kernel::{MOST_STATE_BYTES, Reducer, Walk};
+use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer, Walk};
 use anyaccel_core::ops::Kernel;
 use anyaccel_core::{Operand, Result};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// The results that one task works on side by side.
-const MOST_LANES: usize = 512;
+const MAX_LANES: usize = 512;
 /// With fewer groups of results than this, each group's values are cut into parts.
 const ENOUGH_TASKS: usize = 128;
-const LEAST_PART_WEIGHT: usize = 1 << 16;
+const MIN_PART_WEIGHT: usize = 1 << 16;
 
 /// A task adds one part of the values to one group of neighbouring results.
 struct Plan<'a> {
@@ -49,12 +49,12 @@ pub(super) unsafe fn run(
     };
     let axis =
         if along { Axis::take(&mut reduced, levels[1]) } else { Axis::take(&mut kept, levels[0]) };
-    let lanes = if along { 1 } else { axis.len.min(MOST_LANES) };
+    let lanes = if along { 1 } else { axis.len.min(MAX_LANES) };
     let plan = Plan { reducer, output, kept, reduced, axis, along, lanes, count };
 
     let groups = plan.kept.total() * plan.groups_per_line();
     let weight = (count * lanes).saturating_mul(op.program().weight as usize);
-    let part_len = count.div_ceil((weight / LEAST_PART_WEIGHT).min(ENOUGH_TASKS / groups).max(1));
+    let part_len = count.div_ceil((weight / MIN_PART_WEIGHT).min(ENOUGH_TASKS / groups).max(1));
     let (parts, group_bytes) = (count.div_ceil(part_len), lanes * reducer.state_bytes());
     let partial = (parts > 1).then(|| HostBuffer::new(groups * parts * group_bytes)).transpose()?;
     let partial = partial.as_ref().map(HostBuffer::address);
@@ -62,7 +62,7 @@ pub(super) unsafe fn run(
         |task: usize| partial.map(|all| all.offset((task * group_bytes) as isize).as_ptr::<u8>());
 
     team.share(groups * parts, &|tasks| {
-        let mut own = MaybeUninit::<[u64; MOST_LANES * MOST_STATE_BYTES / 8]>::uninit();
+        let mut own = MaybeUninit::<[u64; MAX_LANES * MAX_STATE_BYTES / 8]>::uninit();
         let own = own.as_mut_ptr().cast::<u8>();
         Rows::with(op, &plan.axis, |rows| {
             for task in tasks {

@@ -3,8 +3,8 @@
 
 use anyaccel_core::Address;
 
-const MOST_BLOCKS: usize = 64;
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_BLOCKS: usize = 64;
+const MAX_BYTES: u64 = 4 << 20;
 /// Each stream keeps at most this share of a memory limit.
 const SHARE_OF_LIMIT: u64 = 1024;
 
@@ -31,14 +31,13 @@ impl Blocks {
         limit: Option<u64>,
         mut free: impl FnMut(Address),
     ) {
-        let room =
-            limit.map_or(MOST_BYTES, |limit| MOST_BYTES.min(limit / SHARE_OF_LIMIT)) as usize;
+        let room = limit.map_or(MAX_BYTES, |limit| MAX_BYTES.min(limit / SHARE_OF_LIMIT)) as usize;
         if block.1 > room / 4 {
             return free(block.0);
         }
         self.idle.push(block);
         self.bytes += block.1;
-        while self.idle.len() > MOST_BLOCKS || self.bytes > room {
+        while self.idle.len() > MAX_BLOCKS || self.bytes > room {
             let (oldest, bytes) = self.idle.remove(0);
             self.bytes -= bytes;
             free(oldest);

@@ -4,7 +4,7 @@ use super::module::Module;
 use std::any::TypeId;
 use std::sync::{Arc, Weak};
 
-const MOST_RECENT: usize = 16;
+const MAX_RECENT: usize = 16;
 
 /// All that the generated code depends on.
 #[derive(Clone, PartialEq)]
@@ -38,7 +38,7 @@ impl Recent {
     }
 
     pub(crate) fn add(&mut self, variant: &Variant, function: &Arc<Function>) {
-        if self.0.len() == MOST_RECENT {
+        if self.0.len() == MAX_RECENT {
             self.0.remove(0);
         }
         self.0.push((variant.clone(), Arc::downgrade(function)));

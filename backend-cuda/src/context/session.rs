@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 /// cuBLAS handles are slow to make and wait for the GPU when destroyed, so a few are kept.
-const MOST_IDLE_HANDLES: usize = 16;
+const MAX_IDLE_HANDLES: usize = 16;
 
 /// What the program has chosen for a device.
 #[derive(Clone)]
@@ -121,7 +121,7 @@ impl Session {
             let mut idle = lock(&self.idle_handles);
             idle.extend(handle);
             let kept = match Arc::strong_count(&self.graphs) {
-                1 => idle.len().min(MOST_IDLE_HANDLES),
+                1 => idle.len().min(MAX_IDLE_HANDLES),
                 _ => idle.len(),
             };
             idle.split_off(kept)

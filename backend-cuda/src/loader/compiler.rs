@@ -9,7 +9,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::Arc;
 
-const MOST_IMAGES: usize = 512;
+const MAX_IMAGES: usize = 512;
 
 pub(crate) struct Compiler {
     api: Api,
@@ -73,7 +73,7 @@ impl Compiler {
             version: Version::new(major.unsigned_abs(), minor.unsigned_abs()),
             file_bytes,
             architectures,
-            images: PlanCache::new(MOST_IMAGES, usize::MAX),
+            images: PlanCache::new(MAX_IMAGES, usize::MAX),
         })
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 /// Only files with this extension are ever removed, since the folder may hold others.
 const EXTENSION: &str = "anyaccel-kernel";
 
@@ -27,7 +27,7 @@ fn checksum(bytes: &[u8]) -> u64 {
 
 impl DiskCache {
     pub(crate) fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), most_bytes: MOST_BYTES }
+        Self { folder: folder.into(), most_bytes: MAX_BYTES }
     }
 
     fn path(&self, key: &str, suffix: &str) -> PathBuf {

@@ -8,12 +8,12 @@ use anyaccel_core::Version;
 use std::path::{Path, PathBuf};
 
 /// No major release has come near this many minor ones.
-const MOST_MINOR_RELEASES: u32 = 30;
+const MAX_MINOR_RELEASES: u32 = 30;
 
 /// The newest builtins beside NVRTC.
 pub(super) fn find_builtins(nvrtc: &Path, major: u32) -> Result<PathBuf, String> {
     let file = |minor| Platform::HOST.builtins_file(Version::new(major, minor));
-    let mut paths = (0..MOST_MINOR_RELEASES).rev().map(|minor| nvrtc.with_file_name(file(minor)));
+    let mut paths = (0..MAX_MINOR_RELEASES).rev().map(|minor| nvrtc.with_file_name(file(minor)));
     let missing =
         || format!("nvrtc-builtins for CUDA {major} was not found beside {}", nvrtc.display());
     paths.find(|path| path.is_file()).ok_or_else(missing)

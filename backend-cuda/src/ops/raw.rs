@@ -8,7 +8,7 @@ use anyaccel_core::kernel::{Language, RawCode, RawLaunch};
 use anyaccel_core::{Error, ErrorKind, PlanCache, Result};
 use std::sync::Arc;
 
-const MOST_MODULES: usize = 128;
+const MAX_MODULES: usize = 128;
 /// A function must ask for more shared memory than this.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 const NVRTC_ERROR_COMPILATION: i32 = 6;
@@ -17,7 +17,7 @@ const NVRTC_ERROR_COMPILATION: i32 = 6;
 pub(crate) type Modules = PlanCache<(Arc<RawCode>, u32), Module>;
 
 pub(crate) fn new_cache() -> Modules {
-    Modules::new(MOST_MODULES, usize::MAX)
+    Modules::new(MAX_MODULES, usize::MAX)
 }
 
 /// # Safety

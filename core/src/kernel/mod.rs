@@ -52,7 +52,7 @@ pub struct Row<'a> {
 }
 
 /// Combines a kernel's return values, in any order and grouping. Its states are opaque bytes, of
-/// at most [`MOST_STATE_BYTES`], aligned to 8. The pointers given to the methods are to `len` packed
+/// at most [`MAX_STATE_BYTES`], aligned to 8. The pointers given to the methods are to `len` packed
 /// items, and positions count row-major through the reduced axes.
 #[allow(clippy::missing_safety_doc)]
 pub trait Reducer: Sync {
@@ -79,7 +79,7 @@ pub trait Reducer: Sync {
 }
 
 /// The most that a [`Reducer`]'s state may take.
-pub const MOST_STATE_BYTES: usize = 24;
+pub const MAX_STATE_BYTES: usize = 24;
 
 /// Asked once a kernel has finished, it says whether an invocation had a [`Fault`].
 pub type LateCheck = Box<dyn FnOnce() -> crate::Result<()> + Send>;

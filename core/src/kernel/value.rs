@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use std::fmt::Debug;
 
 /// Arrays live on each thread's stack.
-const MOST_ARRAY_BYTES: usize = 4096;
+const MAX_ARRAY_BYTES: usize = 4096;
 
 /// A type that a kernel's variable can have.
 #[diagnostic::on_unimplemented(
@@ -37,7 +37,7 @@ impl<T: Value, const N: usize> Describe for [T; N] {
     fn cuda_name(source: &mut Source) -> String {
         const {
             assert!(N > 0, "an array in a kernel cannot be empty");
-            assert!(size_of::<Self>() <= MOST_ARRAY_BYTES, "a kernel's array takes at most 4 KiB");
+            assert!(size_of::<Self>() <= MAX_ARRAY_BYTES, "a kernel's array takes at most 4 KiB");
         }
         format!("Array<{}, {N}>", T::cuda_name(source))
     }

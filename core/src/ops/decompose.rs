@@ -1,6 +1,7 @@
 //! Factorisations of dense matrices.
 
-use super::{Descriptor, Family, Usage};
+use super::{Family, Operation, Usage, Usages};
+use crate::kernel::LateCheck;
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
 
 /// What becomes of an `m × n` matrix, and which further [results](Decompose::results) there are.
@@ -63,24 +64,24 @@ impl Decompose {
     }
 }
 
-impl Descriptor for Decompose {
-    const FAMILY: Family = Family::Decomposition;
-
-    fn operands(&self) -> &[Operand] {
-        &self.operands
+impl Operation for Decompose {
+    fn family(&self) -> Option<Family> {
+        Some(Family::Decomposition)
     }
 
-    fn usage(&self, operand: usize) -> Usage {
-        if operand < 2 { Usage::Update } else { Usage::Overwrite }
+    fn usages(&self) -> Usages<'_> {
+        let updated = [self.status(), self.matrix()].map(|operand| (operand, Usage::Update));
+        let results = self.results().iter().map(|result| (result, Usage::Overwrite));
+        updated.into_iter().chain(results).collect()
     }
 
-    fn relocated(&self, copies: &[Operand]) -> Self {
-        Self { operands: copies.to_vec(), ..*self }
+    fn relocated(&self, copies: &[Operand]) -> Box<dyn Operation> {
+        Box::new(Self { operands: copies.to_vec(), ..*self })
     }
 
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
-        // SAFETY: the caller makes the same promises.
-        unsafe { backend.decompose(stream, self) }
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
+        unsafe { backend.decompose(stream, self) }.map(|()| None)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Fourier transforms.
 
 use super::{Op, assign, check_output};
-use crate::{Dims, Operand, Result, bail};
+use crate::{Axes, Dims, Operand, Result, bail};
 
 /// Which direction of a transform over `n` points is scaled, under NumPy's names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,8 +40,8 @@ impl FftOptions {
     /// Transforms these axes; negative ones count from the end. A real transform halves the one
     /// that is listed last.
     #[must_use]
-    pub fn axes(self, axes: impl IntoIterator<Item = isize>) -> Self {
-        Self { axes: AxisChoice::Listed(axes.into_iter().collect()), ..self }
+    pub fn axes<A>(self, axes: impl Axes<A>) -> Self {
+        Self { axes: AxisChoice::Listed(axes.into_list().into_vec()), ..self }
     }
 
     /// Transforms every axis, as NumPy's `fftn` does.
@@ -64,19 +64,7 @@ impl FftOptions {
             AxisChoice::Last => &[-1][..],
             AxisChoice::Listed(listed) => listed,
         };
-        let mut axes = Dims::new();
-        for &given in listed {
-            let axis =
-                if given < 0 { shape.len().wrapping_add_signed(given) } else { given as usize };
-            if axis >= shape.len() {
-                bail!(InvalidShape, "shape {shape:?} has no axis {given}");
-            }
-            if axes.contains(&axis) {
-                bail!(InvalidShape, "{listed:?} names axis {axis} of shape {shape:?} twice");
-            }
-            axes.push(axis);
-        }
-        Ok(axes)
+        crate::resolve_axes(shape, listed)
     }
 
     /// The axis that a real transform halves.

@@ -1,13 +1,14 @@
 //! Launches of `#[kernel]` functions.
 
-use super::check_output;
-use crate::kernel::{Immediate, Program, Reducer, Source, Texels, Walk};
-use crate::{Dims, Layout, Operand, Result, bail};
+use super::operation::{LONG_ELEMENTS, LONG_FLOPS};
+use super::{Family, Operation, Usage, Usages, check_output};
+use crate::kernel::{Immediate, LateCheck, Program, Reducer, Source, Texels, Walk};
+use crate::{Backend, Dims, Layout, Operand, Result, StreamId, bail};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// With this much, and the macro's limit on their number, parameters fit a GPU launch's 4 KiB.
-const MOST_VALUE_BYTES: usize = 512;
+const MAX_VALUE_BYTES: usize = 512;
 
 /// What one of a kernel's parameters is given.
 #[derive(Clone, Debug)]
@@ -128,10 +129,10 @@ pub fn kernel(
             error.context(format_args!("the argument `{parameter}` of `{}`", program.name))
         })?;
     }
-    if value_bytes > MOST_VALUE_BYTES {
+    if value_bytes > MAX_VALUE_BYTES {
         bail!(
             InvalidArgument,
-            "`{}` takes {value_bytes} bytes by value, but the limit is {MOST_VALUE_BYTES}: pass a tensor, or mark an array #[constant]",
+            "`{}` takes {value_bytes} bytes by value, but the limit is {MAX_VALUE_BYTES}: pass a tensor, or mark an array #[constant]",
             program.name
         );
     }
@@ -167,6 +168,38 @@ impl Kernel {
     /// There is one invocation for each index of this shape.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+}
+
+impl Operation for Kernel {
+    fn family(&self) -> Option<Family> {
+        (self.invocations() > 0).then_some(Family::Kernel)
+    }
+
+    fn usages(&self) -> Usages<'_> {
+        let given = self.arguments.iter().filter_map(|argument| {
+            Some((
+                argument.operand()?,
+                if argument.is_written() { Usage::Update } else { Usage::Read },
+            ))
+        });
+        given
+            .chain(self.results.iter().map(|results| (&results.output, Usage::Overwrite)))
+            .collect()
+    }
+
+    fn is_long(&self) -> bool {
+        self.invocations() >= LONG_ELEMENTS
+            || self.invocations() as f64 * f64::from(self.program.weight) >= LONG_FLOPS
+    }
+
+    fn relocated(&self, copies: &[Operand]) -> Box<dyn Operation> {
+        Box::new(self.relocated(copies))
+    }
+
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
+        unsafe { backend.kernel(stream, self) }
     }
 }
 

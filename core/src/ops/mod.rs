@@ -3,26 +3,29 @@
 
 pub mod blas;
 mod decompose;
-mod descriptor;
 mod elementwise;
 mod fft;
 mod fold;
 mod gemm;
 mod kernel;
+mod operation;
 mod sparse;
 
 pub use blas::Blas;
 pub use decompose::{Decompose, Decomposition, decompose};
-pub use descriptor::{Descriptor, Usage};
 use elementwise::weigh;
 pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero, scale};
 pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
 pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
 pub use kernel::{Argument, Arguments, Kernel, Results, kernel, kernel_shape};
+use operation::{LONG_ELEMENTS, LONG_FLOPS};
+pub use operation::{Operation, Usage, Usages};
 pub use sparse::{Combination, Combine, Csr, Room, Sparse, SparsePlan, SparseRoutine, check_count};
 
+use crate::kernel::LateCheck;
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 
@@ -85,7 +88,7 @@ impl fmt::Display for Family {
     }
 }
 
-/// Any validated operation, for code that routes them without caring which.
+/// An operation with at most three operands. Host functions can cut these into tiles.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, clippy::large_enum_variant)]
 pub enum Op {
@@ -224,6 +227,36 @@ impl Op {
                 Self::Blas(op) => backend.blas(stream, op),
             }
         }
+    }
+}
+
+impl Operation for Op {
+    fn family(&self) -> Option<Family> {
+        self.family()
+    }
+
+    fn usages(&self) -> Usages<'_> {
+        let written = if self.reads_output() { Usage::Update } else { Usage::Overwrite };
+        let usage = |index| if index < self.outputs() { written } else { Usage::Read };
+        self.operands().zip((0..).map(usage)).collect()
+    }
+
+    fn is_long(&self) -> bool {
+        self.flops() >= LONG_FLOPS
+            || self.operands().next().is_some_and(|output| output.layout().len() >= LONG_ELEMENTS)
+    }
+
+    fn pin_plans(&self, backend: &dyn Backend) -> Option<Box<dyn Any + Send + Sync>> {
+        if let Self::Fft(fft) = self { backend.plan_fft(fft).ok() } else { None }
+    }
+
+    fn relocated(&self, copies: &[Operand]) -> Box<dyn Operation> {
+        Box::new(self.relocated(copies))
+    }
+
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
+        unsafe { self.run(backend, stream) }.map(|()| None)
     }
 }
 

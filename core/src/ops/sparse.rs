@@ -1,11 +1,15 @@
 //! Operations on matrices in compressed sparse rows.
 
 use super::blas::{Diagonal, Triangle};
-use super::{Descriptor, Family, Usage};
+use super::{Family, Operation, Usage, Usages};
+use crate::kernel::LateCheck;
 use crate::{Address, Backend, Operand, Result, StreamId, bail};
 use num_complex::Complex64;
 use std::any::Any;
 use std::sync::Arc;
+
+/// The output, the input and the matrix's three arrays. A plan adds a workspace.
+const USER_OPERANDS: usize = 5;
 
 /// A sparse matrix with at least one entry. Its arrays are packed, its indices are `i32` and in
 /// bounds, and the columns of each row rise strictly.
@@ -138,29 +142,32 @@ impl Sparse {
     }
 }
 
-impl Descriptor for Sparse {
-    const FAMILY: Family = Family::Sparse;
-
-    fn operands(&self) -> &[Operand] {
-        &self.operands
+impl Operation for Sparse {
+    fn family(&self) -> Option<Family> {
+        Some(Family::Sparse)
     }
 
-    fn usage(&self, operand: usize) -> Usage {
-        match operand {
+    fn usages(&self) -> Usages<'_> {
+        let usage = |index| match index {
             0 if self.weights[1] != Complex64::ZERO => Usage::Update,
-            1..5 => Usage::Read,
+            1..USER_OPERANDS => Usage::Read,
             // The workspace is read too, but must not pass one input's failure on to later results.
             _ => Usage::Overwrite,
-        }
+        };
+        self.operands.iter().zip((0..).map(usage)).collect()
     }
 
-    fn relocated(&self, copies: &[Operand]) -> Self {
-        Self { operands: copies.to_vec(), plan: None, ..*self }
+    fn user_operands(&self) -> usize {
+        USER_OPERANDS
     }
 
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
-        // SAFETY: the caller makes the same promises.
-        unsafe { backend.sparse(stream, self) }
+    fn relocated(&self, copies: &[Operand]) -> Box<dyn Operation> {
+        Box::new(Self { operands: copies.to_vec(), plan: None, ..*self })
+    }
+
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+        // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
+        unsafe { backend.sparse(stream, self) }.map(|()| None)
     }
 }
 

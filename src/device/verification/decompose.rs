@@ -4,7 +4,7 @@ use super::Evidence;
 use super::compare::{hold, norm, signs, sum_bound, within};
 use super::values::Values;
 use crate::Result;
-use anyaccel_core::ops::{Decompose, Decomposition, Descriptor};
+use anyaccel_core::ops::{Decompose, Decomposition, Operation};
 use anyaccel_cpu::CpuBackend;
 use num_complex::Complex64;
 
@@ -77,7 +77,7 @@ pub(super) unsafe fn check(op: &Decompose, evidence: &Evidence<'_>) -> Result<()
         _ => {
             // SAFETY: the caller vouches for the evidence.
             unsafe {
-                op.relocated(&evidence.operands_before()).run(evidence.cpu, CpuBackend::STREAM)?
+                op.relocated(&evidence.operands_before()).run(evidence.cpu, CpuBackend::STREAM)?;
             };
             return within([&results[0], &evidence.before[2]], |_| {
                 sum_bound(dtype, 4 * m.max(n), size)

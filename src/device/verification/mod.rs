@@ -14,7 +14,7 @@ pub(crate) use sparse::check_combination;
 pub(crate) use values::Values;
 
 use crate::{Family, Result};
-use anyaccel_core::ops::{Decompose, Kernel, Op, Sparse};
+use anyaccel_core::ops::{Decompose, Kernel, Op, Operation, Sparse};
 use anyaccel_core::{Operand, bail};
 use anyaccel_cpu::CpuBackend;
 
@@ -51,9 +51,11 @@ impl Evidence<'_> {
     }
 }
 
-/// An operation whose result can be checked.
-pub(crate) trait Checkable {
+/// An operation that can be named in the log, verified, and kept in a recording.
+pub(crate) trait Checkable: Operation {
     fn name(&self) -> String;
+
+    fn boxed(&self) -> Box<dyn Checkable>;
 
     /// Whether a NaN in its output is the caller's own.
     fn writes_a_given_value(&self) -> bool {
@@ -67,6 +69,10 @@ pub(crate) trait Checkable {
 }
 
 impl Checkable for Op {
+    fn boxed(&self) -> Box<dyn Checkable> {
+        Box::new(self.clone())
+    }
+
     fn name(&self) -> String {
         match self {
             Self::Blas(op) => {
@@ -95,6 +101,10 @@ impl Checkable for Op {
 }
 
 impl Checkable for Kernel {
+    fn boxed(&self) -> Box<dyn Checkable> {
+        Box::new(self.clone())
+    }
+
     fn name(&self) -> String {
         format!("kernel `{}`", self.name())
     }
@@ -106,6 +116,10 @@ impl Checkable for Kernel {
 }
 
 impl Checkable for Sparse {
+    fn boxed(&self) -> Box<dyn Checkable> {
+        Box::new(self.clone())
+    }
+
     fn name(&self) -> String {
         format!("sparse {:?} by a matrix of shape {:?}", self.routine(), self.matrix().shape())
     }
@@ -116,6 +130,10 @@ impl Checkable for Sparse {
 }
 
 impl Checkable for Decompose {
+    fn boxed(&self) -> Box<dyn Checkable> {
+        Box::new(self.clone())
+    }
+
     fn name(&self) -> String {
         format!("{:?} factorisation", self.kind())
     }

@@ -11,7 +11,7 @@ use anyaccel_core::ops::Gemm;
 use num_complex::Complex64;
 
 /// With up to this many terms in all, every element is computed.
-const MOST_TERMS: f64 = 4e6;
+const MAX_TERMS: f64 = 4e6;
 const SUSPECTS: usize = 4;
 /// The rounding of both factors to TF32.
 const FAST_EPSILON: f64 = 1.0 / 256.0;
@@ -64,7 +64,7 @@ pub(super) fn check(op: &Gemm, evidence: &Evidence<'_>) -> Result<()> {
                     Matrix { values, start, strides: [strides[rows], strides[rows + 1]], conjugate }
                 },
             );
-        let is_small = op.c().layout().len() as f64 * k as f64 <= MOST_TERMS || m <= 2 * SUSPECTS;
+        let is_small = op.c().layout().len() as f64 * k as f64 <= MAX_TERMS || m <= 2 * SUSPECTS;
         for i in if is_small { (0..m).collect() } else { suspects(op, [&actual, &old, &a, &b]) } {
             let mut sums = vec![(Complex64::ZERO, 0.0); n];
             for term in 0..k {

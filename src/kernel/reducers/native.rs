@@ -2,7 +2,7 @@
 
 use crate::kernel::language::inlined;
 use crate::{DType, Element};
-use anyaccel_core::kernel::{MOST_STATE_BYTES, Reducer, Source, Value};
+use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer, Source, Value};
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::slice;
@@ -69,7 +69,7 @@ pub(super) struct Loops<S>(PhantomData<fn() -> S>);
 
 impl<S: Steps> Loops<S> {
     pub(super) const NEW: Self = {
-        assert!(size_of::<S::State>() <= MOST_STATE_BYTES && align_of::<S::State>() <= 8);
+        assert!(size_of::<S::State>() <= MAX_STATE_BYTES && align_of::<S::State>() <= 8);
         Self(PhantomData)
     };
 

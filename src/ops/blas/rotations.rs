@@ -207,6 +207,6 @@ pub fn rotmg<T: Real + RealFloat>(
     parameters: &mut TensorRef<T>,
 ) -> Result<()> {
     check_parameters(parameters.shape())?;
-    // A single invocation owns all the parameters.
-    make_modified::with(d1, d2, x1, y1, parameters).over([]).run()
+    // SAFETY: there is a single invocation.
+    unsafe { make_modified::with(d1, d2, x1, y1, parameters) }.over([]).run()
 }

@@ -13,13 +13,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 /// Most of a lane's time goes on the host's side of its transfers, so it takes several to fill a GPU.
-const MOST_LANES: usize = 6;
+const MAX_LANES: usize = 6;
 /// Below both of these, threads and tiles cost more than they save.
 const SMALL_BYTES: usize = 4 << 20;
 const SMALL_FLOPS: f64 = 1e9;
 /// Running out of memory makes tiles smaller, by up to this factor and down to this much room.
-const MOST_SHRINKING: usize = 16;
-const LEAST_ROOM: usize = 32 << 10;
+const MAX_SHRINKING: usize = 16;
+const MIN_ROOM: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 struct Pipeline<'a> {
@@ -43,8 +43,8 @@ pub(super) fn is_small(op: &Op) -> bool {
 ///
 /// The operands are valid host memory, and nothing else uses the output.
 pub(super) unsafe fn run(devices: &[&Device], cpu: Option<&Device>, op: &Op) -> Result<()> {
-    let room = if is_small(op) { 2 * SMALL_BYTES } else { room_on(devices) };
-    let least_room = (room.min(total_bytes(op)) / MOST_SHRINKING).max(LEAST_ROOM);
+    let room = if is_small(op) { 2 * SMALL_BYTES } else { capacity_of(devices) };
+    let least_room = (room.min(total_bytes(op)) / MAX_SHRINKING).max(MIN_ROOM);
     let pipeline = Pipeline { devices, cpu, least_room, abandoned: &AtomicBool::new(false) };
     // SAFETY: the caller makes the same promise.
     unsafe {
@@ -53,17 +53,17 @@ pub(super) unsafe fn run(devices: &[&Device], cpu: Option<&Device>, op: &Op) -> 
 }
 
 /// The bytes that tiles may take on each device. An eighth is left for the libraries' workspaces.
-fn room_on(devices: &[&Device]) -> usize {
+fn capacity_of(devices: &[&Device]) -> usize {
     // A device that cannot even say how much it has will fail, and be handled then.
     let available =
         devices.iter().filter_map(|device| device.memory().ok()).map(|memory| memory.available());
     (usize::try_from(available.min().unwrap_or(u64::MAX)).unwrap_or(usize::MAX) / 8 * 7)
-        .max(LEAST_ROOM)
+        .max(MIN_ROOM)
 }
 
 impl Pipeline<'_> {
     unsafe fn run_within(&self, op: &Op, room: usize) -> Result<()> {
-        let lanes = (self.devices[0].host().threads() / self.devices.len()).clamp(1, MOST_LANES);
+        let lanes = (self.devices[0].host().threads() / self.devices.len()).clamp(1, MAX_LANES);
         // SAFETY: tiles and halves are parts of the caller's operands.
         unsafe {
             if let Some(cpu) = self.cpu.filter(|_| self.abandoned.load(Relaxed)) {
@@ -163,7 +163,7 @@ impl Pipeline<'_> {
             self.devices.iter().copied().filter(|device| !has_failed(device)).collect();
         // SAFETY: the caller vouches for the operands.
         unsafe {
-            let smaller = (room / 2).min(total_bytes(op).max(LEAST_ROOM));
+            let smaller = (room / 2).min(total_bytes(op).max(MIN_ROOM));
             if lacked_memory && smaller >= self.least_room {
                 return self.run_within(op, smaller);
             }

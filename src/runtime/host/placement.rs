@@ -172,7 +172,7 @@ impl Runtime {
     #[inline]
     pub(super) fn keeps_tiny_work_on_the_cpu(&self) -> bool {
         matches!(self.config().request, Request::Cpu | Request::Auto)
-            && !self.config().watch.is_on()
+            && !self.config().diagnostics.is_on()
             && !is_recording()
     }
 
@@ -225,7 +225,7 @@ impl Runtime {
     ) -> Result<()> {
         let cpu = [self.cpu()];
         let devices = if gpus.is_empty() { &cpu } else { gpus };
-        if self.config().watch.logs {
+        if self.config().diagnostics.logs {
             let names: Vec<_> = devices.iter().map(|device| device.name()).collect();
             trace::log(names.join(", "), subject(), reason());
         }

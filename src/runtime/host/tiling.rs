@@ -10,8 +10,8 @@ use std::cmp::Reverse;
 /// they are large enough for their fixed costs not to matter.
 const TILES_PER_DEVICE: [usize; 2] = [8, 16];
 const EFFICIENT_TILE_BYTES: usize = 16 << 20;
-const LEAST_TILE_BYTES: usize = 2 << 20;
-const MOST_TILE_BYTES: usize = 64 << 20;
+const MIN_TILE_BYTES: usize = 2 << 20;
+const MAX_TILE_BYTES: usize = 64 << 20;
 /// cuBLAS is efficient from twice this many rows or columns, in multiples of it.
 const PRODUCT_TILE: usize = 128;
 /// A sum this much longer than the output is wide is cut before the output is.
@@ -83,7 +83,7 @@ impl Tiling {
             let [coarse, fine] =
                 TILES_PER_DEVICE.map(|tiles| unit.saturating_mul(len) / (tiles * devices));
             let wanted =
-                EFFICIENT_TILE_BYTES.clamp(fine, coarse).clamp(LEAST_TILE_BYTES, MOST_TILE_BYTES);
+                EFFICIENT_TILE_BYTES.clamp(fine, coarse).clamp(MIN_TILE_BYTES, MAX_TILE_BYTES);
             let mut step = (wanted / unit).max(1);
             if matches!(op, Op::Gemm(gemm) if axis >= gemm.row_axis())
                 || matches!((op, axis), (Op::Blas(_), 1))

@@ -4,7 +4,7 @@ use super::conditioning::{Conditioning, singular};
 use super::scaling::{
     NO_EXPONENT, Scaling, element_size, exponent, is_ordinary, relative_exponent, shift_each, size,
 };
-use super::workpiece::{Workpiece, finite_exponent, room};
+use super::workpiece::{Workpiece, finite_exponent, uninitialised};
 use super::{check_solve, diagonal_of, epsilon, matching, order, solution_shape, substitute};
 use crate::blas::{Diagonal, Triangle};
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
@@ -74,7 +74,7 @@ const WHOLE: i32 = 2;
 impl<T: Field> Factors<T> {
     pub(super) fn new(mut work: Workpiece<T>) -> Result<Self> {
         let (order, device) = (work.columns.shape()[0], work.columns.device().clone());
-        let swaps = room::<i32>(&device, &[order])?;
+        let swaps = uninitialised::<i32>(&device, &[order])?;
         work.decompose(Decomposition::Lu, &[swaps.untyped()])?;
         let (mut rows, mut is_odd) = (Array1::from_iter(0..order as i32), false);
         for (row, &other) in swaps.download()?.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::conditioning::{Conditioning, singular};
 use super::phases::{phase, turn_columns};
 use super::scaling::{NO_EXPONENT, Scaling, is_ordinary, relative_exponent, shift_each};
-use super::workpiece::{Workpiece, room};
+use super::workpiece::{Workpiece, uninitialised};
 use super::{check_solve, diagonal_of, matrix_shape, project, solution_shape, substitute};
 use crate::blas::{Diagonal, Triangle};
 use crate::kernel::Input;
@@ -59,7 +59,8 @@ pub fn qr_full<T: Field>(a: &TensorRef<T>) -> Result<Qr<T>> {
 
 fn factorise<T: Field>(a: &TensorRef<T>, basis: usize) -> Result<Qr<T>> {
     let ([rows, columns], device) = (matrix_shape(a.shape())?, a.device());
-    let (mut q, (mut work, _)) = (room::<T>(device, &[basis, rows])?, Workpiece::general(a)?);
+    let (mut q, (mut work, _)) =
+        (uninitialised::<T>(device, &[basis, rows])?, Workpiece::general(a)?);
     let exponents =
         if a.is_empty() { q.fill_eye().map(|()| None)? } else { normalise_columns(&mut work)? };
     work.decompose(Decomposition::Qr, &[q.untyped()])?;

@@ -2,7 +2,7 @@
 //! they fail, at times without saying so.
 
 use super::probes::error_in_bounds;
-use super::workpiece::{Workpiece, room};
+use super::workpiece::{Workpiece, uninitialised};
 use super::{epsilon, matrix_shape};
 use crate::kernel::Cast;
 use crate::{ErrorKind, Field, Result, Tensor, TensorRef};
@@ -118,9 +118,12 @@ impl<T: Field> Spectrum<T> {
         prefers_safety: bool,
     ) -> Result<Option<Self>> {
         let ([short, long], device) = (matrix_shape(columns.shape())?, columns.device());
-        let (values, mut vectors) = (room::<T::Part>(device, &[short])?, Vec::new());
+        let (values, mut vectors) = (uninitialised::<T::Part>(device, &[short])?, Vec::new());
         if let Some(basis) = basis {
-            vectors = vec![room::<T>(device, &[basis, long])?, room(device, &[short, short])?];
+            vectors = vec![
+                uninitialised::<T>(device, &[basis, long])?,
+                uninitialised(device, &[short, short])?,
+            ];
             if columns.is_empty() {
                 vectors[0].fill_eye()?;
             }

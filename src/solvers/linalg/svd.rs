@@ -3,7 +3,7 @@
 use super::phases::{leading_phases, straighten_columns, turn_rows};
 use super::scaling::{Scaling, is_ordinary, shift};
 use super::spectrum::{Request, Spectrum};
-use super::workpiece::{Workpiece, room};
+use super::workpiece::{Workpiece, uninitialised};
 use super::{check_solve, epsilon, matrix_shape, project, solution_shape};
 use crate::kernel::Cast;
 use crate::{Field, Form, Result, Tensor, TensorRef, TensorView, kernel};
@@ -62,7 +62,7 @@ fn decompose<T: Field>(a: &TensorRef<T>, is_full: bool) -> Result<Svd<T>> {
     let [long, short] = matrix_shape(tall.shape())?;
     if is_full {
         // A square factor can dwarf the matrix, so it is refused before any work.
-        room::<T>(device, &[long, long])?;
+        uninitialised::<T>(device, &[long, long])?;
     }
     let (Spectrum { mut values, vectors }, exponent) =
         normalised_spectrum(&tall, Some(if is_full { long } else { short }))?;

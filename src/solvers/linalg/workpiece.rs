@@ -77,7 +77,7 @@ impl<T: Field> Workpiece<T> {
             views.map(|view| (view.operand.transposed(), view.storage)).unzip();
         let op = ops::decompose(kind, operands, prefers_safety)?;
         // SAFETY: the status and the results are new, and the borrow gives the right to write the matrix.
-        unsafe { self.columns.device().submit_whole(&op, &storages)? };
+        unsafe { self.columns.device().submit(&op, &storages)? };
         match status.item()? {
             status @ ..0 => bail!(
                 DeviceFailure,
@@ -96,7 +96,7 @@ impl<T: Field> Workpiece<T> {
 }
 
 /// Memory for a result, which is initialised only by [`Workpiece::decompose`].
-pub(super) fn room<T: crate::Element>(
+pub(super) fn uninitialised<T: crate::Element>(
     device: &crate::Device,
     shape: &[usize],
 ) -> Result<Tensor<T>> {

@@ -12,9 +12,9 @@ use num_complex::Complex64;
 use std::sync::{Mutex, OnceLock};
 
 /// Each number of dense columns has a plan of its own, so the oldest make way.
-const MOST_PLANS: usize = 8;
+const MAX_PLANS: usize = 8;
 /// cuSPARSE's grid overflows at about a million dense columns, in some versions silently.
-const MOST_DENSE_COLUMNS: usize = 1 << 18;
+const MAX_DENSE_COLUMNS: usize = 1 << 18;
 /// Some versions of cuSPARSE fault or go wrong on an output that is less aligned.
 const OUTPUT_ALIGNMENT: usize = 16;
 
@@ -154,10 +154,10 @@ impl<T: Field> CsrMatrix<T> {
     ) -> Result<()> {
         let is_cpu = self.device().is_cpu();
         if let (SparseRoutine::Multiply, &[_, columns], false) = (routine, y.shape(), is_cpu)
-            && columns > MOST_DENSE_COLUMNS
+            && columns > MAX_DENSE_COLUMNS
         {
-            return (0..columns).step_by(MOST_DENSE_COLUMNS).try_for_each(|start| {
-                let part = s![.., start..columns.min(start + MOST_DENSE_COLUMNS)];
+            return (0..columns).step_by(MAX_DENSE_COLUMNS).try_for_each(|start| {
+                let part = s![.., start..columns.min(start + MAX_DENSE_COLUMNS)];
                 self.apply(routine, weights, &*x.slice(part)?, &mut *y.slice_mut(part)?)
             });
         }
@@ -204,7 +204,7 @@ impl Analyses {
         let (device, mut storages) = (views[0].device(), views.map(|view| view.storage).to_vec());
         if device.is_cpu() {
             // SAFETY: the caller makes the same promises.
-            return unsafe { device.submit_whole(&op, &storages) };
+            return unsafe { device.submit(&op, &storages) };
         }
         // A forked child must fail before it waits for a lock.
         device.health()?;
@@ -225,8 +225,8 @@ impl Analyses {
             storages.push(&workspace.storage);
         }
         // SAFETY: the caller makes the same promises, and the lock gives the right to write the workspace.
-        unsafe { device.submit_whole(&op, &storages)? };
-        if plans.len() == MOST_PLANS {
+        unsafe { device.submit(&op, &storages)? };
+        if plans.len() == MAX_PLANS {
             plans.remove(0);
         }
         plans.extend(planned);

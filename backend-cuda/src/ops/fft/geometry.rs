@@ -4,7 +4,7 @@
 use anyaccel_core::ops::FftKind;
 use anyaccel_core::{DType, Dims, Loops, Operand};
 
-pub(super) const MOST_AXES: usize = 3;
+pub(super) const MAX_AXES: usize = 3;
 /// Further batch axes are a loop of calls, if that is short or each call is large.
 const FEW_CALLS: usize = 8;
 const LARGE_CALL: usize = 1 << 20;

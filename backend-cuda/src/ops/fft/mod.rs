@@ -17,8 +17,8 @@ use rows::Rows;
 use schedule::{Step, schedule};
 use std::sync::Arc;
 
-const MOST_PLANS: usize = 64;
-const MOST_BYTES: usize = 256 << 20;
+const MAX_PLANS: usize = 64;
+const MAX_BYTES: usize = 256 << 20;
 /// cuFFT is slower on longer columns alone than on them and the rows together.
 const LONGEST_COLUMN: usize = 4096;
 
@@ -29,7 +29,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(crate) fn new() -> Self {
-        Self { plans: PlanCache::new(MOST_PLANS, MOST_BYTES), rows: rows::Kernels::default() }
+        Self { plans: PlanCache::new(MAX_PLANS, MAX_BYTES), rows: rows::Kernels::default() }
     }
 }
 
@@ -43,7 +43,7 @@ fn divide<'a>(
     // Nothing is gained unless cuFFT then takes the other axes in one call, as they lie.
     let suits = |axis: usize| {
         op.remainder(axis).is_none_or(|rest| {
-            rest.axes().len() <= geometry::MOST_AXES
+            rest.axes().len() <= geometry::MAX_AXES
                 && rest.axes().iter().all(|&axis| rest.signal_shape()[axis] <= LONGEST_COLUMN)
                 && geometry::fit(rest.kind(), rest.axes(), rest.input(), rest.output())
                     .is_some_and(|(_, calls)| calls.total() == 1)

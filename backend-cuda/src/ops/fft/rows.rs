@@ -12,13 +12,13 @@ use anyaccel_core::{DType, Loops, Result};
 
 /// The points that a thread holds.
 const HELD: usize = 16;
-const LEAST_THREADS: usize = 256;
+const MIN_THREADS: usize = 256;
 const SHORTEST: usize = 64;
 /// A row must fit in a block's shared memory.
-const MOST_ROW_BYTES: usize = 128 << 10;
-const LENGTHS: usize = (MOST_ROW_BYTES / 8 / SHORTEST).ilog2() as usize + 1;
+const MAX_ROW_BYTES: usize = 128 << 10;
+const LENGTHS: usize = (MAX_ROW_BYTES / 8 / SHORTEST).ilog2() as usize + 1;
 /// On less, the second pass takes microseconds, and would never repay a compilation.
-const LEAST_BYTES: usize = 4 << 20;
+const MIN_BYTES: usize = 4 << 20;
 
 /// For each precision, direction and length.
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub(super) struct Rows<'a> {
 }
 
 fn threads(len: usize) -> usize {
-    LEAST_THREADS.max(len / HELD)
+    MIN_THREADS.max(len / HELD)
 }
 
 pub(crate) fn source(is_double: bool, is_inverse: bool, len: usize) -> String {
@@ -68,7 +68,7 @@ impl<'a> Rows<'a> {
         suits: impl FnOnce(usize) -> bool,
     ) -> Option<Self> {
         let operands @ [output, _] = [op.output(), op.input()];
-        if op.scale() == 1.0 || op.kind().is_real() || output.bytes() < LEAST_BYTES {
+        if op.scale() == 1.0 || op.kind().is_real() || output.bytes() < MIN_BYTES {
             return None;
         }
         let is_packed = |axis: usize| operands.iter().all(|operand| operand.strides()[axis] == 1);
@@ -77,7 +77,7 @@ impl<'a> Rows<'a> {
         let others = (0..output.shape().len()).filter(|&other| other != axis);
         let mut loops = Loops::over(operands.map(|operand| operand.layout()), others);
         let (rows, strides) = loops.take_innermost();
-        let fits = len.is_power_of_two() && (SHORTEST..=MOST_ROW_BYTES / size).contains(&len);
+        let fits = len.is_power_of_two() && (SHORTEST..=MAX_ROW_BYTES / size).contains(&len);
         if !(fits && loops.total() == 1 && suits(axis)) {
             return None;
         }

@@ -1,6 +1,6 @@
 //! Turns a transform over any axes and strides into cuFFT calls and copies. It touches no GPU.
 
-use super::geometry::{self, Geometry, MOST_AXES};
+use super::geometry::{self, Geometry, MAX_AXES};
 use anyaccel_core::ops::{Fft, FftKind};
 use anyaccel_core::{Address, DType, Dims, Layout, Loops, Operand, Result, error};
 
@@ -29,14 +29,14 @@ pub(super) fn schedule(
     let mut axes: Dims<usize> = op.axes().iter().copied().collect();
     let free = axes.len() - usize::from(op.kind().is_real());
     axes[..free].sort_by_key(|&axis| std::cmp::Reverse(output.strides()[axis].unsigned_abs()));
-    let (outer, inner) = axes.split_at(axes.len().saturating_sub(MOST_AXES));
+    let (outer, inner) = axes.split_at(axes.len().saturating_sub(MAX_AXES));
     let complex = if op.kind().is_inverse() { FftKind::Inverse } else { FftKind::Forward };
 
     if op.kind() == FftKind::RealInverse {
         // cuFFT overwrites this input, so it gets a copy, which takes the scale for nothing.
         let bins = schedule.packed(input.dtype(), input.shape(), inner)?;
         schedule.copy(input, &bins, scale);
-        for axes in outer.rchunks(MOST_AXES) {
+        for axes in outer.rchunks(MAX_AXES) {
             schedule.transform(complex, axes, &bins, &bins, 1.0)?;
         }
         let (axis, len) = (op.last_axis(), op.signal_shape()[op.last_axis()]);
@@ -57,7 +57,7 @@ pub(super) fn schedule(
             schedule.copy(input, &source, 1.0);
         }
         schedule.transform(op.kind(), inner, &source, output, scale)?;
-        for axes in outer.rchunks(MOST_AXES) {
+        for axes in outer.rchunks(MAX_AXES) {
             schedule.transform(complex, axes, output, output, 1.0)?;
         }
     }

@@ -12,7 +12,7 @@ use num_complex::Complex64;
 
 const THREADS: u32 = 256;
 /// Larger jobs loop inside the kernel.
-const MOST_BLOCKS: u64 = 1 << 24;
+const MAX_BLOCKS: u64 = 1 << 24;
 const TILE: usize = 32;
 /// The widest access that a thread can make.
 const VECTOR: usize = 16;
@@ -303,7 +303,7 @@ impl Launch {
                 }
                 Self::Kernel { function, blocks, mut arguments } => {
                     let (blocks, mut parameters) =
-                        (blocks.min(MOST_BLOCKS) as u32, [(&raw mut arguments).cast()]);
+                        (blocks.min(MAX_BLOCKS) as u32, [(&raw mut arguments).cast()]);
                     let (parameters, extra) = (parameters.as_mut_ptr(), std::ptr::null_mut());
                     call!(
                         api,

@@ -12,7 +12,7 @@ use crate::context::memory::pointer;
 use crate::context::module::Module;
 use crate::context::session::Session;
 use crate::loader::compiler::Dialect;
-use anyaccel_core::kernel::{KernelCode, LateCheck, MOST_STATE_BYTES};
+use anyaccel_core::kernel::{KernelCode, LateCheck, MAX_STATE_BYTES};
 use anyaccel_core::ops::Kernel;
 use anyaccel_core::{PlanCache, Result, lock};
 use arguments::Frame;
@@ -21,7 +21,7 @@ use std::sync::Arc;
 use texture::Textures;
 
 /// Each value of a constant argument makes another.
-const MOST_FUNCTIONS: usize = 512;
+const MAX_FUNCTIONS: usize = 512;
 
 pub(crate) struct Cache {
     functions: PlanCache<Variant, Function>,
@@ -30,10 +30,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(crate) fn new() -> Self {
-        Self {
-            functions: PlanCache::new(MOST_FUNCTIONS, usize::MAX),
-            textures: Textures::default(),
-        }
+        Self { functions: PlanCache::new(MAX_FUNCTIONS, usize::MAX), textures: Textures::default() }
     }
 }
 
@@ -97,7 +94,7 @@ pub(crate) unsafe fn run(
     };
     let (first, second) = schedule.passes(session.processors);
     let parts = u64::from(first.grid[1]);
-    let partial_bytes = schedule.kept.total() * parts as usize * MOST_STATE_BYTES;
+    let partial_bytes = schedule.kept.total() * parts as usize * MAX_STATE_BYTES;
     let frame = Frame {
         flag: fault_word.unwrap_or(0),
         results: op.results().map_or(0, |results| pointer(results.output.address())),

@@ -12,15 +12,15 @@ pub(super) const THREADS: u64 = 256;
 /// The widest access that a thread can make.
 const VECTOR_BYTES: usize = 16;
 /// Larger jobs loop inside the kernel. With this, 32-bit counters below `NARROW_COUNT` cannot wrap.
-const MOST_BLOCKS: u64 = 1 << 22;
+const MAX_BLOCKS: u64 = 1 << 22;
 const NARROW_COUNT: usize = 1 << 31;
 /// A reduction is cut into parts until each multiprocessor has this many blocks.
 const BLOCKS_PER_PROCESSOR: u64 = 32;
 /// The groups of values that make another thread worth its share of the merging.
-const LEAST_PER_THREAD: u64 = 4;
+const MIN_PER_THREAD: u64 = 4;
 const WARP: u64 = 32;
 /// The most results whose states one thread holds in registers.
-const MOST_STATES: usize = 4;
+const MAX_STATES: usize = 4;
 
 /// Both walks have at least one loop.
 pub(super) struct Schedule {
@@ -50,7 +50,7 @@ impl Schedule {
                 vectorise(op, &reduced, &kept).map(|(width, repeated)| ([1, width], repeated))
             }
             Some(_) => vectorise(op, &kept, &reduced)
-                .map(|(width, repeated)| ([width.min(MOST_STATES), 1], repeated))
+                .map(|(width, repeated)| ([width.min(MAX_STATES), 1], repeated))
                 .filter(|([width, _], _)| kept.counts[kept.counts.len() - 1] % width == 0),
         }
         .unwrap_or(([1, 1], 0));
@@ -83,10 +83,10 @@ impl Schedule {
         let (results, values) =
             (groups(&self.kept, kept_width), groups(&self.reduced, reduced_width));
         let pass = |lanes: u64, lanes_are_adjacent, parts: u64| {
-            let blocks = results.div_ceil(THREADS / lanes).min(MOST_BLOCKS);
+            let blocks = results.div_ceil(THREADS / lanes).min(MAX_BLOCKS);
             Pass { grid: [blocks as u32, parts as u32, 1], lanes, lanes_are_adjacent }
         };
-        let useful = values.div_ceil(LEAST_PER_THREAD);
+        let useful = values.div_ceil(MIN_PER_THREAD);
         // Across a reduced axis, a whole warp of neighbouring results keeps the reads coalesced.
         let most_lanes =
             if self.along { THREADS } else { THREADS / results.next_power_of_two().min(WARP) };

@@ -13,7 +13,7 @@ const THREADS: u32 = 128;
 /// A thread's sum is serial, so a longer one takes longer than cuBLAS's call.
 const LONGEST_SUM: usize = 64;
 /// The most arithmetic, unless the matrices are tiny.
-const MOST_FLOPS: f64 = 4e6;
+const MAX_FLOPS: f64 = 4e6;
 const TINY_SIDE: usize = 16;
 /// Each type's real type and number of parts.
 const TYPES: [(DType, &str, u32); 4] = [
@@ -58,7 +58,7 @@ pub(crate) fn sources() -> impl Iterator<Item = String> {
 /// The operands are live on the call's stream.
 pub(super) unsafe fn run(call: &mut Call<'_>, kernels: &Kernels, op: &Gemm) -> Result<bool> {
     let ([m, n, k], total) = (op.dimensions(), op.c().layout().len());
-    let is_small = k <= LONGEST_SUM && op.flops() <= MOST_FLOPS;
+    let is_small = k <= LONGEST_SUM && op.flops() <= MAX_FLOPS;
     let is_tiny = m.max(n).max(k) <= TINY_SIDE && total <= i32::MAX as usize;
     let known = TYPES.iter().position(|known| known.0 == op.c().dtype());
     let Some(index) = known.filter(|_| is_small || is_tiny) else { return Ok(false) };

@@ -33,7 +33,7 @@ const KERNELS: [(&CStr, u32, u32); 5] = [
 const SHORTEST_SUM: usize = 512;
 const LONG_SUM: usize = 3072;
 /// This keeps every count in the kernels within 32 bits.
-const MOST_PIECES: usize = 1 << 22;
+const MAX_PIECES: usize = 1 << 22;
 /// The GPUs on which the figures below were measured.
 const MEASURED_MODELS: [&str; 2] = ["H100", "H200"];
 const PROCESSORS: usize = 132;
@@ -115,7 +115,7 @@ impl Shape {
             + self.pieces() as f64 * PIECE_TIME
             + waves * (TILE_TIME + self.chunks as f64 * CHUNK_TIME);
         let flops = 2.0 * self.lines[0] as f64 * self.lines[1] as f64 * self.terms as f64;
-        self.terms >= SHORTEST_SUM && self.pieces() <= MOST_PIECES && time < flops / CUBLAS_FLOPS
+        self.terms >= SHORTEST_SUM && self.pieces() <= MAX_PIECES && time < flops / CUBLAS_FLOPS
     }
 }
 

@@ -1,7 +1,6 @@
-//! Runs operations under a [`Watch`](crate::device::verification::Watch): gathers their operands before and after,
-//! in host memory.
+//! The hooks for `ACCEL_LOG` and `ACCEL_VERIFY`. They log each operation, and gather its operands in host memory
+//! before and after it runs.
 
-use super::operation::Operation;
 use super::trace;
 use super::verification::{self, Checkable, Evidence, Values};
 use super::{Access, Device, Usage, View};
@@ -29,7 +28,7 @@ impl View<'_> {
     }
 
     /// Logs a copy that has been made between this view and `other`, and checks it.
-    pub(super) fn watch_copy(
+    pub(super) fn diagnose_copy(
         &self,
         name: &str,
         other: impl FnOnce() -> Result<Values>,
@@ -37,7 +36,7 @@ impl View<'_> {
         let (device, work) = (self.device(), || {
             format!("{name} of {} {:?}", self.operand.dtype(), self.operand.shape())
         });
-        if device.watch().logs {
+        if device.diagnostics().logs {
             trace::log(device, work(), format_args!("{} bytes", self.operand.bytes()));
         }
         if device.verifies_results()
@@ -49,19 +48,19 @@ impl View<'_> {
         Ok(())
     }
 
-    pub(super) fn watch_transfer(&self, name: &str, host: &Operand) -> Result<()> {
+    pub(super) fn diagnose_transfer(&self, name: &str, host: &Operand) -> Result<()> {
         // SAFETY: the transfer's caller vouches for the host's array, which is now initialised.
-        self.watch_copy(name, || Ok(unsafe { Values::lent(*host) }))
+        self.diagnose_copy(name, || Ok(unsafe { Values::lent(*host) }))
     }
 
-    pub(super) fn watch_arrival(&self, source: &View<'_>) -> Result<()> {
-        self.watch_copy(&format!("copy from {}", source.device()), || source.inspect())
+    pub(super) fn diagnose_arrival(&self, source: &View<'_>) -> Result<()> {
+        self.diagnose_copy(&format!("copy from {}", source.device()), || source.inspect())
     }
 }
 
 impl Device {
     fn verifies_results(&self) -> bool {
-        self.watch().verify == Verify::Results && !self.is_cpu()
+        self.diagnostics().verify == Verify::Results && !self.is_cpu()
     }
 
     fn blame(&self, work: &str, error: Error) -> Error {
@@ -70,31 +69,30 @@ impl Device {
 
     /// # Safety
     ///
-    /// As [`Operation`] says.
+    /// As for [`Device::dispatch`].
     #[cold]
-    pub(super) unsafe fn run_watched(
+    pub(super) unsafe fn run_with_diagnostics(
         &self,
-        op: &dyn Operation,
+        op: &dyn Checkable,
         accesses: &[Access<'_>],
     ) -> Result<()> {
         let is_written = |access: &&Access<'_>| access.usage != Usage::Read;
-        let checked = op.checkable();
         let operands = accesses.iter().map(|access| (&access.view.operand, is_written(&access)));
-        let work = trace::describe(checked.name(), operands.take(op.described_operands()));
-        if self.watch().logs {
+        let work = trace::describe(op.name(), operands.take(op.user_operands()));
+        if self.diagnostics().logs {
             trace::log(self, &work, TENSORS_ARE_THERE);
         }
         // SAFETY: the caller makes the same promises.
-        let run = || unsafe { op.submit_unobserved(self, accesses) };
+        let run = || unsafe { self.run(op, accesses) };
         let is_read = |access: &&Access<'_>| access.usage != Usage::Overwrite;
         // What cannot be inspected has failed already, and says so where it is awaited.
-        let outcome = if self.watch().verify == Verify::Nan && !checked.writes_a_given_value() {
+        let outcome = if self.diagnostics().verify == Verify::Nan && !op.writes_a_given_value() {
             let is_clean = |access: &Access<'_>| {
                 access.view.inspect().is_ok_and(|values| values.first_nan().is_none())
             };
             let had_none = accesses.iter().filter(is_read).all(is_clean);
             run()?;
-            let outputs = accesses.iter().take(op.described_operands()).filter(is_written);
+            let outputs = accesses.iter().take(op.user_operands()).filter(is_written);
             verification::refuse_nan(
                 outputs.filter(|_| had_none).filter_map(|access| access.view.inspect().ok()),
             )
@@ -114,7 +112,7 @@ impl Device {
                 return Ok(());
             };
             // SAFETY: these are new copies of the operands.
-            unsafe { checked.check(&Evidence { before: &before, after: &after, cpu: self.host() }) }
+            unsafe { op.check(&Evidence { before: &before, after: &after, cpu: self.host() }) }
         } else {
             return run();
         };
@@ -130,7 +128,7 @@ impl Device {
     pub(crate) unsafe fn run_host_function(&self, op: &Op) -> Result<()> {
         // SAFETY: the caller makes the same promises.
         unsafe {
-            if self.watch().verify != Verify::Nan || op.writes_a_given_value() {
+            if self.diagnostics().verify != Verify::Nan || op.writes_a_given_value() {
                 return self.run_on_host(op);
             }
             let operands = || op.operands().map(|operand| Values::lent(*operand));
@@ -144,14 +142,14 @@ impl Device {
     }
 
     /// `arrays` are those of both inputs and then of the result, which has been made.
-    pub(super) fn watch_combination(&self, op: &Combine, arrays: &[View<'_>]) -> Result<()> {
+    pub(super) fn diagnose_combination(&self, op: &Combine, arrays: &[View<'_>]) -> Result<()> {
         let [left, right] = op.inputs().map(|matrix| matrix.shape());
         let work = format!("sparse {:?} of shapes {left:?} and {right:?}", op.combination());
-        if self.watch().logs {
+        if self.diagnostics().logs {
             trace::log(self, &work, TENSORS_ARE_THERE);
         }
         // With no entries, the result's offsets have not been written.
-        if self.watch().verify == Verify::Off || arrays[8].operand.layout().is_empty() {
+        if self.diagnostics().verify == Verify::Off || arrays[8].operand.layout().is_empty() {
             return Ok(());
         }
         let Ok(mut values) = arrays.iter().map(View::inspect).collect::<Result<Vec<_>>>() else {
@@ -159,7 +157,7 @@ impl Device {
         };
         let outcome = if self.verifies_results() {
             verification::check_combination(op, [&values[..3], &values[3..6], &values[6..]])
-        } else if self.watch().verify == Verify::Nan
+        } else if self.diagnostics().verify == Verify::Nan
             && values[..6].iter().all(|values| values.first_nan().is_none())
         {
             verification::refuse_nan(values.pop())

@@ -1,67 +1,13 @@
-//! Queues the operations that have many operands: factorisations and sparse work.
+//! Sparse work that does not fit dispatch: planning, and results whose size is known only once they are made.
 
-use super::access::through_host;
-use super::exclusion::hold_all;
-use super::operation::Whole;
-use super::recorder;
-use super::{Access, Buffer, Device, Storage, Usage, View};
-use crate::device::verification::Checkable;
+use super::replay_lock::lock_accesses;
+use super::{Access, Buffer, Device, Usage, View, recorder};
 use crate::{DType, Family, Result};
-use anyaccel_core::ops::{Combine, Descriptor, Sparse, SparsePlan};
+use anyaccel_core::ops::{Combine, Sparse, SparsePlan};
 use anyaccel_core::{Backend, bail};
 use anyaccel_cpu::CpuBackend;
 
 impl Device {
-    /// Queues an operation, in order with every use of its operands.
-    ///
-    /// # Safety
-    ///
-    /// The operands lie in `storages`, in order, and those that are read are initialised. The caller
-    /// has the right to write those that are written, and nobody has the right to write the others.
-    pub(crate) unsafe fn submit_whole<D: Descriptor + Checkable + Sync>(
-        &self,
-        op: &D,
-        storages: &[&Storage],
-    ) -> Result<()> {
-        let access = |(index, (&storage, &operand))| Access {
-            view: View { storage, operand },
-            usage: op.usage(index),
-        };
-        let accesses: Vec<_> = storages.iter().zip(op.operands()).enumerate().map(access).collect();
-        self.check_all_here(&accesses)?;
-        // SAFETY: the caller makes the same promises.
-        unsafe { self.submit(&Whole(op.clone()), &accesses) }
-    }
-
-    pub(super) unsafe fn queue_whole<D: Descriptor>(
-        &self,
-        op: &D,
-        accesses: &[Access<'_>],
-    ) -> Result<()> {
-        let on_host = |cpu: &Self, op: &D| {
-            // SAFETY: the caller vouches for the operands, and the CPU is given them in host memory.
-            unsafe { op.run(cpu.host(), CpuBackend::STREAM)? };
-            cpu.count_operation(D::FAMILY);
-            Ok(())
-        };
-        let Some(accelerator) = self.accelerator()? else { return on_host(self, op) };
-        let is_long = op
-            .operands()
-            .iter()
-            .any(|operand| operand.layout().len() >= super::submit::LONG_ELEMENTS);
-        // SAFETY: the caller makes the same promises, and the stream comes after every conflicting use.
-        unsafe {
-            if let Err(error) = accelerator.in_order(accesses, is_long, |stream| {
-                op.run(&*accelerator.backend, stream).map(|()| None)
-            }) {
-                let cpu = self.fall_back(error)?;
-                return through_host(accesses, |copies| on_host(cpu, &op.relocated(copies)));
-            }
-        }
-        self.count_operation(D::FAMILY);
-        Ok(())
-    }
-
     /// What the backend wants kept for operations like `op`. One that it cannot do has no plan.
     pub(crate) fn plan_sparse(&self, op: &Sparse) -> Result<Option<SparsePlan>> {
         let Some(accelerator) = self.accelerator()? else { return Ok(None) };
@@ -88,7 +34,7 @@ impl Device {
         let reads = inputs.iter().map(|&view| Access { view, usage: Usage::Read });
         let accesses: Vec<_> =
             reads.chain([Access { view: offsets, usage: Usage::Overwrite }]).collect();
-        let _held = hold_all(&accesses);
+        let _guard = lock_accesses(&accesses);
         let (dtype, mut made) = (op.inputs()[0].values().dtype(), None);
         let mut room = |entries: usize| {
             anyaccel_core::ops::check_count(entries, "entries")?;
@@ -112,8 +58,8 @@ impl Device {
             bail!(DeviceFailure, "{self} made no room for a sparse result")
         };
         self.count_operation(Family::Sparse);
-        if self.watch().is_on() {
-            self.watch_combination(
+        if self.diagnostics().is_on() {
+            self.diagnose_combination(
                 op,
                 &[inputs, &[offsets, arrays[0].view(), arrays[1].view()]].concat(),
             )?;
