@@ -27,6 +27,9 @@ fn band(structure: Structure, a: &Operand) -> Result<Matrix> {
 }
 
 /// `y = alpha · a · x + beta · y`, with `a` in the given form.
+///
+/// See the [example](crate::blas#level-2).
+#[doc(alias("sgemv", "dgemv", "cgemv", "zgemv"))]
 pub fn gemv<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -51,6 +54,9 @@ fn multiply<T: Field>(
 }
 
 /// [`gemv`] for a [band](crate::blas#storage) with so many diagonals below and above the main one.
+///
+/// See the [example](crate::blas#level-2).
+#[doc(alias("sgbmv", "dgbmv", "cgbmv", "zgbmv"))]
 pub fn gbmv<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -65,8 +71,11 @@ pub fn gbmv<T: Field>(
 }
 
 macro_rules! symmetric_products {
-    ($($name:ident [$($bound:tt)*] $store:ident $doc:literal;)*) => {$(
+    ($($(#[$alias:meta])* $name:ident [$($bound:tt)*] $store:ident $doc:literal;)*) => {$(
         #[doc = concat!("`y = alpha · a · x + beta · y`, given one triangle of ", $doc, ".")]
+        ///
+        /// See the [example](crate::blas#level-2).
+        $(#[$alias])*
         pub fn $name<T: $($bound)*>(
             alpha: T, a: &TensorRef<T>, triangle: Triangle, x: &TensorRef<T>, beta: T, y: &mut TensorRef<T>,
         ) -> Result<()> {
@@ -76,17 +85,26 @@ macro_rules! symmetric_products {
 }
 
 symmetric_products! {
+    #[doc(alias("ssymv", "dsymv"))]
     symv [Field + Real] full "a symmetric `a`";
+    #[doc(alias("ssbmv", "dsbmv"))]
     sbmv [Field + Real] band "a symmetric [band](crate::blas#storage)";
+    #[doc(alias("sspmv", "dspmv"))]
     spmv [Field + Real] packed "a symmetric `a`, [packed](crate::blas#storage)";
+    #[doc(alias("chemv", "zhemv"))]
     hemv [Field] full "a Hermitian `a`";
+    #[doc(alias("chbmv", "zhbmv"))]
     hbmv [Field] band "a Hermitian [band](crate::blas#storage)";
+    #[doc(alias("chpmv", "zhpmv"))]
     hpmv [Field] packed "a Hermitian `a`, [packed](crate::blas#storage)";
 }
 
 macro_rules! triangular {
-    ($($name:ident $routine:ident $store:ident $doc:literal;)*) => {$(
+    ($($(#[$alias:meta])* $name:ident $routine:ident $store:ident $doc:literal;)*) => {$(
         #[doc = $doc]
+        ///
+        /// See the [example](crate::blas#level-2).
+        $(#[$alias])*
         pub fn $name<T: Field>(
             a: &TensorRef<T>, triangle: Triangle, diagonal: Diagonal, form: Form, x: &mut TensorRef<T>,
         ) -> Result<()> {
@@ -100,15 +118,24 @@ macro_rules! triangular {
 }
 
 triangular! {
+    #[doc(alias("strmv", "dtrmv", "ctrmv", "ztrmv"))]
     trmv Apply full "`x = a · x`, with a triangular `a` in the given form.";
+    #[doc(alias("stbmv", "dtbmv", "ctbmv", "ztbmv"))]
     tbmv Apply band "[`trmv`] for a [band](crate::blas#storage).";
+    #[doc(alias("stpmv", "dtpmv", "ctpmv", "ztpmv"))]
     tpmv Apply packed "[`trmv`] for a [packed](crate::blas#storage) triangle.";
+    #[doc(alias("strsv", "dtrsv", "ctrsv", "ztrsv"))]
     trsv Solve full "`x = a⁻¹ · x`, with a triangular `a` in the given form. A zero on its diagonal gives ∞ or NaN.";
+    #[doc(alias("stbsv", "dtbsv", "ctbsv", "ztbsv"))]
     tbsv Solve band "[`trsv`] for a [band](crate::blas#storage).";
+    #[doc(alias("stpsv", "dtpsv", "ctpsv", "ztpsv"))]
     tpsv Solve packed "[`trsv`] for a [packed](crate::blas#storage) triangle.";
 }
 
 /// `a += alpha · x · yᵀ`: also `cgeru` and `zgeru`.
+///
+/// See the [example](crate::blas#level-2).
+#[doc(alias("sger", "dger", "cgeru", "zgeru", "outer"))]
 pub fn ger<T: Field>(
     alpha: T,
     x: &TensorRef<T>,
@@ -119,6 +146,9 @@ pub fn ger<T: Field>(
 }
 
 /// `a += alpha · x · yᴴ`.
+///
+/// See the [example](crate::blas#level-2).
+#[doc(alias("cgerc", "zgerc"))]
 pub fn gerc<T: Field>(
     alpha: T,
     x: &TensorRef<T>,
@@ -147,8 +177,11 @@ fn update<T: Field, const N: usize>(
 }
 
 macro_rules! updates {
-    ($($name:ident [$($bound:tt)*] ($weight:ty, $($vector:ident),*) $store:ident $doc:literal;)*) => {$(
+    ($($(#[$alias:meta])* $name:ident [$($bound:tt)*] ($weight:ty, $($vector:ident),*) $store:ident $doc:literal;)*) => {$(
         #[doc = $doc]
+        ///
+        /// See the [example](crate::blas#level-2).
+        $(#[$alias])*
         pub fn $name<T: $($bound)*>(
             alpha: $weight, $($vector: &TensorRef<T>,)* a: &mut TensorRef<T>, triangle: Triangle,
         ) -> Result<()> {
@@ -158,12 +191,20 @@ macro_rules! updates {
 }
 
 updates! {
+    #[doc(alias("ssyr", "dsyr"))]
     syr [Field + Real] (T, x) full "One triangle of `a += alpha · x · xᵀ`.";
+    #[doc(alias("sspr", "dspr"))]
     spr [Field + Real] (T, x) packed "[`syr`] for a [packed](crate::blas#storage) triangle.";
+    #[doc(alias("cher", "zher"))]
     her [Field] (T::Part, x) full "One triangle of `a += alpha · x · xᴴ`.";
+    #[doc(alias("chpr", "zhpr"))]
     hpr [Field] (T::Part, x) packed "[`her`] for a [packed](crate::blas#storage) triangle.";
+    #[doc(alias("ssyr2", "dsyr2"))]
     syr2 [Field + Real] (T, x, y) full "One triangle of `a += alpha · (x · yᵀ + y · xᵀ)`.";
+    #[doc(alias("sspr2", "dspr2"))]
     spr2 [Field + Real] (T, x, y) packed "[`syr2`] for a [packed](crate::blas#storage) triangle.";
+    #[doc(alias("cher2", "zher2"))]
     her2 [Field] (T, x, y) full "One triangle of `a += alpha · x · yᴴ + conj(alpha) · y · xᴴ`.";
+    #[doc(alias("chpr2", "zhpr2"))]
     hpr2 [Field] (T, x, y) packed "[`her2`] for a [packed](crate::blas#storage) triangle.";
 }

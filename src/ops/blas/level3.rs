@@ -11,6 +11,9 @@ fn check_matrices<T: Field>(matrices: &[(&str, &TensorRef<T>)]) -> Result<()> {
 }
 
 /// `c = alpha · a · b + beta · c`, with each factor in its form. [`TensorRef::gemm`] also takes batches.
+///
+/// See the [example](crate::blas#level-3).
+#[doc(alias("sgemm", "dgemm", "cgemm", "zgemm"))]
 pub fn gemm<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -25,8 +28,11 @@ pub fn gemm<T: Field>(
 }
 
 macro_rules! symmetric_products {
-    ($($name:ident $structure:ident $doc:literal;)*) => {$(
+    ($($(#[$alias:meta])* $name:ident $structure:ident $doc:literal;)*) => {$(
         #[doc = concat!("`c = alpha · a · b + beta · c`, or with `b · a`, given one triangle of a ", $doc, " `a`.")]
+        ///
+        /// See the [example](crate::blas#level-3).
+        $(#[$alias])*
         pub fn $name<T: Field>(
             side: Side, alpha: T, a: &TensorRef<T>, triangle: Triangle, b: &TensorRef<T>, beta: T, c: &mut TensorRef<T>,
         ) -> Result<()> {
@@ -38,13 +44,18 @@ macro_rules! symmetric_products {
 }
 
 symmetric_products! {
+    #[doc(alias("ssymm", "dsymm", "csymm", "zsymm"))]
     symm Symmetric "symmetric";
+    #[doc(alias("chemm", "zhemm"))]
     hemm Hermitian "Hermitian";
 }
 
 macro_rules! triangular {
-    ($($name:ident $routine:ident $doc:literal;)*) => {$(
+    ($($(#[$alias:meta])* $name:ident $routine:ident $doc:literal;)*) => {$(
         #[doc = $doc]
+        ///
+        /// See the [example](crate::blas#level-3).
+        $(#[$alias])*
         pub fn $name<T: Field>(
             side: Side, alpha: T, a: &TensorRef<T>, triangle: Triangle, diagonal: Diagonal, form: Form, b: &mut TensorRef<T>,
         ) -> Result<()> {
@@ -56,7 +67,9 @@ macro_rules! triangular {
 }
 
 triangular! {
+    #[doc(alias("strmm", "dtrmm", "ctrmm", "ztrmm"))]
     trmm Apply "`b = alpha · a · b`, or with `b · a`, for a triangular `a` in the given form.";
+    #[doc(alias("strsm", "dtrsm", "ctrsm", "ztrsm", "solve_triangular"))]
     trsm Solve "`b = alpha · a⁻¹ · b`, or with `b · a⁻¹`, for a triangular `a` in the given form. A zero on its diagonal gives ∞ or NaN.";
 }
 
@@ -75,6 +88,9 @@ fn update<T: Field>(
 }
 
 /// One triangle of `c = alpha · a · aᵀ + beta · c`, with `a` in the given form.
+///
+/// See the [example](crate::blas#level-3).
+#[doc(alias("ssyrk", "dsyrk", "csyrk", "zsyrk"))]
 pub fn syrk<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -93,6 +109,9 @@ pub fn syrk<T: Field>(
 }
 
 /// One triangle of `c = alpha · a · aᴴ + beta · c`, with `a` in the given form.
+///
+/// See the [example](crate::blas#level-3).
+#[doc(alias("cherk", "zherk"))]
 pub fn herk<T: Field>(
     alpha: T::Part,
     a: &TensorRef<T>,
@@ -111,6 +130,9 @@ pub fn herk<T: Field>(
 }
 
 /// One triangle of `c = alpha · (a · bᵀ + b · aᵀ) + beta · c`, with both factors in the given form.
+///
+/// See the [example](crate::blas#level-3).
+#[doc(alias("ssyr2k", "dsyr2k", "csyr2k", "zsyr2k"))]
 pub fn syr2k<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -131,6 +153,9 @@ pub fn syr2k<T: Field>(
 
 /// One triangle of `c = alpha · a · bᴴ + conj(alpha) · b · aᴴ + beta · c`, with both factors in the
 /// given form.
+///
+/// See the [example](crate::blas#level-3).
+#[doc(alias("cher2k", "zher2k"))]
 pub fn her2k<T: Field>(
     alpha: T,
     a: &TensorRef<T>,
@@ -150,6 +175,9 @@ pub fn her2k<T: Field>(
 }
 
 /// One triangle of a [`gemm`] whose result is square.
+///
+/// See the [example](crate::blas#level-3).
+#[doc(alias("sgemmtr", "dgemmtr", "cgemmtr", "zgemmtr", "gemmt"))]
 pub fn gemmtr<T: Field>(
     alpha: T,
     a: &TensorRef<T>,

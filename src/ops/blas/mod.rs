@@ -1,6 +1,8 @@
 //! All of BLAS, on tensors.
 //!
 #![doc = include_str!("../../../docs/blas.md")]
+//!
+#![doc = include_str!("examples.md")]
 
 mod level1;
 mod level2;

@@ -17,6 +17,9 @@ fn rotate<T: Field>(x: &mut T, y: &mut T, c: &T::Part, s: &T) {
 
 /// Replaces `x` and `y` by `c·x + s·y` and `c·y − conj(s)·x`. With a real `s` this is also `csrot`
 /// and `zdrot`.
+///
+/// See the [example](crate::blas#rotations).
+#[doc(alias("srot", "drot", "crot", "zrot", "csrot", "zdrot"))]
 pub fn rot<T: Field>(
     x: &mut TensorRef<T>,
     y: &mut TensorRef<T>,
@@ -73,6 +76,9 @@ fn make_rotation<T: Field>(a: &mut T, b: &mut T, c: &mut T::Part, s: &mut T) {
 /// `b` becomes Netlib's one-number code for the rotation, and a complex one stays.
 ///
 /// The four have one shape, usually with no axes, and each element is a rotation of its own.
+///
+/// See the [example](crate::blas#rotations).
+#[doc(alias("srotg", "drotg", "crotg", "zrotg"))]
 pub fn rotg<T: Field>(
     a: &mut TensorRef<T>,
     b: &mut TensorRef<T>,
@@ -118,6 +124,9 @@ fn check_parameters(shape: &[usize]) -> Result<()> {
 }
 
 /// Applies a modified rotation from [`rotmg`] to each pair of elements.
+///
+/// See the [example](crate::blas#rotations).
+#[doc(alias("srotm", "drotm"))]
 pub fn rotm<T: Real + RealFloat>(
     x: &mut TensorRef<T>,
     y: &mut TensorRef<T>,
@@ -199,6 +208,9 @@ fn make_modified<T: RealFloat>(
 /// `d1`, `d2` and `x1`, which have no axes.
 ///
 /// The five parameters are Netlib's flag and `h` by columns. Here all of `h` is written, whatever the flag.
+///
+/// See the [example](crate::blas#rotations).
+#[doc(alias("srotmg", "drotmg"))]
 pub fn rotmg<T: Real + RealFloat>(
     d1: &mut TensorRef<T>,
     d2: &mut TensorRef<T>,

@@ -1,6 +1,8 @@
 //! Conjugate gradient and GMRES.
 //!
 #![doc = include_str!("../../../docs/iterative-solvers.md")]
+//!
+#![doc = include_str!("examples.md")]
 
 mod cg;
 mod gmres;
@@ -49,6 +51,8 @@ impl<T: Field> Default for Solver<'_, T> {
 
 impl<'a, T: Field> Solver<'a, T> {
     /// The defaults.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn new() -> Self {
         let tolerance = if T::DTYPE.real() == DType::F32 { 1e-5 } else { 1e-10 };
         Self {
@@ -63,42 +67,62 @@ impl<'a, T: Field> Solver<'a, T> {
     }
 
     /// The `‖b − a · x‖ / ‖b‖` to reach: by default 10⁻¹⁰, or 10⁻⁵ in single precision.
+    ///
+    /// See the [example](crate::iterative#examples).
+    #[doc(alias("rtol", "tol"))]
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
     }
 
     /// The most iterations: by default ten for each unknown.
+    ///
+    /// See the [example](crate::iterative#examples).
+    #[doc(alias("maxiter"))]
     pub fn max_iterations(self, iterations: usize) -> Self {
         Self { max_iterations: Some(iterations), ..self }
     }
 
     /// The vectors that GMRES keeps before it starts again: by default 30.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn restart(self, restart: usize) -> Self {
         Self { restart, ..self }
     }
 
     /// The preconditioner: by default Jacobi's.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn preconditioner(self, preconditioner: Preconditioner) -> Self {
         Self { preconditioner, ..self }
     }
 
     /// A first guess, in place of zeros.
+    ///
+    /// See the [example](crate::iterative#examples).
+    #[doc(alias("x0"))]
     pub fn start(self, x: &'a TensorRef<T>) -> Self {
         Self { start: Some(x), ..self }
     }
 
     /// Calls `callback` after each iteration. Its `Break` ends the solve.
+    ///
+    /// See the [example](crate::iterative#examples).
+    #[doc(alias("callback"))]
     pub fn progress(self, callback: impl FnMut(Progress) -> ControlFlow<()> + 'a) -> Self {
         Self { callback: Some(Box::new(callback)), ..self }
     }
 
     /// Returns the last iterate where the solver stops short of the tolerance, in place of an error.
     /// [`Solution::converged`] then says which it is.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn allow_unconverged(self) -> Self {
         Self { allows_unconverged: true, ..self }
     }
 
     /// Solves `a · x = b` by conjugate gradients, for a Hermitian, positive definite `a`.
+    ///
+    /// See the [example](crate::iterative#examples).
     ///
     /// # Errors
     ///
@@ -106,11 +130,14 @@ impl<'a, T: Field> Solver<'a, T> {
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless `b` is a vector that fits a square `a`,
     /// and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a negative tolerance or a restart
     /// of zero.
+    #[doc(alias("conjugate_gradient"))]
     pub fn cg(self, a: &(impl Operator<T> + ?Sized), b: &TensorRef<T>) -> Result<Solution<T>> {
         self.solve(&a, b, Method { improve: cg::improve, is_monotone: false })
     }
 
     /// Solves `a · x = b` by restarted GMRES, for any square `a`. It fails as [`cg`](Self::cg) does.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn gmres(self, a: &(impl Operator<T> + ?Sized), b: &TensorRef<T>) -> Result<Solution<T>> {
         self.solve(&a, b, Method { improve: gmres::improve, is_monotone: true })
     }

@@ -4,6 +4,7 @@ use crate::sparse::CsrMatrix;
 use crate::{Field, Result, Tensor, TensorRef, TensorView, linalg};
 
 /// A square matrix, known by what it does to a vector. Implement it to solve without storing one.
+#[doc(alias = "LinearOperator")]
 pub trait Operator<T: Field> {
     /// `y = a · x`, for two vectors of one length. It fails if that is not the matrix's.
     fn apply(&self, x: &TensorRef<T>, y: &mut TensorRef<T>) -> Result<()>;

@@ -28,11 +28,15 @@ pub struct Progress {
 
 impl Progress {
     /// The iterations so far. Each is one product with the matrix.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
     /// The method's running estimate of `‖b − a · x‖ / ‖b‖`.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn residual(&self) -> f64 {
         self.residual
     }
@@ -49,31 +53,44 @@ pub struct Solution<T> {
 
 impl<T: Field> Solution<T> {
     /// The last iterate.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn x(&self) -> &TensorRef<T> {
         &self.x
     }
 
     /// [`x`](Self::x), to keep.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn into_x(self) -> Tensor<T> {
         self.x
     }
 
     /// Whether the residual is within the tolerance.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn converged(&self) -> bool {
         self.stop == Stop::Converged
     }
 
     /// Why the solver stopped.
+    ///
+    /// See the [example](crate::iterative#examples).
+    #[doc(alias("info"))]
     pub fn stop(&self) -> Stop {
         self.stop
     }
 
     /// The iterations that it took.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn iterations(&self) -> usize {
         self.progress.iterations
     }
 
     /// `‖b − a · x‖ / ‖b‖`, computed from the last iterate.
+    ///
+    /// See the [example](crate::iterative#examples).
     pub fn residual(&self) -> f64 {
         self.progress.residual
     }

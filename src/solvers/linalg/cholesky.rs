@@ -17,11 +17,14 @@ pub struct Cholesky<T> {
 
 /// Factorises the Hermitian matrix that has `a`'s lower triangle.
 ///
+/// See the [example](crate::linalg#cholesky).
+///
 /// # Errors
 ///
 /// [`NotPositiveDefinite`](crate::ErrorKind::NotPositiveDefinite),
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is square, and
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless that triangle is finite.
+#[doc(alias("cho_factor", "potrf"))]
 pub fn cholesky<T: Field>(a: &TensorRef<T>) -> Result<Cholesky<T>> {
     let (mut work, exponent) = Workpiece::hermitian(a)?;
     // No step exceeds the diagonal, and scaling a large matrix down would lose its small elements.
@@ -53,21 +56,28 @@ pub fn cholesky<T: Field>(a: &TensorRef<T>) -> Result<Cholesky<T>> {
 
 impl<T: Field> Cholesky<T> {
     /// The lower factor, whose diagonal is real and positive.
+    ///
+    /// See the [example](crate::linalg#cholesky).
     pub fn l(&self) -> TensorView<'_, T> {
         self.columns.t()
     }
 
     /// The `x` for which `a · x = b`. `b` is a vector, or has one in each column.
     ///
+    /// See the [example](crate::linalg#cholesky).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    #[doc(alias("cho_solve", "potrs"))]
     pub fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
         let shape = solution_shape(self.columns.shape(), b.shape())?;
         self.columns.device().filled(&shape, |x| self.solve_into(b, x))
     }
 
     /// [`solve`](Self::solve) into an output of `b`'s shape.
+    ///
+    /// See the [example](crate::linalg#cholesky).
     pub fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
         check_solve(self.columns.shape(), b, x)?;
         self.columns.device().check_same(x.device())?;
@@ -78,11 +88,16 @@ impl<T: Field> Cholesky<T> {
     }
 
     /// The inverse of the matrix.
+    ///
+    /// See the [example](crate::linalg#cholesky).
+    #[doc(alias("potri"))]
     pub fn inverse(&self) -> Result<Tensor<T>> {
         self.solve(&*self.columns.device().eye(self.columns.shape()[0])?)
     }
 
     /// The natural logarithm of the matrix's determinant, which is positive.
+    ///
+    /// See the [example](crate::linalg#cholesky).
     pub fn log_determinant(&self) -> f64 {
         self.log_determinant
     }

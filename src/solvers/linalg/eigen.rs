@@ -16,16 +16,24 @@ pub struct Eigh<T: Field> {
 
 impl<T: Field> Eigh<T> {
     /// The eigenvalues, ascending.
+    ///
+    /// See the [example](crate::linalg#eigenvalues).
+    #[doc(alias("eigenvalues"))]
     pub fn values(&self) -> &TensorRef<T::Part> {
         &self.values
     }
 
     /// Orthonormal eigenvectors, one in each column.
+    ///
+    /// See the [example](crate::linalg#eigenvalues).
+    #[doc(alias("eigenvectors"))]
     pub fn vectors(&self) -> &TensorRef<T> {
         &self.vectors
     }
 
     /// `(values, vectors)`.
+    ///
+    /// See the [example](crate::linalg#eigenvalues).
     pub fn into_parts(self) -> (Tensor<T::Part>, Tensor<T>) {
         (self.values, self.vectors)
     }
@@ -33,11 +41,14 @@ impl<T: Field> Eigh<T> {
 
 /// The eigenvalues and eigenvectors of the Hermitian matrix that has `a`'s lower triangle.
 ///
+/// See the [example](crate::linalg#eigenvalues).
+///
 /// # Errors
 ///
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is square,
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless that triangle is finite, and
 /// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
+#[doc(alias("syev", "syevd", "heev", "heevd"))]
 pub fn eigh<T: Field>(a: &TensorRef<T>) -> Result<Eigh<T>> {
     let Spectrum { values, vectors } = decompose(a, Decomposition::Eigenvectors)?;
     let vectors = vectors[0].t();
@@ -45,6 +56,9 @@ pub fn eigh<T: Field>(a: &TensorRef<T>) -> Result<Eigh<T>> {
 }
 
 /// The eigenvalues of [`eigh`] alone, which takes less time.
+///
+/// See the [example](crate::linalg#eigenvalues).
+#[doc(alias("eigenvalues"))]
 pub fn eigvalsh<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Part>> {
     Ok(decompose(a, Decomposition::Eigenvalues)?.values)
 }

@@ -28,11 +28,15 @@ pub struct LogDeterminant<T> {
 
 impl<T: Field> LogDeterminant<T> {
     /// 1 or −1, or a complex number of size 1. It is 0 for a singular matrix.
+    ///
+    /// See the [example](crate::linalg#systems-and-lu).
     pub fn sign(&self) -> T {
         self.sign
     }
 
     /// The natural logarithm of the absolute value. It is −∞ for a singular matrix.
+    ///
+    /// See the [example](crate::linalg#systems-and-lu).
     pub fn log(&self) -> f64 {
         self.log
     }

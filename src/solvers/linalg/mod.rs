@@ -1,6 +1,8 @@
 //! Factorisations of dense matrices, and what they solve.
 //!
 #![doc = include_str!("../../../docs/dense-solvers.md")]
+//!
+#![doc = include_str!("examples.md")]
 
 mod cholesky;
 mod conditioning;
@@ -32,9 +34,12 @@ use ndarray::s;
 
 /// The `x` for which `a · x = b`, through [`lu`]. `b` is a vector, or has one in each column.
 ///
+/// See the [example](crate::linalg#systems-and-lu).
+///
 /// # Errors
 ///
 /// Those of [`lu`] and [`Lu::solve`].
+#[doc(alias("gesv"))]
 pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
     solution_shape(a.shape(), b.shape())?;
     a.device().check_same(b.device())?;
@@ -43,9 +48,12 @@ pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> 
 
 /// The shortest `x` that brings `a · x` nearest to `b`, for `a` of any shape and rank, through [`svd`].
 ///
+/// See the [example](crate::linalg#qr-and-least-squares).
+///
 /// # Errors
 ///
 /// Those of [`svd`] and [`Svd::solve`].
+#[doc(alias("gelss", "gelsd"))]
 pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
     solution_shape(a.shape(), b.shape())?;
     a.device().check_same(b.device())?;
@@ -54,18 +62,24 @@ pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> 
 
 /// The inverse, through [`lu`]. To solve a system, [`solve`] is faster and more accurate.
 ///
+/// See the [example](crate::linalg#systems-and-lu).
+///
 /// # Errors
 ///
 /// Those of [`lu`] and [`Lu::solve`].
+#[doc(alias("inv", "getri"))]
 pub fn inverse<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
     Elimination::new(a)?.inverse()
 }
 
 /// The determinant in a form that cannot overflow, through [`lu`].
 ///
+/// See the [example](crate::linalg#systems-and-lu).
+///
 /// # Errors
 ///
 /// Those of [`lu`].
+#[doc(alias("slogdet", "det", "logdet"))]
 pub fn log_determinant<T: Field>(a: &TensorRef<T>) -> Result<LogDeterminant<T>> {
     Elimination::new(a)?.log_determinant()
 }

@@ -43,16 +43,22 @@ fn upper_factor<T: Field>(
 
 /// The thin factorisation of an `m × n` matrix: `q` has `min(m, n)` columns.
 ///
+/// See the [example](crate::linalg#qr-and-least-squares).
+///
 /// # Errors
 ///
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is a matrix, and
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it is finite.
+#[doc(alias("geqrf", "orgqr", "ungqr"))]
 pub fn qr<T: Field>(a: &TensorRef<T>) -> Result<Qr<T>> {
     let [rows, columns] = matrix_shape(a.shape())?;
     factorise(a, rows.min(columns))
 }
 
 /// [`qr`] with a square `q`, and an `r` of `a`'s shape.
+///
+/// See the [example](crate::linalg#qr-and-least-squares).
+#[doc(alias("qr_complete"))]
 pub fn qr_full<T: Field>(a: &TensorRef<T>) -> Result<Qr<T>> {
     factorise(a, matrix_shape(a.shape())?[0])
 }
@@ -88,26 +94,35 @@ fn normalise_columns<T: Field>(work: &mut Workpiece<T>) -> Result<Option<Tensor<
 
 impl<T: Field> Qr<T> {
     /// The factor with orthonormal columns.
+    ///
+    /// See the [example](crate::linalg#qr-and-least-squares).
     pub fn q(&self) -> &TensorRef<T> {
         &self.q
     }
 
     /// The upper factor, whose diagonal is real and not negative.
+    ///
+    /// See the [example](crate::linalg#qr-and-least-squares).
     pub fn r(&self) -> &TensorRef<T> {
         &self.r
     }
 
     /// `(q, r)`.
+    ///
+    /// See the [example](crate::linalg#qr-and-least-squares).
     pub fn into_parts(self) -> (Tensor<T>, Tensor<T>) {
         (self.q, self.r)
     }
 
     /// The `x` that brings `a · x` nearest to `b`, which is a vector or has one in each column.
     ///
+    /// See the [example](crate::linalg#qr-and-least-squares).
+    ///
     /// # Errors
     ///
     /// [`Singular`](crate::ErrorKind::Singular) unless the matrix's columns are independent, and
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape), also if it has more of them than rows.
+    #[doc(alias("gels"))]
     pub fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
         self.q
             .device()
@@ -115,6 +130,8 @@ impl<T: Field> Qr<T> {
     }
 
     /// [`solve`](Self::solve) into an output.
+    ///
+    /// See the [example](crate::linalg#qr-and-least-squares).
     pub fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
         let shape @ [rows, columns] = self.shape();
         check_solve(&shape, b, x)?;

@@ -22,21 +22,30 @@ pub struct Svd<T: Field> {
 
 /// The thin decomposition of an `m × n` matrix: `u` has `min(m, n)` columns, and `vh` as many rows.
 ///
+/// See the [example](crate::linalg#singular-values).
+///
 /// # Errors
 ///
 /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it is a matrix,
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it is finite, and
 /// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
+#[doc(alias("gesvd", "gesdd"))]
 pub fn svd<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
     decompose(a, false)
 }
 
 /// [`svd`] with square `u` and `vh`.
+///
+/// See the [example](crate::linalg#singular-values).
+#[doc(alias("full_matrices"))]
 pub fn svd_full<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
     decompose(a, true)
 }
 
 /// The singular values of [`svd`] alone, which takes less time.
+///
+/// See the [example](crate::linalg#singular-values).
+#[doc(alias("singular_values"))]
 pub fn svdvals<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Part>> {
     let (Spectrum { mut values, .. }, exponent) = normalised_spectrum(&upright(a)?, None)?;
     shift(&mut values, exponent).map(|()| values)
@@ -98,35 +107,51 @@ fn divide<T: Field>(x: &mut T, divisor: &T::Part) {
 
 impl<T: Field> Svd<T> {
     /// The left singular vectors, one in each column.
+    ///
+    /// See the [example](crate::linalg#singular-values).
     pub fn u(&self) -> &TensorRef<T> {
         &self.u
     }
 
     /// The singular values, descending.
+    ///
+    /// See the [example](crate::linalg#singular-values).
+    #[doc(alias("s"))]
     pub fn values(&self) -> &TensorRef<T::Part> {
         &self.values
     }
 
     /// The conjugates of the right singular vectors, one in each row.
+    ///
+    /// See the [example](crate::linalg#singular-values).
+    #[doc(alias("vt"))]
     pub fn vh(&self) -> &TensorRef<T> {
         &self.vh
     }
 
     /// `(u, values, vh)`.
+    ///
+    /// See the [example](crate::linalg#singular-values).
     pub fn into_parts(self) -> (Tensor<T>, Tensor<T::Part>, Tensor<T>) {
         (self.u, self.values, self.vh)
     }
 
     /// How many values are above `4 · √max(m, n) · ε` times the greatest. The others count as zero.
+    ///
+    /// See the [example](crate::linalg#singular-values).
+    #[doc(alias("matrix_rank"))]
     pub fn rank(&self) -> usize {
         self.divisors.len()
     }
 
     /// The shortest `x` that brings `a · x` nearest to `b`, which is a vector or has one in each column.
     ///
+    /// See the [example](crate::linalg#singular-values).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    #[doc(alias("lstsq", "pinv"))]
     pub fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
         self.u
             .device()
@@ -134,6 +159,8 @@ impl<T: Field> Svd<T> {
     }
 
     /// [`solve`](Self::solve) into an output.
+    ///
+    /// See the [example](crate::linalg#singular-values).
     pub fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
         check_solve(&self.shape(), b, x)?;
         self.u.device().check_same(x.device())?;

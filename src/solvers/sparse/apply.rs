@@ -40,14 +40,19 @@ fn is_zero<T: Field>(x: &T) -> u8 {
 impl<T: Field> CsrMatrix<T> {
     /// The product with a dense vector or matrix.
     ///
+    /// See the [example](crate::sparse#products-and-solves).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape), which names both shapes.
+    #[doc(alias("dot", "spmv", "spmm"))]
     pub fn matmul(&self, x: &TensorRef<T>) -> Result<Tensor<T>> {
         self.device().filled(&self.product_shape(Form::Plain, x)?, |y| self.matmul_into(x, y))
     }
 
     /// [`matmul`](Self::matmul) into an output of exactly the result's shape.
+    ///
+    /// See the [example](crate::sparse#products-and-solves).
     pub fn matmul_into(&self, x: &TensorRef<T>, y: &mut TensorRef<T>) -> Result<()> {
         self.gemm(T::ONE, Form::Plain, x, T::ZERO, y)
     }
@@ -55,6 +60,9 @@ impl<T: Field> CsrMatrix<T> {
     /// `y = alpha · self · x + beta · y`, with the matrix [in a form](Self::in_form).
     ///
     /// As in BLAS, `y` is not read if `beta` is zero, nor the factors if `alpha` is.
+    ///
+    /// See the [example](crate::sparse#products-and-solves).
+    #[doc(alias("csrmv", "csrmm"))]
     pub fn gemm(
         &self,
         alpha: T,
@@ -89,10 +97,13 @@ impl<T: Field> CsrMatrix<T> {
     /// Solves with one triangle, taken [in a form](Self::in_form). The other's entries are ignored.
     /// `b` is a vector, or has one in each column.
     ///
+    /// See the [example](crate::sparse#products-and-solves).
+    ///
     /// # Errors
     ///
     /// [`Singular`](crate::ErrorKind::Singular) if a stored diagonal has a zero or a gap, and
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    #[doc(alias("spsolve_triangular", "spsv", "spsm"))]
     pub fn solve_triangular(
         &self,
         triangle: Triangle,
@@ -105,6 +116,8 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// [`solve_triangular`](Self::solve_triangular) into an output of `b`'s shape.
+    ///
+    /// See the [example](crate::sparse#products-and-solves).
     pub fn solve_triangular_into(
         &self,
         triangle: Triangle,

@@ -14,9 +14,12 @@ const INSUFFICIENT_RESOURCES: i32 = 11;
 impl<T: Field> CsrMatrix<T> {
     /// The product with another sparse matrix. It waits, to learn how many entries there are.
     ///
+    /// See the [example](crate::sparse#arithmetic-on-sparse-matrices).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape), which names both shapes.
+    #[doc(alias("spgemm"))]
     pub fn matmul_sparse(&self, other: &Self) -> Result<Self> {
         let (left, right) = (self.shape(), other.shape());
         if left[1] != right[0] {
@@ -31,6 +34,8 @@ impl<T: Field> CsrMatrix<T> {
 
     /// The sum, which has an entry wherever either has one. It waits, to learn how many there are.
     ///
+    /// See the [example](crate::sparse#arithmetic-on-sparse-matrices).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the shapes differ.
@@ -39,6 +44,9 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// `self + weight · other`, as for [`add`](Self::add).
+    ///
+    /// See the [example](crate::sparse#arithmetic-on-sparse-matrices).
+    #[doc(alias("geam"))]
     pub fn add_scaled(&self, weight: T, other: &Self) -> Result<Self> {
         if self.shape() != other.shape() {
             bail!(
@@ -57,6 +65,8 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// The matrix with every entry multiplied by a number.
+    ///
+    /// See the [example](crate::sparse#arithmetic-on-sparse-matrices).
     pub fn scale(&self, factor: T) -> Result<Self> {
         Ok(self.with_values(self.0.values.mul(factor)?))
     }

@@ -17,21 +17,32 @@ pub struct CsrArrays<T> {
 
 impl<T> CsrArrays<T> {
     /// Where each row's entries start, and where the last row's end.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
+    #[doc(alias("indptr"))]
     pub fn offsets(&self) -> &[usize] {
         &self.offsets
     }
 
     /// Each entry's column.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
+    #[doc(alias("indices"))]
     pub fn columns(&self) -> &[usize] {
         &self.columns
     }
 
     /// Each entry's value.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
+    #[doc(alias("data"))]
     pub fn values(&self) -> &[T] {
         &self.values
     }
 
     /// `(offsets, columns, values)`.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn into_parts(self) -> (Vec<usize>, Vec<usize>, Vec<T>) {
         (self.offsets, self.columns, self.values)
     }
@@ -87,10 +98,13 @@ fn elements<T: Element>(vector: &TensorRef<T>) -> Result<Vec<T>> {
 impl<T: Field> CsrMatrix<T> {
     /// From each entry's row, column and value, in any order. Repeated entries are summed.
     ///
+    /// See the [example](crate::sparse#building-and-reading).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the lengths differ, an index is outside the
     /// shape, or a count is past the limit.
+    #[doc(alias("coo_array", "coo_matrix"))]
     pub fn from_triplets<I: SparseIndex>(
         device: &Device,
         shape: [usize; 2],
@@ -115,10 +129,13 @@ impl<T: Field> CsrMatrix<T> {
 
     /// From compressed rows. A row's entries may be in any order, and repeated ones are summed.
     ///
+    /// See the [example](crate::sparse#building-and-reading).
+    ///
     /// # Errors
     ///
     /// As for [`from_triplets`](Self::from_triplets), also unless the offsets go from 0 to the number
     /// of entries without falling, with one more of them than there are rows.
+    #[doc(alias("csr_array", "csr_matrix"))]
     pub fn from_csr<O: SparseIndex, I: SparseIndex>(
         device: &Device,
         shape: [usize; 2],
@@ -130,6 +147,9 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// [`from_csr`](Self::from_csr) for compressed columns.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
+    #[doc(alias("csc_array", "csc_matrix"))]
     pub fn from_csc<O: SparseIndex, I: SparseIndex>(
         device: &Device,
         shape: [usize; 2],
@@ -142,6 +162,8 @@ impl<T: Field> CsrMatrix<T> {
 
     /// A matrix's elements that are not zero, on its device.
     ///
+    /// See the [example](crate::sparse#building-and-reading).
+    ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless it has two axes.
@@ -153,6 +175,8 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// Waits for the arrays and copies them to the host.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn download(&self) -> Result<CsrArrays<T>> {
         let widened = |indices: &TensorRef<i32>| {
             Ok::<_, crate::Error>(elements(indices)?.iter().map(|&index| index as usize).collect())
@@ -165,11 +189,16 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// Every element, as a tensor on the same device.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
+    #[doc(alias("toarray", "todense"))]
     pub fn to_dense(&self) -> Result<Tensor<T>> {
         element::with(&self.0.offsets, &self.0.columns, &self.0.values).over(self.shape()).collect()
     }
 
     /// The elements `[i, i]`.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn diagonal(&self) -> Result<Tensor<T>> {
         let [rows, columns] = self.shape();
         diagonal_element::with(&self.0.offsets, &self.0.columns, &self.0.values)

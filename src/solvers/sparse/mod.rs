@@ -1,6 +1,8 @@
 //! Sparse matrices.
 //!
 #![doc = include_str!("../../../docs/sparse.md")]
+//!
+#![doc = include_str!("examples.md")]
 
 mod apply;
 mod assembly;
@@ -51,27 +53,38 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     /// The device that holds it.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn device(&self) -> &Device {
         self.0.values.device()
     }
 
     /// The numbers of rows and columns.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn shape(&self) -> [usize; 2] {
         self.0.shape
     }
 
     /// The number of stored entries, of which some may be zero.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn nnz(&self) -> usize {
         self.0.values.len()
     }
 
     /// A copy on any device.
+    ///
+    /// See the [example](crate::sparse#building-and-reading).
     pub fn to(&self, device: &Device) -> Result<Self> {
         let pattern = [self.0.offsets.to(device)?, self.0.columns.to(device)?];
         Ok(Self::new(self.shape(), pattern.map(Arc::new), self.0.values.to(device)?))
     }
 
     /// The transpose, the conjugate or the adjoint. Each is made once, and kept with the matrix.
+    ///
+    /// See the [example](crate::sparse#arithmetic-on-sparse-matrices).
+    #[doc(alias("transpose", "conj"))]
     pub fn in_form(&self, form: Form) -> Result<Self> {
         let kept = |place: &OnceLock<Self>, make: &dyn Fn() -> Result<Self>| match place.get() {
             Some(matrix) => Ok(matrix.clone()),
