@@ -3,7 +3,7 @@
 use crate::{DType, Layout, Result, bail};
 use std::ops::Range;
 
-/// An address in a device's memory. Only the backend that gave it out knows what it means.
+/// An address in a device's memory. The runtime adds byte offsets to it, but reads through it only on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(*mut u8);
 
