@@ -92,7 +92,10 @@ impl Reduction {
 
     fn resolve(self, listed: &Listed, shape: &[usize]) -> Result<Dims<usize>> {
         resolve_axes(shape, &listed.axes).map_err(|error| {
-            error.context(format_args!("the {} over axes {:?}", self.name, listed.axes))
+            error.context(format_args!(
+                "the {} needs distinct axes that exist, not {:?}",
+                self.name, listed.axes
+            ))
         })
     }
 }
