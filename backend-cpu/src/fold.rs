@@ -43,7 +43,7 @@ unsafe fn ordered<T: Copy + Into<W>, W: Copy + PartialOrd + Add<Output = W>>(
     narrow: impl Fn(W) -> T + Sync,
 ) -> Result<()> {
     let is_nan = |x: W| x.partial_cmp(&x).is_none();
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller gives valid host memory, and no other thread uses the output.
     unsafe {
         match op.reduction() {
             Reduction::Sum => fold(workers, op, W::add, narrow),

@@ -69,7 +69,7 @@ impl CpuBackend {
     ///
     /// The operands are valid host memory that no other thread writes.
     pub unsafe fn assign_serially(op: &Assign) {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives valid host memory, and no other thread uses the output.
         unsafe { elementwise::copy(&Workers::new(1), op.input(), op.output()) }
     }
 
@@ -81,7 +81,7 @@ impl CpuBackend {
     /// The matrices are valid host memory, of shapes that fit and are not empty, and nothing else uses `c`.
     #[inline]
     pub unsafe fn multiply_serially(dtype: DType, matrices: &[Matrix; 3]) -> bool {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the caller gives valid host memory, and no other thread uses the output.
         unsafe { gemm::run_plainly(dtype, matrices) }
     }
 

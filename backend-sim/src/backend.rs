@@ -141,7 +141,7 @@ impl SimBackend {
     pub unsafe fn pause(&self, stream: StreamId) -> Paused {
         let signal = Signal::default();
         let paused = Paused(signal.clone());
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives a live stream of this backend.
         unsafe { Stream::get(stream) }.push(move || _ = signal.wait());
         paused
     }

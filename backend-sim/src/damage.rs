@@ -9,7 +9,7 @@ use anyaccel_core::{Address, Operand, bail};
 ///
 /// Both ranges are valid, and nothing else uses `to`.
 pub(super) unsafe fn copy(from: Address, to: Address, bytes: usize, corrupt: bool) {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller gives two distinct ranges of `bytes` valid bytes.
     unsafe {
         to.as_ptr::<u8>().copy_from_nonoverlapping(from.as_ptr(), bytes);
         if corrupt {

@@ -35,7 +35,7 @@ impl Stream {
     ///
     /// `id` came from [`start`](Self::start), and outlives the reference.
     pub(super) unsafe fn get<'a>(id: StreamId) -> &'a Self {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives an id from `start` that has not been destroyed.
         unsafe { &*std::ptr::with_exposed_provenance(id.0 as usize) }
     }
 
@@ -43,7 +43,7 @@ impl Stream {
     ///
     /// `id` came from [`start`](Self::start), and is not used again.
     pub(super) unsafe fn destroy(id: StreamId) {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the id came from `start`, and the caller never uses it again.
         drop(unsafe {
             Box::<Self>::from_raw(std::ptr::with_exposed_provenance_mut(id.0 as usize))
         });
@@ -84,7 +84,7 @@ pub(super) fn into_event(signal: Signal) -> EventId {
 ///
 /// `event` came from [`into_event`], and is not used again.
 pub(super) unsafe fn take_event(event: EventId) -> Signal {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the id came from `into_event`, and the caller never uses it again.
     unsafe { Arc::from_raw(std::ptr::with_exposed_provenance(event.0 as usize)) }
 }
 

@@ -97,7 +97,7 @@ impl Call {
     pub(crate) unsafe fn run(self, op: &Result<Op>) {
         let attempt = || match op {
             Ok(Op::Nothing) => Ok(()),
-            // SAFETY: the caller makes the same promise.
+            // SAFETY: the caller gives valid host memory, and no other thread uses the output.
             Ok(op) => unsafe { execute(Runtime::global()?, op) },
             Err(error) => Err(error.clone()),
         };

@@ -236,12 +236,12 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: `System` needs what `GlobalAlloc`'s caller already guarantees of the layout and the memory.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: `System` needs what `GlobalAlloc`'s caller already guarantees of the layout and the memory.
         unsafe { System.dealloc(memory, layout) }
     }
 }

@@ -65,8 +65,8 @@ pub fn measure(settings: RuntimeBuilder, as_json: bool) -> (String, Option<Error
 fn side(device: &Device) -> usize {
     let is_fast =
         matches!(device.info().kind(), anyaccel::DeviceKind::Cuda | anyaccel::DeviceKind::Logical);
-    let room = device.memory().map_or(0, |memory| memory.available() / 64).isqrt().max(16);
-    (1 << room.ilog2()).min(if is_fast { 4096 } else { 1024 })
+    let capacity = device.memory().map_or(0, |memory| memory.available() / 64).isqrt().max(16);
+    (1 << capacity.ilog2()).min(if is_fast { 4096 } else { 1024 })
 }
 
 /// The median seconds for one piece of work, once warm.

@@ -28,7 +28,7 @@ fn element(matrix: &Operand, row: usize, column: usize) -> *mut f32 {
 macro_rules! left_to_the_cpu {
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $output:ty)?;)*) => {$(
         unsafe fn $name(&self, $($argument: $type),*) $(-> $output)? {
-            // SAFETY: the caller makes the same promises, and this device's memory is the CPU's.
+            // SAFETY: the runtime gives live, ordered operands, and this device's memory is the CPU's.
             unsafe { self.cpu.$name($($argument),*) }
         }
     )*};
@@ -89,7 +89,7 @@ unsafe impl Backend for Textbook {
     }
 
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
-        // SAFETY: the caller makes the same promises, and this device's memory is the CPU's.
+        // SAFETY: the runtime gives live, ordered operands, and this device's memory is the CPU's.
         let outcome = unsafe { self.cpu.kernel(stream, op) }.map(drop);
         // As on a GPU, a kernel's fault is reported when its result is awaited.
         Ok(Some(Box::new(move || outcome)))

@@ -99,7 +99,7 @@ impl Accelerator {
     /// The queue is open, and the size is not zero.
     #[inline]
     pub(super) unsafe fn allocate(&self, queue: &Queue, bytes: usize) -> Result<Address> {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the caller keeps the queue open, and asks for more than zero bytes.
         let allocate = || unsafe { self.backend.allocate(queue.stream(), bytes) };
         self.budget.as_ref().map_or_else(allocate, |budget| budget.spend(bytes, allocate))
     }

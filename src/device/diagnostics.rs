@@ -82,7 +82,7 @@ impl Device {
         if self.diagnostics().logs {
             trace::log(self, &work, TENSORS_ARE_THERE);
         }
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the accesses are the operands, and the caller has the right to write the written ones.
         let run = || unsafe { self.run(op, accesses) };
         let is_read = |access: &&Access<'_>| access.usage != Usage::Overwrite;
         // What cannot be inspected has failed already, and says so where it is awaited.
@@ -126,7 +126,7 @@ impl Device {
     /// The same, and the output is initialised.
     #[inline]
     pub(crate) unsafe fn run_host_function(&self, op: &Op) -> Result<()> {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the caller gives valid host memory, and no other thread uses the output.
         unsafe {
             if self.diagnostics().verify != Verify::Nan || op.writes_a_given_value() {
                 return self.run_on_host(op);

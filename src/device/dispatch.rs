@@ -209,7 +209,7 @@ impl View<'_> {
     ///
     /// As for [`submit`](Self::submit).
     pub(crate) unsafe fn assign(&self, input: &View<'_>) -> Result<()> {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the caller has the right to write this view, and keeps writers from the input.
         unsafe { self.submit(&ops::assign(&input.operand, &self.operand)?, &[input.storage]) }
     }
 

@@ -106,7 +106,7 @@ impl View<'_> {
     pub(crate) unsafe fn receive(&self, source: &View<'_>) -> Result<()> {
         check_output(&self.operand, source.operand.shape())?;
         let (from, to) = (source.device(), self.device());
-        // SAFETY: the caller makes the same promises, the CPU's memory is host memory, and the
+        // SAFETY: the caller may write here and keeps writers from the source, the CPU's memory is host memory, and the
         // temporaries are new.
         unsafe {
             if from == to {

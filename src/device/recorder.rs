@@ -182,7 +182,7 @@ pub(super) unsafe fn run_and_note(
         None => bail!(NotRecordable, "a recording would outlive memory that another library lends"),
     };
     let kept: Vec<_> = accesses.iter().map(keep).collect::<Result<_>>()?;
-    // SAFETY: the caller makes the same promises.
+    // SAFETY: the accesses are the operands, and the caller has the right to write the written ones.
     unrecorded(|| unsafe { device.dispatch(work, accesses) })?;
     let step = Step {
         _plans: work.pin_plans(device.backend()?),

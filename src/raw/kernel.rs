@@ -121,7 +121,7 @@ impl RawKernel {
         on_cpu: impl for<'a> FnOnce(A::OnCpu<'a>),
     ) -> Result<()> {
         let (given, mut on_cpu) = (arguments.given(), Some(on_cpu));
-        // SAFETY: the caller makes the same promise, and the closure is given the tensors on the host.
+        // SAFETY: the user guarantees that the code keeps within its arguments, and the closure is given the tensors on the host.
         unsafe {
             self.submit(device, grid, &given, &mut |operands| {
                 if let Some(on_cpu) = on_cpu.take() {

@@ -83,7 +83,7 @@ pub unsafe fn borrow<T: Element, R>(
         T::DTYPE,
         layout,
     );
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the user guarantees that the stream and the memory stay live until this returns.
     let loan = unsafe { device.borrow(&operand, stream)? };
     let outcome = work(&mut Tensor::new(Buffer { storage: loan.storage.clone(), operand }));
     loan.end().map(|()| outcome)

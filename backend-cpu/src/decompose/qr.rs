@@ -38,13 +38,13 @@ impl<T: Entry> Reflections<T> {
         let count = a.nrows().min(a.ncols());
         let panel = PANEL.min(count);
         let mut this = Self { factors: zeroed_vec(panel * count)?, panel };
-        let mut room = zeroed_vec(panel * a.ncols())?;
+        let mut workspace = zeroed_vec(panel * a.ncols())?;
         let mut factors = MatMut::from_column_major_slice_mut(&mut this.factors, panel, count);
         for start in (0..count).step_by(panel) {
             let len = panel.min(count - start);
             let rest = a.rb_mut().get_mut(start.., start..);
             let factor = factors.rb_mut().submatrix_mut(0, start, len, len);
-            clear_columns(rest, factor, par, &mut room);
+            clear_columns(rest, factor, par, &mut workspace);
         }
         Ok(this)
     }
@@ -56,13 +56,13 @@ impl<T: Entry> Reflections<T> {
         mut target: MatMut<'_, T>,
         par: Par,
     ) -> Result<()> {
-        let (count, mut room) =
+        let (count, mut workspace) =
             (self.factors.len() / self.panel, zeroed_vec(self.panel * target.ncols())?);
         let factors = MatRef::from_column_major_slice(&self.factors, self.panel, count);
         for start in (0..count).step_by(self.panel).rev() {
             let len = self.panel.min(count - start);
             let block = [a.get(start.., start..start + len), factors.submatrix(0, start, len, len)];
-            reflect(block, false, target.rb_mut().get_mut(start.., ..), par, &mut room);
+            reflect(block, false, target.rb_mut().get_mut(start.., ..), par, &mut workspace);
         }
         Ok(())
     }
@@ -89,7 +89,7 @@ fn reflect<T: Entry>(
     is_adjoint: bool,
     target: MatMut<'_, T>,
     par: Par,
-    room: &mut [T],
+    workspace: &mut [T],
 ) {
     let (len, columns) = (vectors.ncols(), target.ncols());
     let par = par_for(target.nrows() * len * columns, par);
@@ -97,7 +97,7 @@ fn reflect<T: Entry>(
     if par.degree() > 1 && columns >= PANEL {
         let half = columns / 2;
         let ((left, right), (left_room, right_room)) =
-            (target.split_at_col_mut(half), room.split_at_mut(len * half));
+            (target.split_at_col_mut(half), workspace.split_at_mut(len * half));
         return join_raw(
             |par| reflect([vectors, factor], is_adjoint, left, par, left_room),
             |par| reflect([vectors, factor], is_adjoint, right, par, right_room),
@@ -105,7 +105,8 @@ fn reflect<T: Entry>(
         );
     }
     let ((corner, below), (top, rest)) = (vectors.split_at_row(len), target.split_at_row_mut(len));
-    let mut shares = MatMut::from_column_major_slice_mut(&mut room[..len * columns], len, columns);
+    let mut shares =
+        MatMut::from_column_major_slice_mut(&mut workspace[..len * columns], len, columns);
     triangular::matmul(
         shares.rb_mut(),
         Rectangular,
@@ -137,7 +138,12 @@ fn reflect<T: Entry>(
 }
 
 /// Triangulates as many columns as `factor` has, and reflects the others likewise.
-fn clear_columns<T: Entry>(a: MatMut<'_, T>, mut factor: MatMut<'_, T>, par: Par, room: &mut [T]) {
+fn clear_columns<T: Entry>(
+    a: MatMut<'_, T>,
+    mut factor: MatMut<'_, T>,
+    par: Par,
+    workspace: &mut [T],
+) {
     let (len, par) = (factor.ncols(), par_for(a.nrows() * a.ncols() * factor.ncols(), par));
     let (mut panel, others) = a.split_at_col_mut(len);
     if len == 1 {
@@ -146,8 +152,8 @@ fn clear_columns<T: Entry>(a: MatMut<'_, T>, mut factor: MatMut<'_, T>, par: Par
     } else {
         let half = len / 2;
         let (early, mut between, _, late) = factor.rb_mut().split_at_mut(half, half);
-        clear_columns(panel.rb_mut(), early, par, room);
-        clear_columns(panel.rb_mut().get_mut(half.., half..), late, par, room);
+        clear_columns(panel.rb_mut(), early, par, workspace);
+        clear_columns(panel.rb_mut().get_mut(half.., half..), late, par, workspace);
         // The factor holds the inner products of the vectors, which start with an unstored 1.
         let (left_top, right_top, left, right) =
             panel.rb().get(half.., ..).split_at(len - half, half);
@@ -166,6 +172,6 @@ fn clear_columns<T: Entry>(a: MatMut<'_, T>, mut factor: MatMut<'_, T>, par: Par
         add_inner_products(between, [left, right], par);
     }
     if others.ncols() > 0 {
-        reflect([panel.rb(), factor.rb()], true, others, par, room);
+        reflect([panel.rb(), factor.rb()], true, others, par, workspace);
     }
 }

@@ -39,10 +39,10 @@ pub(super) fn eigen<T: Entry>(
         params.recursion_threshold = usize::MAX;
     }
     let mut memory = scratch(self_adjoint_evd_scratch::<T>(order, wanted, par, params.into()))?;
-    let (mut spectrum, mut room) =
+    let (mut spectrum, mut workspace) =
         (zeroed_vec::<T>(order)?, zeroed_vec(if has_vectors { order * order } else { 0 })?);
     let mut vectors =
-        has_vectors.then(|| MatMut::from_column_major_slice_mut(&mut room, order, order));
+        has_vectors.then(|| MatMut::from_column_major_slice_mut(&mut workspace, order, order));
     let (diagonal, stack) = (DiagMut::from_slice_mut(&mut spectrum), MemStack::new(&mut memory));
     let outcome = self_adjoint_evd(a.rb(), diagonal, vectors.rb_mut(), par, stack, params.into());
     if let Some(vectors) = vectors {
@@ -63,9 +63,9 @@ pub(super) fn svd<T: Entry>(
     if a.nrows() < 2 * order {
         return direct_svd(a.rb(), values, vectors, method);
     }
-    let (reflections, mut room) =
+    let (reflections, mut workspace) =
         (Reflections::triangulate(a.rb_mut(), par)?, zeroed_vec(order * order)?);
-    let mut r = MatMut::from_column_major_slice_mut(&mut room, order, order);
+    let mut r = MatMut::from_column_major_slice_mut(&mut workspace, order, order);
     r.copy_from_triangular_upper(a.rb().subrows(0, order));
     let Some([mut u, vh]) = vectors else { return direct_svd(r.rb(), values, None, method) };
     u.rb_mut().diagonal_mut().fill(T::ONE);

@@ -53,7 +53,7 @@ pub(super) struct Task<R> {
 #[inline(always)]
 pub(super) unsafe fn multiply<R: Lane, const PARTS: usize>(tile: &Tile, task: Task<R>) -> bool {
     let [c, a, b] = tile;
-    // SAFETY: the caller makes the same promises, and these are the same elements.
+    // SAFETY: the caller gives valid host memory and sole use of `c`, and these are the same elements.
     unsafe {
         if c.column_stride == 1 {
             return multiply_by_rows::<R, PARTS>(tile, &task);

@@ -71,7 +71,7 @@ pub(super) unsafe fn multiply<T: Native>(
     alpha: T,
     accumulate: bool,
 ) {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller gives valid host memory, and no other thread uses the output.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if T::multiply_in_strips(tile, conjugate, alpha.widen(), accumulate) {

@@ -31,7 +31,7 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
     let pieces = if width == 1 { 1 } else { width * per_thread };
     let team = Team { workers, width, pieces, fault: AtomicU32::new(0) };
     if let Some(reducer) = op.reducer() {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives valid host memory, and no other thread uses the output.
         unsafe { reduce::run(&team, op, reducer, [outer, reduced], reduced_is_dense)? };
     } else {
         let level = row_level(op, &outer);

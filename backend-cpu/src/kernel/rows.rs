@@ -65,12 +65,12 @@ impl<'a> Rows<'a> {
 
         let mut scratch = MaybeUninit::<[u128; SCRATCH_BYTES / 16]>::uninit();
         // Whole multiples of 16 elements keep every buffer aligned.
-        let room = SCRATCH_BYTES.checked_div(sizes.iter().sum()).map(|room| room & !15);
+        let capacity = SCRATCH_BYTES.checked_div(sizes.iter().sum()).map(|capacity| capacity & !15);
         let (most, mut next) =
-            (room.unwrap_or(usize::MAX).min(axis.len), scratch.as_mut_ptr().cast::<u8>());
+            (capacity.unwrap_or(usize::MAX).min(axis.len), scratch.as_mut_ptr().cast::<u8>());
         let place = |&size: &usize| {
             let buffer = if size == 0 { std::ptr::null_mut() } else { next };
-            next = next.wrapping_add(size * room.unwrap_or(0));
+            next = next.wrapping_add(size * capacity.unwrap_or(0));
             buffer
         };
         let mut rows =

@@ -44,7 +44,7 @@ pub(crate) unsafe fn combine(workers: &Workers, op: &Combine, room: Room<'_>) ->
 ///
 /// The operand is packed, holds values of `T`, and is not written for `'a`.
 unsafe fn elements<'a, T>(operand: &Operand) -> &'a [T] {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller gives a packed, initialised operand of `T` in host memory.
     unsafe { std::slice::from_raw_parts(operand.address().as_ptr(), operand.layout().len()) }
 }
 
@@ -60,7 +60,7 @@ impl<T: Copy + Sync> Rows<'_, T> {
     ///
     /// The arrays are valid host memory while the result is used, and the values are of `T`.
     unsafe fn of(matrix: &Csr) -> Self {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives a matrix whose packed arrays are initialised host memory.
         unsafe {
             Self {
                 offsets: elements(matrix.offsets()),

@@ -31,13 +31,14 @@ impl Blocks {
         limit: Option<u64>,
         mut free: impl FnMut(Address),
     ) {
-        let room = limit.map_or(MAX_BYTES, |limit| MAX_BYTES.min(limit / SHARE_OF_LIMIT)) as usize;
-        if block.1 > room / 4 {
+        let capacity =
+            limit.map_or(MAX_BYTES, |limit| MAX_BYTES.min(limit / SHARE_OF_LIMIT)) as usize;
+        if block.1 > capacity / 4 {
             return free(block.0);
         }
         self.idle.push(block);
         self.bytes += block.1;
-        while self.idle.len() > MAX_BLOCKS || self.bytes > room {
+        while self.idle.len() > MAX_BLOCKS || self.bytes > capacity {
             let (oldest, bytes) = self.idle.remove(0);
             self.bytes -= bytes;
             free(oldest);

@@ -41,7 +41,7 @@ impl Module {
         job: &mut J,
     ) -> Result<()> {
         let parameters = [std::ptr::from_mut(job).cast()];
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives the job that the function takes, whose memory is live on the stream.
         unsafe { self.launch(call, [blocks, 1, 1], [threads, 1, 1], shared_bytes, &parameters) }
     }
 
@@ -58,7 +58,7 @@ impl Module {
     ) -> Result<()> {
         let (function, stream) = (self.loaded.function, call.stream.handle);
         let (parameters, extra) = (parameters.as_ptr().cast_mut(), std::ptr::null_mut());
-        // SAFETY: the caller makes the same promise, and the driver only reads the list.
+        // SAFETY: the caller gives the parameters that the function takes, with live memory, and the driver only reads the list.
         unsafe {
             call!(
                 call.current.api,

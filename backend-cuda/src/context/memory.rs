@@ -68,7 +68,7 @@ impl Memory {
         address: Address,
         bytes: usize,
     ) {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the caller has queued every use of this allocation before this point of the stream.
         unsafe { self.give_back(current, stream, address) };
         self.budget.release(bytes);
     }

@@ -64,7 +64,7 @@ impl Stream {
     /// `id` came from [`id`](Self::id), and the stream outlives the reference.
     #[inline]
     pub(crate) unsafe fn from_id<'a>(id: StreamId) -> &'a Self {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller gives an id that `id` made of a stream which is still live.
         unsafe { &*std::ptr::with_exposed_provenance(id.0 as usize) }
     }
 }

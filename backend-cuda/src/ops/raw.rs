@@ -40,7 +40,7 @@ pub(crate) unsafe fn run(call: &Call<'_>, modules: &Modules, launch: &RawLaunch<
         Ok(module)
     });
     let RawLaunch { grid, block, shared_bytes, parameters, .. } = *launch;
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller gives the parameters that the code takes, whose memory is live on the stream.
     let outcome = module
         .and_then(|module| unsafe { module.launch(call, grid, block, shared_bytes, parameters) });
     outcome.map_err(blame_the_code)

@@ -5,7 +5,7 @@ use crate::kernel::LateCheck;
 use crate::{Backend, DType, Operand, Result, StreamId, bail};
 
 /// What becomes of an `m × n` matrix, and which further [results](Decompose::results) there are.
-/// Signs and phases are free: the runtime settles them.
+/// A backend may choose any signs and phases, because the runtime normalises them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decomposition {

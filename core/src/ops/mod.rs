@@ -1,5 +1,5 @@
 //! Operation descriptors. The functions here are the only way to make one: they check shapes and
-//! aliasing and settle empty and trivial cases, so that backends cannot disagree about those.
+//! aliasing and handle empty and trivial cases, so that backends cannot disagree about those.
 
 pub mod blas;
 mod decompose;
@@ -214,7 +214,7 @@ impl Op {
     /// As for the methods of [`Backend`].
     #[inline]
     pub unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
-        // SAFETY: the caller makes the same promises.
+        // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
         unsafe {
             match self {
                 Self::Nothing => Ok(()),

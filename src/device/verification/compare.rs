@@ -119,7 +119,7 @@ pub(super) fn signs(len: usize) -> Vec<Complex64> {
 ///
 /// The operation is on the evidence from before.
 pub(super) unsafe fn repeat(op: &Op, evidence: &Evidence<'_>) -> Result<()> {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the evidence is this operation's own copies in host memory, and the caller does not share it.
     unsafe { op.run(evidence.cpu, CpuBackend::STREAM)? };
     let pair @ [actual, expected] = [&evidence.after[0], &evidence.before[0]];
     let dtype = actual.dtype();

@@ -89,7 +89,7 @@ impl Checkable for Op {
     }
 
     unsafe fn check(&self, evidence: &Evidence<'_>) -> Result<()> {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the evidence is this operation's own copies in host memory, and the caller does not share it.
         unsafe {
             match self.relocated(&evidence.operands_before()) {
                 Self::Gemm(op) => product::check(&op, evidence),
@@ -110,7 +110,7 @@ impl Checkable for Kernel {
     }
 
     unsafe fn check(&self, evidence: &Evidence<'_>) -> Result<()> {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the evidence is this operation's own copies in host memory, and the caller does not share it.
         unsafe { kernel::check(&self.relocated(&evidence.operands_before()), evidence) }
     }
 }
@@ -139,7 +139,7 @@ impl Checkable for Decompose {
     }
 
     unsafe fn check(&self, evidence: &Evidence<'_>) -> Result<()> {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the evidence is this operation's own copies in host memory, and the caller does not share it.
         unsafe { decompose::check(self, evidence) }
     }
 }

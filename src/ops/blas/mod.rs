@@ -39,6 +39,6 @@ fn run<O: Element, T: Element, const N: usize>(
 /// As for [`View::submit`].
 unsafe fn submit(op: &Op, first: &View<'_>, others: &[View<'_>]) -> Result<()> {
     let others: SmallVec<[&Storage; 2]> = others.iter().map(|view| view.storage).collect();
-    // SAFETY: the caller makes the same promises.
+    // SAFETY: the views hold the operands, and the caller has the right to write the outputs.
     unsafe { first.submit(op, &others) }
 }

@@ -12,7 +12,7 @@ use anyaccel_core::ops::Op;
 /// The operands are valid host memory, and nothing else uses the outputs.
 #[inline]
 pub unsafe fn execute(runtime: &Runtime, op: &Op) -> Result<()> {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller gives valid host memory, and no other thread uses the output.
     unsafe { runtime.execute(op) }
 }
 

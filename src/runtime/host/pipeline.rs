@@ -17,9 +17,9 @@ const MAX_LANES: usize = 6;
 /// Below both of these, threads and tiles cost more than they save.
 const SMALL_BYTES: usize = 4 << 20;
 const SMALL_FLOPS: f64 = 1e9;
-/// Running out of memory makes tiles smaller, by up to this factor and down to this much room.
+/// Running out of memory makes tiles smaller, by up to this factor and down to this capacity.
 const MAX_SHRINKING: usize = 16;
-const MIN_ROOM: usize = 32 << 10;
+const MIN_CAPACITY: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 struct Pipeline<'a> {
@@ -27,7 +27,7 @@ struct Pipeline<'a> {
     devices: &'a [&'a Device],
     /// Finishes what the devices cannot, where fallback is allowed.
     cpu: Option<&'a Device>,
-    least_room: usize,
+    min_capacity: usize,
     /// Set once every device has failed, so that the rest goes straight to the CPU.
     abandoned: &'a AtomicBool,
 }
@@ -43,12 +43,16 @@ pub(super) fn is_small(op: &Op) -> bool {
 ///
 /// The operands are valid host memory, and nothing else uses the output.
 pub(super) unsafe fn run(devices: &[&Device], cpu: Option<&Device>, op: &Op) -> Result<()> {
-    let room = if is_small(op) { 2 * SMALL_BYTES } else { capacity_of(devices) };
-    let least_room = (room.min(total_bytes(op)) / MAX_SHRINKING).max(MIN_ROOM);
-    let pipeline = Pipeline { devices, cpu, least_room, abandoned: &AtomicBool::new(false) };
-    // SAFETY: the caller makes the same promise.
+    let capacity = if is_small(op) { 2 * SMALL_BYTES } else { capacity_of(devices) };
+    let min_capacity = (capacity.min(total_bytes(op)) / MAX_SHRINKING).max(MIN_CAPACITY);
+    let pipeline = Pipeline { devices, cpu, min_capacity, abandoned: &AtomicBool::new(false) };
+    // SAFETY: the caller gives valid host memory, and no other thread uses the output.
     unsafe {
-        if is_small(op) { pipeline.run_whole(op, room) } else { pipeline.run_within(op, room) }
+        if is_small(op) {
+            pipeline.run_whole(op, capacity)
+        } else {
+            pipeline.run_within(op, capacity)
+        }
     }
 }
 
@@ -58,37 +62,45 @@ fn capacity_of(devices: &[&Device]) -> usize {
     let available =
         devices.iter().filter_map(|device| device.memory().ok()).map(|memory| memory.available());
     (usize::try_from(available.min().unwrap_or(u64::MAX)).unwrap_or(usize::MAX) / 8 * 7)
-        .max(MIN_ROOM)
+        .max(MIN_CAPACITY)
 }
 
 impl Pipeline<'_> {
-    unsafe fn run_within(&self, op: &Op, room: usize) -> Result<()> {
+    unsafe fn run_within(&self, op: &Op, capacity: usize) -> Result<()> {
         let lanes = (self.devices[0].host().threads() / self.devices.len()).clamp(1, MAX_LANES);
         // SAFETY: tiles and halves are parts of the caller's operands.
         unsafe {
             if let Some(cpu) = self.cpu.filter(|_| self.abandoned.load(Relaxed)) {
                 return cpu.run_host_function(op);
             }
-            if let Some(tiling) = Tiling::choose(op, room, self.devices.len(), lanes) {
-                return self.run_tiles(op, &tiling, lanes, room);
+            if let Some(tiling) = Tiling::choose(op, capacity, self.devices.len(), lanes) {
+                return self.run_tiles(op, &tiling, lanes, capacity);
             }
-            match halve(op, room)? {
-                Some(halves) => halves.ops.iter().try_for_each(|half| self.run_within(half, room)),
-                None => self.run_whole(op, room),
+            match halve(op, capacity)? {
+                Some(halves) => {
+                    halves.ops.iter().try_for_each(|half| self.run_within(half, capacity))
+                }
+                None => self.run_whole(op, capacity),
             }
         }
     }
 
-    unsafe fn run_whole(&self, op: &Op, room: usize) -> Result<()> {
+    unsafe fn run_whole(&self, op: &Op, capacity: usize) -> Result<()> {
         let device = self.devices[0];
         // SAFETY: the caller vouches for the operands.
         unsafe {
             mirror::run(device, op, None)
-                .or_else(|error| self.recover(&[(device, error)], op, room))
+                .or_else(|error| self.recover(&[(device, error)], op, capacity))
         }
     }
 
-    unsafe fn run_tiles(&self, op: &Op, tiling: &Tiling, lanes: usize, room: usize) -> Result<()> {
+    unsafe fn run_tiles(
+        &self,
+        op: &Op,
+        tiling: &Tiling,
+        lanes: usize,
+        capacity: usize,
+    ) -> Result<()> {
         let devices = &self.devices[..self.devices.len().min(tiling.count())];
         let shared: Vec<OnceLock<Result<Mirror>>> =
             devices.iter().map(|_| OnceLock::new()).collect();
@@ -150,12 +162,18 @@ impl Pipeline<'_> {
             .into_iter()
             .chain(next.into_inner()..tiling.count());
         // SAFETY: these tiles are as they were.
-        unfinished
-            .try_for_each(|index| unsafe { self.recover(&failures, &tiling.tile(op, index), room) })
+        unfinished.try_for_each(|index| unsafe {
+            self.recover(&failures, &tiling.tile(op, index), capacity)
+        })
     }
 
     /// Finishes work after failures: in smaller tiles, on the other devices, or on the CPU.
-    unsafe fn recover(&self, failures: &[(&Device, Error)], op: &Op, room: usize) -> Result<()> {
+    unsafe fn recover(
+        &self,
+        failures: &[(&Device, Error)],
+        op: &Op,
+        capacity: usize,
+    ) -> Result<()> {
         let lacked_memory =
             failures.iter().all(|(_, error)| error.kind() == ErrorKind::OutOfMemory);
         let has_failed = |device: &Device| failures.iter().any(|failure| failure.0 == device);
@@ -163,8 +181,8 @@ impl Pipeline<'_> {
             self.devices.iter().copied().filter(|device| !has_failed(device)).collect();
         // SAFETY: the caller vouches for the operands.
         unsafe {
-            let smaller = (room / 2).min(total_bytes(op).max(MIN_ROOM));
-            if lacked_memory && smaller >= self.least_room {
+            let smaller = (capacity / 2).min(total_bytes(op).max(MIN_CAPACITY));
+            if lacked_memory && smaller >= self.min_capacity {
                 return self.run_within(op, smaller);
             }
             let fatal =
@@ -173,7 +191,7 @@ impl Pipeline<'_> {
             failures.iter().for_each(|(device, error)| device.note_fallback(error));
             self.abandoned.fetch_or(others.is_empty(), Relaxed);
             let devices = if others.is_empty() { self.devices } else { &others };
-            Pipeline { devices, ..*self }.run_within(op, room)
+            Pipeline { devices, ..*self }.run_within(op, capacity)
         }
     }
 }

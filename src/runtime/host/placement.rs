@@ -144,7 +144,7 @@ impl Runtime {
         refuse_to_record(HOST_FUNCTION)?;
         let cpu = self.cpu();
         let mut run = |gpus: &[&Device]| {
-            // SAFETY: the caller makes the same promise.
+            // SAFETY: the caller gives valid host memory, and no other thread uses the output.
             unsafe {
                 match gpus {
                     [] => cpu.run_host_function(op),

@@ -65,8 +65,8 @@ fn overhead(op: &Op) -> usize {
 }
 
 impl Tiling {
-    /// Tiles of which `lanes` fit in `room` bytes beside the shared operand, if any axis gives such.
-    pub(super) fn choose(op: &Op, room: usize, devices: usize, lanes: usize) -> Option<Self> {
+    /// Tiles of which `lanes` fit in `capacity` bytes beside the shared operand, if any axis gives such.
+    pub(super) fn choose(op: &Op, capacity: usize, devices: usize, lanes: usize) -> Option<Self> {
         let output = op.operands().next()?;
         let along = |axis: usize| {
             let (len, one) = (output.shape()[axis], op.part(axis, 0..1));
@@ -76,8 +76,8 @@ impl Tiling {
             let shared = unchanged.max_by_key(|&index| sizes[index].0);
             let shared_bytes = shared.map_or(0, |index| sizes[index].0);
             let unit = total_bytes(&one) - shared_bytes;
-            let fitting = room.checked_sub(shared_bytes)? / lanes / overhead(op) / unit;
-            if fitting == 0 || shared_bytes > room / 3 * 2 {
+            let fitting = capacity.checked_sub(shared_bytes)? / lanes / overhead(op) / unit;
+            if fitting == 0 || shared_bytes > capacity / 3 * 2 {
                 return None;
             }
             let [coarse, fine] =
@@ -119,9 +119,9 @@ pub(super) struct Halves {
 }
 
 /// For an operation that has no tiling and does not fit whole. `None` if it cannot be cut.
-pub(super) fn halve(op: &Op, room: usize) -> Result<Option<Halves>> {
+pub(super) fn halve(op: &Op, capacity: usize) -> Result<Option<Halves>> {
     let Some(output) = op.operands().next() else { return Ok(None) };
-    if total_bytes(op).saturating_mul(overhead(op)) <= room {
+    if total_bytes(op).saturating_mul(overhead(op)) <= capacity {
         return Ok(None);
     }
     if let Op::Blas(routine) = op

@@ -216,7 +216,7 @@ impl Analyses {
     unsafe fn submit(&self, mut op: Sparse, views: [View<'_>; 5]) -> Result<()> {
         let (device, mut storages) = (views[0].device(), views.map(|view| view.storage).to_vec());
         if device.is_cpu() {
-            // SAFETY: the caller makes the same promises.
+            // SAFETY: the caller may write the first view and keeps writers from the rest.
             return unsafe { device.submit(&op, &storages) };
         }
         // A forked child must fail before it waits for a lock.
@@ -237,7 +237,7 @@ impl Analyses {
             op.set_plan(plan.clone(), workspace.operand);
             storages.push(&workspace.storage);
         }
-        // SAFETY: the caller makes the same promises, and the lock gives the right to write the workspace.
+        // SAFETY: the caller may write the first view and keeps writers from the rest, and the lock gives the right to write the workspace.
         unsafe { device.submit(&op, &storages)? };
         if plans.len() == MAX_PLANS {
             plans.remove(0);

@@ -24,7 +24,7 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Gemm) -> Result<()> {
         None if k > LONGEST_AXIS => halves(k).map(|range| op.terms(range)),
         None => {
             // cuBLAS writes by columns, so any other output is computed as the transposed product.
-            // SAFETY: the caller makes the same promise.
+            // SAFETY: the caller keeps the operands live on the call's stream.
             return unsafe {
                 multiply(call, &if by_columns(op.c()).is_some() { *op } else { op.transposed() })
             };

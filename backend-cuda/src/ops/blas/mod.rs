@@ -20,7 +20,7 @@ use std::sync::MutexGuard;
 ///
 /// The operands are live on the call's stream.
 pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Blas) -> Result<()> {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller keeps the operands live on the call's stream.
     unsafe {
         match (*op.routine(), op.is_level_3()) {
             (Routine::Multiply(a), false) => level2::multiply(call, op, a),

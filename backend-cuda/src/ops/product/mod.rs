@@ -23,7 +23,7 @@ impl Kernels {
 ///
 /// The operands are live on the call's stream.
 pub(crate) unsafe fn run(call: &mut Call<'_>, kernels: &Kernels, op: &Gemm) -> Result<()> {
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: the caller keeps the operands live on the call's stream.
     unsafe {
         if small::run(call, &kernels.small, op)? || split::run(call, &kernels.split, op)? {
             Ok(())

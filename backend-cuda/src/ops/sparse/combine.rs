@@ -17,7 +17,7 @@ use std::ptr::null_mut;
 /// The operands, and what `room` gives, are live on the call's stream.
 pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Combine, room: Room<'_>) -> Result<()> {
     with_handle(call, |call, cusparse, handle| {
-        // SAFETY: the caller makes the same promise.
+        // SAFETY: the caller keeps the operands live on the call's stream.
         let outcome = unsafe {
             match op.combination() {
                 Combination::Product => multiply(call, cusparse, handle, op, room),

@@ -1,4 +1,4 @@
-//! Checks BLAS calls, and settles the cases in which Netlib's routines return early.
+//! Checks BLAS calls, and handles the cases in which Netlib's routines return early.
 
 use super::{Blas, Matrix, Routine, Side, Storage, Terms};
 use crate::ops::{Form, Op, Precision, Product, check_output, fill, fill_zero, gemm, weigh};
@@ -126,7 +126,7 @@ pub fn multiply(
     let is_vector = b.shape().len() == 1;
     check_output(c, if is_vector { c.shape() } else { b.shape() })?;
     let (matrix, [b, c]) = from_the_left(side, matrix, [b, c]);
-    let (matrix, a) = matrix.settle(a, [c.shape()[0], b.shape()[0]])?;
+    let (matrix, a) = matrix.resolve(a, [c.shape()[0], b.shape()[0]])?;
     Ok(if b.layout().is_empty() || c.layout().is_empty() {
         Op::Nothing
     } else if alpha == Complex64::ZERO {
@@ -147,7 +147,7 @@ pub fn triangular(
 ) -> Result<Op> {
     check_output(b, b.shape())?;
     let (matrix, [b]) = from_the_left(side, matrix, [b]);
-    let (matrix, a) = matrix.settle(a, [b.shape()[0]; 2])?;
+    let (matrix, a) = matrix.resolve(a, [b.shape()[0]; 2])?;
     Ok(if b.layout().is_empty() || alpha == Complex64::ZERO {
         fill_zero(&b)
     } else {
@@ -174,7 +174,7 @@ pub fn update(
         bail!(InvalidShape, "factors of shapes {a:?} and {b:?} do not fit each other");
     }
     check_output(c, c.shape())?;
-    let (matrix, c) = matrix.settle(c, [p.shape()[0]; 2])?;
+    let (matrix, c) = matrix.resolve(c, [p.shape()[0]; 2])?;
     let adds_nothing = p.layout().is_empty() || alpha == Complex64::ZERO;
     if c.layout().is_empty() || (adds_nothing && beta == Complex64::ONE) {
         return Ok(Op::Nothing);

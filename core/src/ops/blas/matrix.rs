@@ -184,7 +184,11 @@ impl Matrix {
     /// Checks that the operand holds a matrix that is used as `[rows, columns]`, and brings both to
     /// the form that backends are promised.
     #[inline]
-    pub(super) fn settle(mut self, operand: &Operand, used: [usize; 2]) -> Result<(Self, Operand)> {
+    pub(super) fn resolve(
+        mut self,
+        operand: &Operand,
+        used: [usize; 2],
+    ) -> Result<(Self, Operand)> {
         let [rows, columns] = if self.transposed { [used[1], used[0]] } else { used };
         if self.triangle().is_some() && rows != columns {
             bail!(InvalidShape, "a square matrix cannot take {} rows to {}", used[1], used[0]);
