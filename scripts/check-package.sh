@@ -42,5 +42,7 @@ git -C "$repository" add --all
 git -C "$repository" -c user.name=check -c user.email= commit --quiet --message=check
 echo "anyaccel = { git = \"file://$repository\" }" | run_program from-git
 
-cargo install --quiet --debug --locked --git "file://$repository" anyaccel-cli --root "$scratch/installed"
+# The workspace's own profiles apply here, and `dev` would optimise every dependency again.
+cargo install --quiet --profile unoptimised --target-dir "$root/target" --locked \
+    --git "file://$repository" anyaccel-cli --root "$scratch/installed"
 "$scratch/installed/bin/anyaccel" doctor

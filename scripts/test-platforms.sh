@@ -6,12 +6,13 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 build=(--package anyaccel --test suite)
-tests=(--skip compile_errors::)
+# The first calls rustc, and the second times the real CPU.
+tests=(--skip compile_errors:: --skip auto_starts)
 if [ "${1:-}" = --short ]; then
     shift
     build+=(--profile unoptimised)
     tests+=(loading products::reported fft::reported small_calls:: views:: errors::bad kernels::complex
-        kernels::numbers::basic recording::what solvers::equilibration::ordinary solvers::matrix_market::files --skip auto_starts --skip views::copies)
+        kernels::numbers::basic recording::what solvers::equilibration::ordinary solvers::matrix_market::files --skip views::copies)
 else
     build+=(--package=anyaccel-{core,cpu,cuda,blas} --lib --no-fail-fast)
 fi
