@@ -1,7 +1,8 @@
 """Builds and runs the last release's examples and doc examples against today's library.
 
 They are changed only by the upgrade steps in CHANGELOG.md's first section: each pair of a `-` line
-and a `+` line in a `diff` block replaces that text wherever it stands.
+and a `+` line in a `diff` block replaces that text wherever it stands, and each
+linked `.diff` file is applied as a patch.
 
 The programs are kept in an archive, since CI's checkout has no history. `--freeze COMMIT` makes it.
 """
@@ -64,6 +65,8 @@ def freeze(commit: str) -> None:
 
 def upgrade(folder: Path) -> None:
     section = (ROOT / "CHANGELOG.md").read_text().split("\n## ")[1]
+    for patch in re.findall(r"\]\((\S+\.diff)\)", section):
+        subprocess.run(["patch", "--strip=1", "--input", ROOT / patch], cwd=folder, check=True)
     steps = "".join(re.findall(r"```diff\n(.*?)```", section, re.DOTALL))
     for path in [*folder.rglob("*.rs"), folder / DOC_EXAMPLES]:
         text = path.read_text()

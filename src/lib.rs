@@ -54,8 +54,8 @@ mod tensor;
 
 pub use anyaccel_core::ops::{Family, FftOptions, Form, Norm, Precision, Reduction};
 pub use anyaccel_core::{
-    Axes, AxisIndex, DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float, Library,
-    MemoryUsage, Priority, Real, Rejection, Result, Version,
+    Axes, AxisIndex, Capabilities, DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float,
+    Library, MemoryUsage, Priority, Real, Rejection, Result, Version,
 };
 /// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call. The
 /// [`kernel`](mod@kernel) module has the manual.
@@ -76,20 +76,29 @@ pub use {half, ndarray, num_complex};
 /// What the `#[kernel]` macro's output and the drop-in BLAS use. None of it is a stable interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::kernel::private::*;
+    pub use crate::kernel::launch::{
+        Launch, Pending, TensorOrScalar, constant, index, input, output, resource, value,
+    };
     pub use crate::runtime::host::blas;
+    pub use crate::{Result, Tensor, TensorRef};
+    pub use anyaccel_kernels::__private::*;
 }
 
-/// What it takes to add a kind of device: implement [`Backend`](backend::Backend) and pass it to
-/// [`RuntimeBuilder::backends`]. The example `outside_backend` does that.
+/// What it takes to add a kind of device.
+///
+#[doc = include_str!("../docs/backends.md")]
 pub mod backend {
-    pub use anyaccel_core::kernel::LateCheck;
+    pub use anyaccel_core::kernel::{Immediate, KernelIr, LateCheck, ReducerIr, Texels};
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
     pub use anyaccel_core::ops::{
-        Assign, Blas, Combination, Combine, Csr, Decompose, Decomposition, Fft, FftKind, Fill,
-        Fold, Gemm, Kernel, Room, Scale, Sparse, SparsePlan, SparseRoutine,
+        AllocateEntries, Argument, Assign, Blas, Csr, Decompose, Decomposition, Fft, FftKind, Fill,
+        Gemm, Kernel, Results, Scale, Sparse, SparseBinary, SparseOperator, SparsePlan,
+        SparseRoutine,
     };
-    pub use anyaccel_core::{Address, Backend, Captured, EventId, Operand, StreamId};
+    pub use anyaccel_core::{
+        Address, Backend, Captured, Compiler, EventId, Graphs, Location, Operand, Peers, Queued,
+        Routines, StreamId, Streams, ir,
+    };
 
     /// The CPU as a backend, to which one whose memory is the host's can pass any call. It has finished
     /// each call when it returns, and takes any stream.

@@ -6,7 +6,6 @@ mod blas;
 mod decompose;
 mod elementwise;
 mod fft;
-mod fold;
 mod gemm;
 mod kernel;
 mod sparse;
@@ -18,14 +17,14 @@ pub use gemm::Matrix;
 pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
-use anyaccel_core::kernel::LateCheck;
 use anyaccel_core::ops::{
-    Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
+    AllocateEntries, Assign, Blas, Decompose, Family, Fft, Fill, Gemm, Kernel, Scale, Sparse,
+    SparseBinary,
 };
 use anyaccel_core::process::PerProcess;
 use anyaccel_core::{
-    Address, Backend, Budget, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
-    Result, StreamId,
+    Address, Backend, Budget, DType, DeviceInfo, DeviceKind, Location, MemoryUsage, Queued, Result,
+    Routines, StreamId,
 };
 use std::any::Any;
 
@@ -63,7 +62,7 @@ impl CpuBackend {
         &self.workers
     }
 
-    /// [`Backend::assign`] on the calling thread alone, for callers that are already parallel.
+    /// [`Routines::assign`] on the calling thread alone, for callers that are already parallel.
     ///
     /// # Safety
     ///
@@ -74,7 +73,7 @@ impl CpuBackend {
     }
 
     /// `c = a · b` for `[c, a, b]`, on the calling thread. Returns false for a type that it leaves to
-    /// [`Backend::gemm`].
+    /// [`Routines::gemm`].
     ///
     /// # Safety
     ///
@@ -102,8 +101,7 @@ fn instruction_set() -> String {
     architecture.to_owned()
 }
 
-// SAFETY: every method has finished its work when it returns, so streams and events are in order
-// trivially, and the operations write exactly their outputs.
+// SAFETY: every method has finished its work when it returns, and a kernel writes exactly its outputs.
 unsafe impl Backend for CpuBackend {
     fn info(&self) -> &DeviceInfo {
         &self.info
@@ -114,12 +112,6 @@ unsafe impl Backend for CpuBackend {
             .budget
             .usage(physical_memory().unwrap_or(u64::MAX).saturating_sub(self.budget.used())))
     }
-
-    fn create_stream(&self, _: Priority) -> Result<StreamId> {
-        Ok(Self::STREAM)
-    }
-
-    unsafe fn destroy_stream(&self, _: StreamId) {}
 
     unsafe fn allocate(&self, _: StreamId, bytes: usize) -> Result<Address> {
         let buffer = HostBuffer::new(bytes)?;
@@ -132,108 +124,102 @@ unsafe impl Backend for CpuBackend {
         self.budget.release(bytes);
     }
 
-    unsafe fn upload(&self, _: StreamId, from: *const u8, to: Address, bytes: usize) -> Result<()> {
+    unsafe fn upload(
+        &self,
+        _: StreamId,
+        from: *const u8,
+        to: Location,
+        bytes: usize,
+    ) -> Result<Queued> {
         // SAFETY: the caller vouches for both ranges, which are separate allocations.
-        unsafe { from.copy_to_nonoverlapping(to.as_ptr(), bytes) };
+        unsafe { from.copy_to_nonoverlapping(to.address().as_ptr(), bytes) };
+        Ok(None)
+    }
+
+    unsafe fn download(
+        &self,
+        _: StreamId,
+        from: Location,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges, which are separate allocations.
+        unsafe { to.copy_from_nonoverlapping(from.address().as_ptr(), bytes) };
         Ok(())
     }
 
-    unsafe fn download(&self, _: StreamId, from: Address, to: *mut u8, bytes: usize) -> Result<()> {
-        // SAFETY: as for `upload`.
-        unsafe { to.copy_from_nonoverlapping(from.as_ptr(), bytes) };
-        Ok(())
-    }
-
-    unsafe fn record_event(&self, _: StreamId, _: bool) -> Result<EventId> {
-        Ok(EventId(0))
-    }
-
-    unsafe fn destroy_event(&self, _: EventId) {}
-
-    unsafe fn stream_wait(&self, _: StreamId, _: EventId) -> Result<()> {
-        Ok(())
-    }
-
-    unsafe fn is_done(&self, _: EventId) -> Result<bool> {
-        Ok(true)
-    }
-
-    unsafe fn wait(&self, _: EventId) -> Result<()> {
-        Ok(())
-    }
-
-    unsafe fn is_idle(&self, _: StreamId) -> Result<bool> {
-        Ok(true)
-    }
-
-    unsafe fn synchronize(&self, _: StreamId) -> Result<()> {
-        Ok(())
-    }
-
-    fn supports(&self, family: Family, dtype: DType) -> bool {
-        family.is_defined_for(dtype)
-    }
-
-    unsafe fn fill(&self, _: StreamId, op: &Fill) -> Result<()> {
-        // SAFETY: the caller vouches for the operand.
-        unsafe { elementwise::fill(&self.workers, op) };
-        Ok(())
-    }
-
-    unsafe fn assign(&self, _: StreamId, op: &Assign) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { elementwise::copy(&self.workers, op.input(), op.output()) };
-        Ok(())
-    }
-
-    unsafe fn scale(&self, _: StreamId, op: &Scale) -> Result<()> {
-        // SAFETY: the caller vouches for the operand.
-        unsafe { elementwise::scale(&self.workers, op.output(), op.factor()) }
-    }
-
-    #[inline]
-    unsafe fn gemm(&self, _: StreamId, op: &Gemm) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { gemm::run(&self.workers, op) }
-    }
-
-    unsafe fn fft(&self, _: StreamId, op: &Fft) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { fft::run(&self.workers, self.plans(), op) }
-    }
-
-    unsafe fn fold(&self, _: StreamId, op: &Fold) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { fold::run(&self.workers, op) }
-    }
-
-    #[inline]
-    unsafe fn blas(&self, _: StreamId, op: &Blas) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { blas::run(&self.workers, op) }
-    }
-
-    unsafe fn decompose(&self, _: StreamId, op: &Decompose) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { decompose::run(&self.workers, op) }
-    }
-
-    unsafe fn sparse(&self, _: StreamId, op: &Sparse) -> Result<()> {
-        // SAFETY: the caller vouches for the operands.
-        unsafe { sparse::apply(&self.workers, op) }
-    }
-
-    unsafe fn combine(&self, _: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
-        // SAFETY: the caller vouches for the operands and the room.
-        unsafe { sparse::combine(&self.workers, op, room) }
-    }
-
-    unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
+    unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Queued> {
         // SAFETY: the caller vouches for the operands.
         unsafe { kernel::run(&self.workers, op) }?.check(op.name()).map(|()| None)
     }
 
+    #[inline]
+    fn routines(&self) -> &dyn Routines {
+        self
+    }
+}
+
+// SAFETY: every routine has finished when it returns, and writes exactly its outputs.
+unsafe impl Routines for CpuBackend {
+    fn supports(&self, family: Family, dtype: DType) -> bool {
+        family.is_defined_for(dtype)
+    }
+
+    unsafe fn fill(&self, _: StreamId, op: &Fill) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operand.
+        unsafe { elementwise::fill(&self.workers, op) };
+        Ok(None)
+    }
+
+    unsafe fn assign(&self, _: StreamId, op: &Assign) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { elementwise::copy(&self.workers, op.input(), op.output()) };
+        Ok(None)
+    }
+
+    unsafe fn scale(&self, _: StreamId, op: &Scale) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operand.
+        unsafe { elementwise::scale(&self.workers, op.output(), op.factor()) }.map(|()| None)
+    }
+
+    #[inline]
+    unsafe fn gemm(&self, _: StreamId, op: &Gemm) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { gemm::run(&self.workers, op) }.map(|()| None)
+    }
+
+    unsafe fn fft(&self, _: StreamId, op: &Fft) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { fft::run(&self.workers, self.plans(), op) }.map(|()| None)
+    }
+
     fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
         fft::plan(self.plans(), op)
+    }
+
+    #[inline]
+    unsafe fn blas(&self, _: StreamId, op: &Blas) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { blas::run(&self.workers, op) }.map(|()| None)
+    }
+
+    unsafe fn decompose(&self, _: StreamId, op: &Decompose) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { decompose::run(&self.workers, op) }.map(|()| None)
+    }
+
+    unsafe fn sparse(&self, _: StreamId, op: &Sparse) -> Result<Queued> {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { sparse::apply(&self.workers, op) }.map(|()| None)
+    }
+
+    unsafe fn sparse_binary(
+        &self,
+        _: StreamId,
+        op: &SparseBinary,
+        allocate: AllocateEntries<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the operands and the allocator.
+        unsafe { sparse::sparse_binary(&self.workers, op, allocate) }
     }
 }

@@ -9,19 +9,20 @@ use crate::context::session::{Session, Settings};
 use crate::context::stream::Stream;
 use crate::loader::Installation;
 use crate::ops::graph::Graph;
-use crate::ops::layout::Launch;
-use crate::ops::{Caches, blas, decompose, fft, layout, portable, product, raw, sparse};
+use crate::ops::routines::Launch;
+use crate::ops::{Caches, blas, decompose, fft, portable, product, raw, routines, sparse};
 use crate::sys::Handle;
 use crate::sys::driver::*;
 use crate::sys::life::{self, Permit};
-use anyaccel_core::kernel::{KernelCode, LateCheck, NativeStream, RawLaunch};
+use anyaccel_core::kernel::{KernelCode, NativeStream, RawLaunch};
 use anyaccel_core::ops::{
-    Assign, Blas, Combine, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Room, Scale, Sparse,
-    SparsePlan,
+    AllocateEntries, Assign, Blas, Decompose, Family, Fft, Fill, Gemm, Kernel, Scale, Sparse,
+    SparseBinary, SparsePlan,
 };
 use anyaccel_core::{
-    Address, Backend, Captured, DType, DeviceInfo, DeviceKind, EventId, MemoryUsage, Priority,
-    Result, StreamId, Version, lock,
+    Address, Backend, Captured, Compiler, CudaInterop, DType, DeviceInfo, DeviceKind, EventId,
+    Graphs, Location, MemoryUsage, Peers, Priority, Queued, Result, Routines, StreamId, Streams,
+    Version, lock,
 };
 use std::any::Any;
 use std::ffi::c_void;
@@ -161,8 +162,8 @@ fn event_handle(event: EventId) -> Handle {
     Handle(std::ptr::with_exposed_provenance_mut((event.0 & !TIMED) as usize))
 }
 
-// SAFETY: streams, events and their order are the driver's own. After a sticky error the GPU runs
-// nothing more, and each operation writes only the elements of its output.
+// SAFETY: all work goes to the given stream. After a sticky error the GPU runs nothing more, and a kernel writes only
+// the elements of its outputs.
 unsafe impl Backend for CudaBackend {
     fn info(&self) -> &DeviceInfo {
         &self.gpu.info
@@ -170,17 +171,8 @@ unsafe impl Backend for CudaBackend {
 
     fn memory(&self) -> Result<MemoryUsage> {
         let (session, current) = self.enter()?;
-        self.caches.portable.textures.free_dropped();
+        self.caches.textures.free_dropped();
         session.memory.usage(&current)
-    }
-
-    fn create_stream(&self, priority: Priority) -> Result<StreamId> {
-        let (session, current) = self.enter()?;
-        Ok(session.create_stream(&current, priority)?.id())
-    }
-
-    unsafe fn destroy_stream(&self, stream: StreamId) {
-        self.clean_up(|session, current| session.destroy_stream(current, stream));
     }
 
     unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address> {
@@ -199,26 +191,89 @@ unsafe impl Backend for CudaBackend {
         &self,
         stream: StreamId,
         from: *const u8,
-        to: Address,
+        to: Location,
         bytes: usize,
-    ) -> Result<()> {
+    ) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and both ranges.
         self.driver(|api| unsafe {
-            call!(api, cuMemcpyHtoDAsync_v2(pointer(to), from.cast(), bytes, stream_handle(stream)))
+            call!(
+                api,
+                cuMemcpyHtoDAsync_v2(
+                    pointer(to.address()),
+                    from.cast(),
+                    bytes,
+                    stream_handle(stream)
+                )
+            )
         })
+        .map(|()| None)
     }
 
     unsafe fn download(
         &self,
         stream: StreamId,
-        from: Address,
+        from: Location,
         to: *mut u8,
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the stream and both ranges.
         self.driver(|api| unsafe {
-            call!(api, cuMemcpyDtoHAsync_v2(to.cast(), pointer(from), bytes, stream_handle(stream)))
+            call!(
+                api,
+                cuMemcpyDtoHAsync_v2(
+                    to.cast(),
+                    pointer(from.address()),
+                    bytes,
+                    stream_handle(stream)
+                )
+            )
         })
+    }
+
+    #[inline]
+    fn health(&self) -> Result<()> {
+        life::health()
+    }
+
+    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Queued> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, |call| portable::run(call, &self.caches.textures, op)) }
+    }
+
+    fn streams(&self) -> &dyn Streams {
+        self
+    }
+
+    fn routines(&self) -> &dyn Routines {
+        self
+    }
+
+    fn compiler(&self) -> Option<&dyn Compiler> {
+        Some(self)
+    }
+
+    fn peers(&self) -> Option<&dyn Peers> {
+        Some(self)
+    }
+
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        Some(self)
+    }
+
+    fn cuda(&self) -> Option<&dyn CudaInterop> {
+        Some(self)
+    }
+}
+
+// SAFETY: streams, events and their order are the driver's own.
+unsafe impl Streams for CudaBackend {
+    fn create_stream(&self, priority: Priority) -> Result<StreamId> {
+        let (session, current) = self.enter()?;
+        Ok(session.create_stream(&current, priority)?.id())
+    }
+
+    unsafe fn destroy_stream(&self, stream: StreamId) {
+        self.clean_up(|session, current| session.destroy_stream(current, stream));
     }
 
     unsafe fn record_event(&self, stream: StreamId, timed: bool) -> Result<EventId> {
@@ -283,46 +338,6 @@ unsafe impl Backend for CudaBackend {
         self.driver(|api| unsafe { call!(api, cuStreamSynchronize(stream_handle(stream))) })
     }
 
-    fn connect(&self, peer: &dyn Backend) -> bool {
-        Self::of(peer).is_some_and(|peer| {
-            // On some drivers, sharing a pool breaks copies into it. So ours is shared before the probe,
-            // not by some later copy the other way.
-            let _ = peer.link(self);
-            self.link(peer).unwrap_or(false)
-        })
-    }
-
-    unsafe fn copy_from_peer(
-        &self,
-        stream: StreamId,
-        peer: &dyn Backend,
-        from: Address,
-        to: Address,
-        bytes: usize,
-    ) -> Result<()> {
-        let not_cuda =
-            || anyaccel_core::error!(Unsupported, "{} is not a CUDA device", peer.info().name());
-        let (ours, theirs) = (
-            self.session()?.context.handle,
-            Self::of(peer).ok_or_else(not_cuda)?.session()?.context.handle,
-        );
-        // SAFETY: the caller vouches for the stream and both ranges.
-        self.driver(|api| unsafe {
-            call!(api, optional cuMemcpyPeerAsync(pointer(to), ours, pointer(from), theirs, bytes, stream_handle(stream)))
-        })
-    }
-
-    unsafe fn stream_wait_for_peer(
-        &self,
-        stream: StreamId,
-        peer: &dyn Backend,
-        event: EventId,
-    ) -> Result<bool> {
-        // SAFETY: the caller passes a live stream and event, and any context may wait on any other's.
-        Self::of(peer)
-            .map_or(Ok(false), |_| unsafe { self.stream_wait(stream, event) }.map(|()| true))
-    }
-
     unsafe fn elapsed(&self, start: EventId, end: EventId) -> Result<Duration> {
         let mut milliseconds = 0.0;
         // SAFETY: the caller passes live events, and the pointer is to a local.
@@ -333,11 +348,6 @@ unsafe impl Backend for CudaBackend {
             )
         })?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
-    }
-
-    #[inline]
-    fn health(&self) -> Result<()> {
-        life::health()
     }
 
     unsafe fn pin(&self, memory: *mut u8, bytes: usize) -> Result<()> {
@@ -351,10 +361,12 @@ unsafe impl Backend for CudaBackend {
         // SAFETY: the caller pinned this memory.
         self.clean_up(|_, current| _ = unsafe { (current.api.cuMemHostUnregister)(memory.cast()) });
     }
+}
 
+// SAFETY: each routine is queued on the given stream, and writes only the elements of its outputs.
+unsafe impl Routines for CudaBackend {
     fn supports(&self, family: Family, dtype: DType) -> bool {
-        let Ok((session, current)) = self.enter() else { return false };
-        family.is_defined_for(dtype)
+        self.open().is_ok()
             && match family {
                 // cuBLAS has no such code for older GPUs.
                 Family::Product if dtype == DType::BF16 => {
@@ -365,53 +377,61 @@ unsafe impl Backend for CudaBackend {
                 Family::Fft => self.installation.cufft().is_ok(),
                 Family::Decomposition => self.installation.cusolver().is_ok(),
                 Family::Sparse => self.installation.cusparse().is_ok(),
-                _ => layout::kernels_are_loadable(session, &current),
+                _ => false,
             }
     }
 
-    unsafe fn fill(&self, stream: StreamId, op: &Fill) -> Result<()> {
+    unsafe fn fill(&self, stream: StreamId, op: &Fill) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operand.
-        unsafe { self.operate(stream, |call| Launch::fill(call, op)?.run(call)) }
+        unsafe { self.operate(stream, |call| Launch::fill(call, op)?.run(call)) }.map(|()| None)
     }
 
-    unsafe fn assign(&self, stream: StreamId, op: &Assign) -> Result<()> {
+    unsafe fn assign(&self, stream: StreamId, op: &Assign) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe {
             self.operate(stream, |call| Launch::copy(call, op.input(), op.output())?.run(call))
         }
+        .map(|()| None)
     }
 
-    unsafe fn scale(&self, stream: StreamId, op: &Scale) -> Result<()> {
+    unsafe fn scale(&self, stream: StreamId, op: &Scale) -> Result<Queued> {
         let output = op.output();
         // SAFETY: the caller vouches for the stream and the operand.
         unsafe {
             self.operate(stream, |call| Launch::scale(call, output, output, op.factor())?.run(call))
         }
+        .map(|()| None)
     }
 
-    unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<()> {
+    unsafe fn gemm(&self, stream: StreamId, op: &Gemm) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
         unsafe { self.operate(stream, |call| product::run(call, &self.caches.products, op)) }
+            .map(|()| None)
     }
 
-    unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<()> {
+    unsafe fn fft(&self, stream: StreamId, op: &Fft) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| fft::run(call, &self.caches.fft, op)) }
+        unsafe { self.operate(stream, |call| fft::run(call, &self.caches.fft, op)) }.map(|()| None)
     }
 
-    unsafe fn fold(&self, stream: StreamId, op: &Fold) -> Result<()> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| Launch::fold(call, op)?.run(call)) }
+    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
+        let (session, current) = self.enter()?;
+        Ok(Box::new(fft::plan(session, &self.caches.fft, &current, op)?))
     }
 
-    unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<()> {
+    unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| blas::run(call, op)) }
+        unsafe { self.operate(stream, |call| blas::run(call, op)) }.map(|()| None)
     }
 
-    unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<()> {
+    unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| decompose::run(call, op)) }
+        unsafe { self.operate(stream, |call| decompose::run(call, op)) }.map(|()| None)
+    }
+
+    unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<Queued> {
+        // SAFETY: the caller vouches for the stream, the operands and the plan.
+        unsafe { self.operate(stream, |call| sparse::apply::run(call, op)) }.map(|()| None)
     }
 
     unsafe fn plan_sparse(&self, stream: StreamId, op: &Sparse) -> Result<Option<SparsePlan>> {
@@ -419,21 +439,81 @@ unsafe impl Backend for CudaBackend {
         unsafe { self.operate(stream, |call| sparse::apply::plan(call, op).map(Some)) }
     }
 
-    unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<()> {
-        // SAFETY: the caller vouches for the stream, the operands and the plan.
-        unsafe { self.operate(stream, |call| sparse::apply::run(call, op)) }
+    unsafe fn sparse_binary(
+        &self,
+        stream: StreamId,
+        op: &SparseBinary,
+        allocate: AllocateEntries<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the stream, the operands and the allocator.
+        unsafe { self.operate(stream, |call| sparse::binary::run(call, op, allocate)) }
+    }
+}
+
+impl Compiler for CudaBackend {
+    fn is_usable(&self) -> bool {
+        self.enter()
+            .is_ok_and(|(session, current)| routines::kernels_are_loadable(session, &current))
     }
 
-    unsafe fn combine(&self, stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
-        // SAFETY: the caller vouches for the stream, the operands and the room.
-        unsafe { self.operate(stream, |call| sparse::combine::run(call, op, room)) }
+    fn code(&self, op: &Kernel) -> Result<KernelCode> {
+        let (session, current) = self.enter()?;
+        portable::code(session, &current, op)
     }
 
-    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| portable::run(call, &self.caches.portable, op)) }
+    fn compilations(&self) -> u64 {
+        self.session
+            .get()
+            .and_then(|session| session.as_ref().ok())
+            .map_or(0, |session| session.modules.compilations())
+    }
+}
+
+// SAFETY: the driver orders a peer copy, and a wait for another context's event, in the given stream.
+unsafe impl Peers for CudaBackend {
+    fn connect(&self, peer: &dyn Backend) -> bool {
+        Self::of(peer).is_some_and(|peer| {
+            // On some drivers, sharing a pool breaks copies into it. So ours is shared before the probe,
+            // not by some later copy the other way.
+            let _ = peer.link(self);
+            self.link(peer).unwrap_or(false)
+        })
     }
 
+    unsafe fn copy_from_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        from: Location,
+        to: Location,
+        bytes: usize,
+    ) -> Result<Queued> {
+        let not_cuda =
+            || anyaccel_core::error!(Unsupported, "{} is not a CUDA device", peer.info().name());
+        let (ours, theirs) = (
+            self.session()?.context.handle,
+            Self::of(peer).ok_or_else(not_cuda)?.session()?.context.handle,
+        );
+        // SAFETY: the caller vouches for the stream and both ranges.
+        self.driver(|api| unsafe {
+            call!(api, optional cuMemcpyPeerAsync(pointer(to.address()), ours, pointer(from.address()), theirs, bytes, stream_handle(stream)))
+        }).map(|()| None)
+    }
+
+    unsafe fn stream_wait_for_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        event: EventId,
+    ) -> Result<bool> {
+        // SAFETY: the caller passes a live stream and event, and any context may wait on any other's.
+        Self::of(peer)
+            .map_or(Ok(false), |_| unsafe { self.stream_wait(stream, event) }.map(|()| true))
+    }
+}
+
+// SAFETY: a capture runs nothing, and a graph owns the code and the temporaries that its launches use.
+unsafe impl Graphs for CudaBackend {
     unsafe fn capture(
         &self,
         stream: StreamId,
@@ -443,7 +523,7 @@ unsafe impl Backend for CudaBackend {
         Ok(Box::new(unsafe { self.operate(stream, |call| Graph::capture(call, work)) }?))
     }
 
-    unsafe fn replay(&self, stream: StreamId, captured: &Captured) -> Result<Option<LateCheck>> {
+    unsafe fn replay(&self, stream: StreamId, captured: &Captured) -> Result<Queued> {
         let foreign = || anyaccel_core::error!(InvalidArgument, "another backend captured this");
         let graph = captured.downcast_ref::<Graph>().ok_or_else(foreign)?;
         // SAFETY: the caller vouches for the stream and the operands.
@@ -460,19 +540,10 @@ unsafe impl Backend for CudaBackend {
             let _ = unsafe { self.operate(stream, free) };
         }
     }
+}
 
-    fn kernel_code(&self, op: &Kernel) -> Result<KernelCode> {
-        let (session, current) = self.enter()?;
-        portable::code(session, &self.caches.portable, &current, op)
-    }
-
-    fn compilations(&self) -> u64 {
-        self.session
-            .get()
-            .and_then(|session| session.as_ref().ok())
-            .map_or(0, |session| session.modules.compilations())
-    }
-
+// SAFETY: these pass the driver's own handles on.
+unsafe impl CudaInterop for CudaBackend {
     unsafe fn launch_raw(&self, stream: StreamId, launch: &RawLaunch<'_>) -> Result<()> {
         // SAFETY: the caller vouches for the stream, the code and its parameters.
         unsafe { self.operate(stream, |call| raw::run(call, &self.caches.raw, launch)) }
@@ -491,10 +562,5 @@ unsafe impl Backend for CudaBackend {
 
     unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<StreamId> {
         Ok(self.session()?.add_stream(Handle(stream), false).id())
-    }
-
-    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
-        let (session, current) = self.enter()?;
-        Ok(Box::new(fft::plan(session, &self.caches.fft, &current, op)?))
     }
 }

@@ -14,4 +14,5 @@ pub use backend::CudaBackend;
 pub use context::gpu::Gpu;
 pub use context::session::Settings;
 pub use loader::{Driver, Installation, Search, describe_libraries};
+pub use ops::portable::cuda_c;
 pub use sys::life::started_before_fork;

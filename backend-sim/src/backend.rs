@@ -7,12 +7,14 @@ use crate::memory::{Memory, Span, span};
 use crate::simulation::{Fault, Simulation};
 use crate::stream::{Signal, Stream, into_event, signal_of, take_event};
 use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::kernel::LateCheck;
 use anyaccel_core::ops::{
-    Assign, Blas, Combine, Csr, Decompose, Family, Fft, Fill, Fold, Gemm, Kernel, Op, Operation,
-    Room, Scale, Sparse, Usage,
+    AllocateEntries, Assign, Blas, Csr, Decompose, Family, Fft, Fill, Gemm, Kernel, Op, Operation,
+    Scale, Sparse, SparseBinary, Usage,
 };
-use anyaccel_core::{Address, Backend, Budget, EventId, Operand, StreamId, error, lock};
+use anyaccel_core::{
+    Address, Backend, Budget, EventId, Location, Operand, Peers, Queued, Routines, StreamId,
+    Streams, error, lock,
+};
 use anyaccel_core::{DType, DeviceInfo, DeviceKind, Error, MemoryUsage, Priority, Result, Version};
 use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -64,6 +66,7 @@ pub unsafe fn devices(
         };
         let info = DeviceInfo::new(DeviceKind::Simulated, format!("sim:{index}"), "simulated GPU")
             .with_compute_capability(Version::new(9, 0))
+            .with_capabilities(anyaccel_core::Capabilities::CUDA)
             .with_total_memory(simulation.memory)
             .with_unified_addressing(true);
         Arc::new(SimBackend(Arc::new(State {
@@ -85,37 +88,10 @@ impl State {
         self.lost.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// The first failure that spoiled any of the spans. It fails if one is not this device's.
-    fn spoiler(&self, spans: impl IntoIterator<Item = Span>) -> Result<Option<Error>> {
-        let mut memory = lock(&self.memory);
-        spans.into_iter().try_fold(None, |first, span| Ok(first.or(memory.spoiler(&span)?)))
-    }
-
-    /// The inner result is the kernel's own fault, which the runtime passes on as it does a GPU's.
-    ///
-    /// # Safety
-    ///
-    /// Nothing else uses the operands in conflict with the kernel.
-    unsafe fn run_kernel(&self, op: &Kernel) -> Result<Result<()>> {
-        let operands = || op.operands().filter(|(operand, _)| !operand.layout().is_empty());
-        let is_dense = |operand: &Operand| operand.layout().span().1 == operand.layout().len();
-        let overwritten =
-            op.results().map(|results| &results.output).filter(|output| is_dense(output));
-        overwritten.iter().try_for_each(|output| self.spoiler([output.span()]).map(drop))?;
-        let read = operands().filter(|(operand, _)| {
-            overwritten.is_none_or(|output| !std::ptr::eq(*operand, output))
-        });
-        let failure = self.spoiler(read.map(|(operand, _)| operand.span()))?;
-        let outcome = match failure {
-            // SAFETY: the caller vouches for the order, and the operands lie in this device's memory.
-            None => unsafe { self.inner.kernel(ANY_STREAM, op) }.map(drop),
-            Some(_) => Ok(()),
-        };
-        let mut written = operands().filter(|(_, is_written)| *is_written);
-        written.try_for_each(|(output, _)| {
-            lock(&self.memory).note_write(&output.span(), failure.clone())
-        })?;
-        Ok(outcome)
+    /// Fails as a GPU would if a span is freed memory, or another device's.
+    fn check(&self, spans: impl IntoIterator<Item = Span>) -> Result<()> {
+        let memory = lock(&self.memory);
+        spans.into_iter().try_for_each(|span| memory.check(&span))
     }
 }
 
@@ -176,106 +152,87 @@ impl SimBackend {
         Ok(())
     }
 
-    /// A copy into this device, whose failure shows only later. `source` says what spoiled it.
+    /// [`enqueue`](Self::enqueue) for work whose inner result fails only its outputs.
+    unsafe fn enqueue_checked(
+        &self,
+        stream: StreamId,
+        work: impl FnOnce(&State) -> Result<Result<()>> + Send + 'static,
+    ) -> Result<Queued> {
+        let outcome = Arc::new(OnceLock::new());
+        let noted = outcome.clone();
+        // SAFETY: the trait's callers pass live streams.
+        unsafe { self.enqueue(stream, move |state| work(state).map(|own| _ = noted.set(own)))? };
+        Ok(Some(Box::new(move || outcome.get().cloned().unwrap_or(Ok(())))))
+    }
+
+    /// A copy into this device, whose failure shows only later. `source` says whether it can be read.
     unsafe fn receive(
         &self,
         stream: StreamId,
         [from, to]: [Address; 2],
         bytes: usize,
-        source: impl FnOnce() -> Option<Error> + Send + 'static,
-    ) -> Result<()> {
+        source: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<Queued> {
         let [fails, corrupts] =
             [Fault::FailedCopy, Fault::CorruptCopy].map(|fault| self.0.faults.strikes(fault));
         // SAFETY: the trait's callers keep both ranges valid until the stream has passed the copy.
         unsafe {
-            self.enqueue(stream, move |state| {
-                let failure = source().or_else(|| {
-                    fails.then(|| {
-                        error!(
-                            DeviceFailure,
-                            "a simulated fault failed a copy to {}",
-                            state.info.name()
-                        )
-                    })
-                });
-                lock(&state.memory).note_write(&span(to, bytes), failure.clone())?;
-                if failure.is_none() {
-                    copy(from, to, bytes, corrupts);
-                }
-                Ok(())
+            self.enqueue_checked(stream, move |state| {
+                state.check([span(to, bytes)])?;
+                // A copy that is to fail still moves its bytes, so that damaged indices do not lose the device too.
+                Ok(source().map(|()| copy(from, to, bytes, corrupts)).and_then(|()| match fails {
+                    true => Err(error!(
+                        DeviceFailure,
+                        "a simulated fault failed a copy to {}",
+                        state.info.name()
+                    )),
+                    false => Ok(()),
+                }))
             })
         }
     }
 
-    unsafe fn operate(&self, stream: StreamId, op: Op) -> Result<()> {
-        let goes_wrong = self.launch()?;
-        // SAFETY: the trait's callers order conflicting accesses, and the spans are checked first.
-        unsafe {
-            self.enqueue(stream, move |state| {
-                let Some(output) = op.operands().next() else { return Ok(()) };
-                let has_gaps = output.layout().span().1 > output.layout().len();
-                let old = state.spoiler([output.span()])?.filter(|_| op.reads_output() || has_gaps);
-                let failure = old.or(state.spoiler(op.operands().skip(1).map(Operand::span))?);
-                let failure = failure.or_else(|| op.run(&*state.inner, ANY_STREAM).err());
-                if goes_wrong {
-                    falsify(output);
-                }
-                let mut outputs = op.operands().take(op.outputs());
-                outputs.try_for_each(|output| {
-                    lock(&state.memory).note_write(&output.span(), failure.clone())
-                })
-            })
-        }
-    }
-
-    /// [`operate`](Self::operate) for an operation whose operands are packed.
-    unsafe fn operate_whole(
+    /// Has the inner backend do an operation. `matrix` is the sparse one that it reads.
+    unsafe fn operate(
         &self,
         stream: StreamId,
         op: impl Operation,
         matrix: Option<Csr>,
-    ) -> Result<()> {
+    ) -> Result<Queued> {
         let goes_wrong = self.launch()?;
         // SAFETY: the trait's callers order conflicting accesses, and the spans are checked first.
         unsafe {
-            self.enqueue(stream, move |state| {
+            self.enqueue_checked(stream, move |state| {
                 let usages = op.usages();
-                let all_but = |skipped: Usage| {
-                    usages
-                        .iter()
-                        .filter(move |(_, usage)| *usage != skipped)
-                        .map(|(operand, _)| operand.span())
+                let operands = || usages.iter().filter(|(operand, _)| !operand.layout().is_empty());
+                state.check(operands().map(|(operand, _)| operand.span()))?;
+                matrix.iter().try_for_each(|matrix| check_indices(matrix))?;
+                let outcome = op.run(&*state.inner, ANY_STREAM).map(drop);
+                // A wrong pivot or count would not be silent.
+                let is_silent = |dtype| {
+                    op.family() != Some(Family::Decomposition) || Family::Blas.is_defined_for(dtype)
                 };
-                state.spoiler(all_but(Usage::Read))?;
-                let failure = state.spoiler(all_but(Usage::Overwrite))?;
-                matrix
-                    .iter()
-                    .filter(|_| failure.is_none())
-                    .try_for_each(|matrix| check_indices(matrix))?;
-                let failure = failure.or_else(|| op.run(&*state.inner, ANY_STREAM).err());
-                for (operand, usage) in usages.iter().filter(|_| goes_wrong) {
-                    if *usage != Usage::Read && Family::Blas.is_defined_for(operand.dtype()) {
+                for (operand, usage) in operands().take(op.user_operands()).filter(|_| goes_wrong) {
+                    if *usage != Usage::Read && is_silent(operand.dtype()) {
                         falsify(operand);
                     }
                 }
-                all_but(Usage::Read)
-                    .try_for_each(|span| lock(&state.memory).note_write(&span, failure.clone()))
+                Ok(outcome)
             })
         }
     }
 }
 
 macro_rules! operations {
-    ($($method:ident: $descriptor:ident),*) => {$(
-        unsafe fn $method(&self, stream: StreamId, op: &$descriptor) -> Result<()> {
+    ($($method:ident($op:ident: $type:ty) => $copy:expr, $matrix:expr;)*) => {$(
+        unsafe fn $method(&self, stream: StreamId, $op: &$type) -> Result<Queued> {
             // SAFETY: the caller vouches for the stream and the operands.
-            unsafe { self.operate(stream, Op::$descriptor(*op)) }
+            unsafe { self.operate(stream, $copy, $matrix) }
         }
     )*};
 }
 
-// SAFETY: each stream is one thread that runs its tasks in order, an event is one of its tasks, and
-// a wait returns only after the event, also on a lost device, which skips all later work.
+// SAFETY: all work is a task of the given stream's thread, which checks each range before it touches it.
 unsafe impl Backend for SimBackend {
     fn info(&self) -> &DeviceInfo {
         &self.0.info
@@ -283,15 +240,6 @@ unsafe impl Backend for SimBackend {
 
     fn memory(&self) -> Result<MemoryUsage> {
         Ok(self.0.budget.usage(u64::MAX))
-    }
-
-    fn create_stream(&self, _: Priority) -> Result<StreamId> {
-        Stream::start(self.0.info.name())
-    }
-
-    unsafe fn destroy_stream(&self, stream: StreamId) {
-        // SAFETY: the caller gives up a live stream.
-        unsafe { Stream::destroy(stream) }
     }
 
     unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address> {
@@ -323,17 +271,22 @@ unsafe impl Backend for SimBackend {
         &self,
         stream: StreamId,
         from: *const u8,
-        to: Address,
+        to: Location,
         bytes: usize,
-    ) -> Result<()> {
+    ) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and both ranges.
-        unsafe { self.receive(stream, [Address::new(from), to], bytes, || None) }
+        unsafe { self.receive(stream, [Address::new(from), to.address()], bytes, || Ok(())) }
+    }
+
+    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Queued> {
+        // SAFETY: the caller vouches for the stream and the operands.
+        unsafe { self.operate(stream, op.clone(), None) }
     }
 
     unsafe fn download(
         &self,
         stream: StreamId,
-        from: Address,
+        from: Location,
         to: *mut u8,
         bytes: usize,
     ) -> Result<()> {
@@ -342,44 +295,42 @@ unsafe impl Backend for SimBackend {
         if fails {
             return Err(error!(DeviceFailure, "a simulated fault failed a copy to the host"));
         }
-        let to = Address::new(to);
+        let (from, to) = (from.address(), Address::new(to));
         // SAFETY: the caller vouches for the stream and both ranges.
         unsafe {
             self.enqueue(stream, move |state| {
-                state.spoiler([span(from, bytes)]).map(|_| copy(from, to, bytes, corrupts))
+                state.check([span(from, bytes)]).map(|()| copy(from, to, bytes, corrupts))
             })
         }
     }
 
-    fn connect(&self, peer: &dyn Backend) -> bool {
-        Self::of(peer).is_some_and(|Self(peer)| {
-            Arc::ptr_eq(&peer.inner, &self.0.inner) && self.0.neighbours.contains(&peer.index)
-        })
+    fn health(&self) -> Result<()> {
+        self.0.health()
     }
 
-    unsafe fn copy_from_peer(
-        &self,
-        stream: StreamId,
-        peer: &dyn Backend,
-        from: Address,
-        to: Address,
-        bytes: usize,
-    ) -> Result<()> {
-        let peer = Self::of(peer)
-            .ok_or_else(|| error!(Unsupported, "{} is not simulated", peer.info().name()))?
-            .0
-            .clone();
-        if self.0.faults.strikes(Fault::DroppedPeerCopy) {
-            return Ok(());
-        }
-        let source = move || match peer.health().and_then(|()| peer.spoiler([span(from, bytes)])) {
-            Ok(spoiler) => spoiler,
-            Err(error) => {
-                Some(error!(DeviceFailure, "a copy from {} failed: {error}", peer.info.name()))
-            }
-        };
-        // SAFETY: the caller vouches for the stream and both ranges.
-        unsafe { self.receive(stream, [from, to], bytes, source) }
+    fn streams(&self) -> &dyn Streams {
+        self
+    }
+
+    fn routines(&self) -> &dyn Routines {
+        self
+    }
+
+    fn peers(&self) -> Option<&dyn Peers> {
+        Some(self)
+    }
+}
+
+// SAFETY: each stream is one thread that runs its tasks in order, an event is one of its tasks, and
+// a wait returns only after the event, also on a lost device, which skips all later work.
+unsafe impl Streams for SimBackend {
+    fn create_stream(&self, _: Priority) -> Result<StreamId> {
+        Stream::start(self.0.info.name())
+    }
+
+    unsafe fn destroy_stream(&self, stream: StreamId) {
+        // SAFETY: the caller gives up a live stream.
+        unsafe { Stream::destroy(stream) }
     }
 
     unsafe fn record_event(&self, stream: StreamId, _: bool) -> Result<EventId> {
@@ -397,17 +348,6 @@ unsafe impl Backend for SimBackend {
         let (stream, signal) = unsafe { (Stream::get(stream), signal_of(event)) };
         stream.push(move || _ = signal.wait());
         Ok(())
-    }
-
-    unsafe fn stream_wait_for_peer(
-        &self,
-        stream: StreamId,
-        peer: &dyn Backend,
-        event: EventId,
-    ) -> Result<bool> {
-        // SAFETY: the caller passes a live stream and event, and all simulated events are alike.
-        Self::of(peer)
-            .map_or(Ok(false), |_| unsafe { self.stream_wait(stream, event) }.map(|()| true))
     }
 
     unsafe fn is_done(&self, event: EventId) -> Result<bool> {
@@ -441,46 +381,70 @@ unsafe impl Backend for SimBackend {
         let [start, end] = [start, end].map(|event| *unsafe { signal_of(event) }.wait());
         Ok(end.saturating_duration_since(start))
     }
+}
 
-    fn health(&self) -> Result<()> {
-        self.0.health()
+// SAFETY: a copy and a wait are tasks of the given stream's thread.
+unsafe impl Peers for SimBackend {
+    fn connect(&self, peer: &dyn Backend) -> bool {
+        Self::of(peer).is_some_and(|Self(peer)| {
+            Arc::ptr_eq(&peer.inner, &self.0.inner) && self.0.neighbours.contains(&peer.index)
+        })
     }
 
-    unsafe fn late_failure(&self, address: Address) -> Result<()> {
-        lock(&self.0.memory).any_spoiler(address).map_or(Ok(()), Err)
-    }
-
-    fn supports(&self, family: Family, dtype: DType) -> bool {
-        self.0.inner.supports(family, dtype)
-    }
-
-    unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Option<LateCheck>> {
-        let (op, fault) = (op.clone(), Arc::new(OnceLock::new()));
-        let (noted, goes_wrong) = (fault.clone(), self.launch()?);
-        // SAFETY: the caller orders conflicting accesses, and the spans are checked first.
-        unsafe {
-            self.enqueue(stream, move |state| {
-                let _ = noted.set(state.run_kernel(&op)?);
-                op.operands()
-                    .filter(|&(_, is_written)| is_written && goes_wrong)
-                    .for_each(|(output, _)| falsify(output));
-                Ok(())
-            })?
+    unsafe fn copy_from_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        from: Location,
+        to: Location,
+        bytes: usize,
+    ) -> Result<Queued> {
+        let peer = Self::of(peer)
+            .ok_or_else(|| error!(Unsupported, "{} is not simulated", peer.info().name()))?
+            .0
+            .clone();
+        if self.0.faults.strikes(Fault::DroppedPeerCopy) {
+            return Ok(None);
+        }
+        let (from, to) = (from.address(), to.address());
+        let source = move || {
+            let outcome = peer.health().and_then(|()| peer.check([span(from, bytes)]));
+            outcome.map_err(|error| {
+                error!(DeviceFailure, "a copy from {} failed: {error}", peer.info.name())
+            })
         };
-        Ok(Some(Box::new(move || fault.get().cloned().unwrap_or(Ok(())))))
+        // SAFETY: the caller vouches for the stream and both ranges.
+        unsafe { self.receive(stream, [from, to], bytes, source) }
     }
 
-    unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<()> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate_whole(stream, op.clone(), None) }
+    unsafe fn stream_wait_for_peer(
+        &self,
+        stream: StreamId,
+        peer: &dyn Backend,
+        event: EventId,
+    ) -> Result<bool> {
+        // SAFETY: the caller passes a live stream and event, and all simulated events are alike.
+        Self::of(peer)
+            .map_or(Ok(false), |_| unsafe { self.stream_wait(stream, event) }.map(|()| true))
+    }
+}
+
+// SAFETY: the inner backend does each routine, as a task of the given stream's thread.
+unsafe impl Routines for SimBackend {
+    fn supports(&self, family: Family, dtype: DType) -> bool {
+        self.0.inner.routines().supports(family, dtype)
     }
 
-    unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<()> {
-        // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate_whole(stream, op.clone(), Some(op.matrix())) }
+    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
+        self.0.inner.routines().plan_fft(op)
     }
 
-    unsafe fn combine(&self, stream: StreamId, op: &Combine, room: Room<'_>) -> Result<()> {
+    unsafe fn sparse_binary(
+        &self,
+        stream: StreamId,
+        op: &SparseBinary,
+        allocate: AllocateEntries<'_>,
+    ) -> Result<()> {
         let inputs = op
             .inputs()
             .iter()
@@ -491,27 +455,32 @@ unsafe impl Backend for SimBackend {
             // The empty task is the point at which faults and delays strike.
             self.enqueue(stream, |_| Ok(()))?;
             self.synchronize(stream)?;
-            self.0.spoiler(inputs.map(Operand::span))?.map_or(Ok(()), Err)?;
+            self.0.check(inputs.map(Operand::span))?;
             op.inputs()
                 .iter()
                 .try_for_each(|matrix| check_indices(matrix))
                 .inspect_err(|error| _ = self.0.lost.set(error.clone()))?;
             let (goes_wrong, mut values) = (self.launch()?, None);
-            let mut room = |entries| {
-                let arrays = room(entries)?;
+            let mut allocate = |entries| {
+                let arrays = allocate(entries)?;
                 values =
                     Some(op.inputs()[0].values().with_address(arrays[1])).filter(|_| entries > 0);
                 self.synchronize(stream).map(|()| arrays)
             };
-            self.0.inner.combine(ANY_STREAM, op, &mut room)?;
+            self.0.inner.routines().sparse_binary(ANY_STREAM, op, &mut allocate)?;
             values.iter().filter(|_| goes_wrong).for_each(|values| falsify(values));
             Ok(())
         }
     }
 
-    fn plan_fft(&self, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
-        self.0.inner.plan_fft(op)
+    operations! {
+        fill(op: Fill) => Op::Fill(*op), None;
+        assign(op: Assign) => Op::Assign(*op), None;
+        scale(op: Scale) => Op::Scale(*op), None;
+        gemm(op: Gemm) => Op::Gemm(*op), None;
+        fft(op: Fft) => Op::Fft(*op), None;
+        blas(op: Blas) => Op::Blas(*op), None;
+        decompose(op: Decompose) => op.clone(), None;
+        sparse(op: Sparse) => op.clone(), Some(op.matrix());
     }
-
-    operations!(fill: Fill, assign: Assign, scale: Scale, gemm: Gemm, fft: Fft, fold: Fold, blas: Blas);
 }

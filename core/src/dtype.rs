@@ -1,5 +1,6 @@
 //! Element types, as Rust types and as run-time values.
 
+use crate::ir;
 use crate::kernel::Scalar;
 use half::{bf16, f16};
 use num_complex::{Complex, Complex64};
@@ -50,6 +51,22 @@ impl DType {
             Self::Complex64 => Self::F64,
             other => other,
         }
+    }
+
+    /// The same type in a kernel's IR.
+    pub fn ir_type(self) -> ir::Type {
+        let scalar = match self {
+            Self::F32 | Self::Complex32 => ir::Scalar::F32,
+            Self::F64 | Self::Complex64 => ir::Scalar::F64,
+            Self::F16 => ir::Scalar::F16,
+            Self::BF16 => ir::Scalar::BF16,
+            Self::I32 => ir::Scalar::I32,
+            Self::I64 => ir::Scalar::I64,
+            Self::U32 => ir::Scalar::U32,
+            Self::U8 => ir::Scalar::U8,
+            Self::Bool => ir::Scalar::Bool,
+        };
+        if self.is_complex() { ir::Type::complex(scalar) } else { scalar.into() }
     }
 }
 

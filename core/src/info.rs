@@ -1,6 +1,6 @@
 //! Facts about a device.
 
-use crate::format_bytes;
+use crate::{Capabilities, format_bytes};
 use std::fmt;
 
 /// A `major.minor` number: a compute capability, or the version of a driver or library.
@@ -61,6 +61,7 @@ pub struct DeviceInfo {
     total_memory: u64,
     free_memory: Option<u64>,
     unified_addressing: bool,
+    capabilities: Capabilities,
 }
 
 impl DeviceInfo {
@@ -76,6 +77,7 @@ impl DeviceInfo {
             total_memory: 0,
             free_memory: None,
             unified_addressing: false,
+            capabilities: Capabilities::FULL,
         }
     }
 
@@ -123,6 +125,18 @@ impl DeviceInfo {
     /// Whether the device says that it shares one address space with the host.
     pub fn unified_addressing(&self) -> bool {
         self.unified_addressing
+    }
+
+    /// The types, features and limits that kernels have there.
+    #[inline]
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    /// Sets the [`capabilities`](Self::capabilities), which are otherwise [`Capabilities::FULL`].
+    #[must_use]
+    pub fn with_capabilities(self, capabilities: Capabilities) -> Self {
+        Self { capabilities, ..self }
     }
 
     /// The same hardware under another name.

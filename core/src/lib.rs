@@ -7,6 +7,7 @@ mod axis;
 mod backend;
 mod budget;
 mod cache;
+mod capabilities;
 mod dtype;
 mod error;
 pub mod host_memory;
@@ -19,16 +20,21 @@ pub mod ops;
 pub mod process;
 mod report;
 
+pub use anyaccel_ir as ir;
 pub use axis::{Axes, AxisIndex, AxisList, resolve_axes, resolve_axis};
-pub use backend::{Backend, Captured, EventId, Priority, StreamId};
+pub use backend::{
+    Backend, Captured, Compiler, CudaInterop, EventId, Graphs, Peers, Priority, Queued, Routines,
+    StreamId, Streams,
+};
 pub use budget::Budget;
 pub use cache::PlanCache;
+pub use capabilities::Capabilities;
 pub use dtype::{DType, Element, Float, Real};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{DeviceInfo, DeviceKind, MemoryUsage, Version};
 pub use layout::{Dims, Layout, MAX_RANK};
 pub use loops::Loops;
-pub use operand::{Address, Operand};
+pub use operand::{Address, Location, Operand};
 pub use report::{Library, Rejection};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -3,7 +3,7 @@
 use crate::{DType, Layout, Result, bail};
 use std::ops::Range;
 
-/// An address in a device's memory. The runtime adds byte offsets to it, but reads through it only on the CPU.
+/// A backend's name for one of its buffers, or for a byte in one. The runtime reads through it only on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(*mut u8);
 
@@ -33,10 +33,34 @@ impl Address {
     }
 }
 
+/// A byte in one of a backend's buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// What [`Backend::allocate`](crate::Backend::allocate) gave.
+    pub buffer: Address,
+    /// The distance from the buffer's start, in bytes.
+    pub offset: isize,
+}
+
+impl Location {
+    /// Their sum, for a backend whose buffers are ranges of addresses.
+    #[inline]
+    pub fn address(self) -> Address {
+        self.buffer.offset(self.offset)
+    }
+
+    /// The location some bytes further on.
+    #[inline]
+    #[must_use]
+    pub fn plus(self, bytes: isize) -> Self {
+        Self { offset: self.offset.wrapping_add(bytes), ..self }
+    }
+}
+
 /// One input or output of an operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
-    address: Address,
+    location: Location,
     dtype: DType,
     layout: Layout,
 }
@@ -44,8 +68,14 @@ pub struct Operand {
 impl Operand {
     /// Where the element with index zero lies.
     #[inline]
+    pub fn location(&self) -> Location {
+        self.location
+    }
+
+    /// The [`location`](Self::location) as one address.
+    #[inline]
     pub fn address(&self) -> Address {
-        self.address
+        self.location.address()
     }
 
     /// The type of the elements.
@@ -71,8 +101,22 @@ impl Operand {
 #[doc(hidden)]
 impl Operand {
     #[inline]
-    pub fn new(address: Address, dtype: DType, layout: Layout) -> Self {
-        Self { address, dtype, layout }
+    pub fn new(buffer: Address, dtype: DType, layout: Layout) -> Self {
+        Self::at(Location { buffer, offset: 0 }, dtype, layout)
+    }
+
+    #[inline]
+    pub fn at(location: Location, dtype: DType, layout: Layout) -> Self {
+        Self { location, dtype, layout }
+    }
+
+    /// With index zero so many elements further on in the same buffer.
+    #[inline]
+    pub fn shifted(&self, elements: isize) -> Self {
+        Self {
+            location: self.location.plus(elements.wrapping_mul(self.dtype.size() as isize)),
+            ..*self
+        }
     }
 
     #[inline]
@@ -87,7 +131,7 @@ impl Operand {
 
     #[inline]
     pub fn with_address(&self, address: Address) -> Self {
-        Self { address, ..*self }
+        Self::new(address, self.dtype, self.layout)
     }
 
     /// With its last two axes swapped, if it has two.
@@ -114,7 +158,7 @@ impl Operand {
     /// The address of the element at an offset.
     #[inline]
     pub fn address_at(&self, offset: isize) -> Address {
-        self.address.offset(offset.wrapping_mul(self.dtype.size() as isize))
+        self.address().offset(offset.wrapping_mul(self.dtype.size() as isize))
     }
 
     /// The addresses from the lowest element to the end of the highest.
@@ -128,7 +172,7 @@ impl Operand {
     pub fn narrow(&self, axis: usize, range: Range<usize>) -> Self {
         debug_assert!(range.start <= range.end && range.end <= self.layout.shape[axis]);
         let offset = (range.start as isize).wrapping_mul(self.layout.strides[axis]);
-        let mut part = self.with_address(self.address_at(offset));
+        let mut part = self.shifted(offset);
         part.layout.shape[axis] = range.len();
         part
     }
@@ -188,6 +232,6 @@ impl Operand {
         let mut layout = self.layout;
         layout.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(2));
         (layout.shape[axis], layout.strides[axis]) = (len, 1);
-        Ok(Self::new(self.address, self.dtype.real(), layout))
+        Ok(Self::at(self.location, self.dtype.real(), layout))
     }
 }

@@ -56,7 +56,7 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    #[doc(hidden)]
+    /// Makes one for the report, as the discovery of a registered kind of device does.
     pub fn new(
         subject: impl Into<String>,
         reason: impl Into<String>,

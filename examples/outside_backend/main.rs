@@ -1,20 +1,29 @@
 //! Adds a kind of device from outside the library, and tests it.
 
-mod textbook;
+mod interpreter;
 
-use anyaccel::{Family, Runtime, Verify, ndarray::array, testing};
+use anyaccel::{Runtime, Verify, ndarray::array, testing};
 
 fn main() -> anyaccel::Result<()> {
-    // Verifying holds each of its results to the CPU's, which is how to find a new backend's faults.
-    let runtime =
-        Runtime::builder().backends([textbook::backend()]).verify(Verify::Results).build()?;
+    let runtime = Runtime::builder()
+        .register(interpreter::NAME, interpreter::discover)
+        // Without this line, `ACCEL=interpreter` would choose it, and `auto` would rank it among the GPUs.
+        .select(interpreter::NAME)
+        // Verifying holds each of its results to the CPU's, which is how to find a new backend's faults.
+        .verify(Verify::Results)
+        .build()?;
+    println!("{}", runtime.report());
     let device = runtime.device()?;
-    let a = array![[1.0f32, 2.0], [3.0, 4.0]];
-    println!("{}\n{}", device.info(), runtime.matmul(&a, &a)?);
+    let a = device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]])?;
+    println!("{}", a.matmul(&a.t())?.sqrt()?.cumsum(1)?.download()?);
     for check in testing::self_test(&device) {
         check.error().map_or(Ok(()), |error| Err(error.clone()))?;
-        println!("{}: passed", check.name());
+        println!(
+            "{}: {}",
+            check.name(),
+            if check.is_supported() { "passed" } else { "not supported" }
+        );
     }
-    println!("{} products ran on {device}", device.stats().operations_of(Family::Product));
+    println!("{}", device.stats());
     Ok(())
 }

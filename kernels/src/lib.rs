@@ -1,33 +1,34 @@
-//! The `#[kernel]` macro of `anyaccel`, which documents it.
+//! The kernel language: what a `#[kernel]` function's native copy calls, and how its syntax tree becomes IR.
 //!
-//! A macro sees no types, so it leaves them to rustc. It writes a native copy of the function, in
-//! which each expression whose type CUDA C must name is pinned to a *slot*, a zero-sized value whose
-//! type is inferred. A second function holds the same copy without running it, and fills the gaps
-//! in a CUDA C template with its slots' types.
+//! This crate is internal. It lies below the backends, so that they can use its [`routines`].
 
-mod expand;
-mod signature;
-mod translate;
+// The macro's output names `anyaccel::__private`, of which the part without launch functions is here.
+extern crate self as anyaccel;
 
-use proc_macro::TokenStream;
-use proc_macro2::{Ident, Span};
-use quote::quote;
+mod gaps;
+mod language;
+mod lower;
+pub mod reducers;
+pub mod routines;
+pub mod syntax;
 
-/// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call.
-#[proc_macro_attribute]
-pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
-    let mut function = syn::parse_macro_input!(item as syn::ItemFn);
-    let generated = signature::Signature::take(options.into(), &mut function)
-        .and_then(|signature| expand::items(&function, &signature))
-        .unwrap_or_else(|error| expand::after_error(&function, &error));
-    quote!(#[allow(dead_code, clippy::too_many_arguments)] #function #generated).into()
-}
+pub use anyaccel_macros::{Value, kernel};
+pub use language::{
+    Analytic, Atomic, AtomicNumber, Block, Cast, Input, Integral, Number, Ordered, Output,
+    RealFloat,
+};
 
-/// A variable that the user's code cannot see.
-fn hidden(name: &str) -> Ident {
-    Ident::new(&format!("__{name}"), Span::mixed_site())
-}
-
-fn refuse<T>(tokens: impl quote::ToTokens, message: impl std::fmt::Display) -> syn::Result<T> {
-    Err(syn::Error::new_spanned(tokens, message))
+/// All that the macro's output names.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::gaps::*;
+    pub use crate::language::*;
+    pub use crate::lower::program;
+    pub use crate::syntax;
+    pub use anyaccel_core::kernel::{Program, Row, Scalar, Value};
+    pub use anyaccel_core::struct_value;
+    pub use std::mem::MaybeUninit;
+    pub use std::option::Option::None;
+    pub use std::result::Result::{Err, Ok};
+    pub use std::vec;
 }

@@ -6,7 +6,7 @@ pub(crate) mod settings;
 pub(crate) use criteria::{Criteria, peak_flops};
 pub(crate) use settings::Request;
 
-use crate::{DeviceInfo, Precision};
+use crate::{DeviceInfo, Precision, Rejection};
 use anyaccel_core::Backend;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ pub(crate) struct Config {
     pub request: Request,
     pub fallback: bool,
     pub backends: Vec<Arc<dyn Backend>>,
+    pub kinds: Vec<(String, Discover)>,
     pub cuda_path: Vec<PathBuf>,
     pub only_cuda_path: bool,
     pub memory_limit: Option<u64>,
@@ -37,6 +38,9 @@ pub enum CopyStrategy {
     /// Through host memory. The call waits until the source has been read.
     Staged,
 }
+
+/// Finds the devices of a kind that the program has registered.
+pub(crate) type Discover = Arc<dyn Fn() -> Vec<Result<Arc<dyn Backend>, Rejection>> + Send + Sync>;
 
 pub(crate) type ChooseStrategy =
     Arc<dyn Fn(&DeviceInfo, &DeviceInfo) -> Option<CopyStrategy> + Send + Sync>;

@@ -21,23 +21,23 @@ pub(crate) enum Request {
     /// So many contexts on the best GPU.
     Logical(usize),
     Simulated(Simulation),
+    /// These of the devices that a registered kind has, or all of them.
+    Registered(String, Option<Vec<u32>>),
     /// The program's own backends.
     Custom,
 }
 
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = |ordinals: &Option<Vec<u32>>| {
+            let numbers = ordinals.iter().flatten().map(u32::to_string).collect::<Vec<_>>();
+            if ordinals.is_some() { format!(":{}", numbers.join(",")) } else { String::new() }
+        };
         match self {
             Self::Auto => f.write_str("auto"),
             Self::Cpu => f.write_str("cpu"),
-            Self::Cuda(None) => f.write_str("cuda"),
-            Self::Cuda(Some(ordinals)) => {
-                write!(
-                    f,
-                    "cuda:{}",
-                    ordinals.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
-                )
-            }
+            Self::Cuda(ordinals) => write!(f, "cuda{}", suffix(ordinals)),
+            Self::Registered(name, ordinals) => write!(f, "{name}{}", suffix(ordinals)),
             Self::Logical(count) => write!(f, "logical:{count}"),
             Self::Simulated(simulation) => write!(f, "sim:{}", simulation.device_count()),
             Self::Custom => f.write_str("custom"),
@@ -64,10 +64,11 @@ impl<T> Setting<T> {
     }
 
     pub(crate) fn read(&self) -> Result<Option<T>> {
-        self.parse(
-            self.variable,
-            &std::env::var_os(self.variable).unwrap_or_default().to_string_lossy(),
-        )
+        self.parse(self.variable, &self.text())
+    }
+
+    pub(crate) fn text(&self) -> String {
+        std::env::var_os(self.variable).unwrap_or_default().to_string_lossy().into()
     }
 }
 
@@ -75,14 +76,59 @@ fn count_up_to(text: &str, most: usize) -> Option<usize> {
     text.trim().parse().ok().filter(|count| (1..=most).contains(count))
 }
 
+fn name_and_rest(text: &str) -> (&str, Option<&str>) {
+    text.split_once(':').map_or((text, None), |(name, rest)| (name.trim(), Some(rest)))
+}
+
+fn ordinals(list: &str) -> Option<Vec<u32>> {
+    let ordinals: Vec<u32> =
+        list.split(',').map(|n| n.trim().parse().ok()).collect::<Option<_>>()?;
+    (std::collections::HashSet::<_>::from_iter(&ordinals).len() == ordinals.len())
+        .then_some(ordinals)
+}
+
+/// Reads a selection, which may name one of the program's own `kinds` of device.
+pub(crate) fn parse_devices(source: &str, text: &str, kinds: &[&str]) -> Result<Option<Request>> {
+    let value = text.trim().to_lowercase();
+    let (name, rest) = name_and_rest(&value);
+    match rest.map_or(Some(None), |list| ordinals(list).map(Some)) {
+        Some(ordinals) if kinds.contains(&name) => {
+            Ok(Some(Request::Registered(name.into(), ordinals)))
+        }
+        _ if kinds.is_empty() => DEVICES.parse(source, text),
+        _ => DEVICES.parse(source, text).map_err(|error| {
+            error!(
+                InvalidSetting,
+                "{error}; this program also has {}, with or without a list",
+                kinds.join(", ")
+            )
+        }),
+    }
+}
+
+/// Checks the names under which a program has registered kinds of device.
+pub(crate) fn check_kinds(kinds: &[&str]) -> Result<()> {
+    const TAKEN: [&str; 6] = ["auto", "cpu", "cuda", "custom", "logical", "sim"];
+    for (position, name) in kinds.iter().enumerate() {
+        let is_plain = name
+            .bytes()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-_".contains(&c));
+        if name.is_empty() || !is_plain || TAKEN.contains(name) || kinds[..position].contains(name)
+        {
+            bail!(
+                InvalidSetting,
+                "a kind of device needs a name of its own, in lower-case letters, digits, - and _, not {name:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
 pub(crate) const DEVICES: Setting<Request> = Setting {
     variable: "ACCEL",
     valid: "one of auto, cpu, cuda, cuda:LIST with distinct GPU numbers (cuda:0,2), \
             logical:N with N from 1 to 16, or sim:N with N from 1 to 64",
-    parse: |text| match text
-        .split_once(':')
-        .map_or((text, None), |(name, rest)| (name.trim(), Some(rest)))
-    {
+    parse: |text| match name_and_rest(text) {
         ("auto", None) => Some(Request::Auto),
         ("cpu", None) => Some(Request::Cpu),
         ("cuda", None) => Some(Request::Cuda(None)),
@@ -90,13 +136,7 @@ pub(crate) const DEVICES: Setting<Request> = Setting {
         ("sim", Some(count)) => count_up_to(count, anyaccel_sim::MAX_DEVICES)
             .map(Simulation::new)
             .map(Request::Simulated),
-        ("cuda", Some(list)) => {
-            let ordinals: Vec<u32> =
-                list.split(',').map(|n| n.trim().parse().ok()).collect::<Option<_>>()?;
-            let distinct =
-                ordinals.iter().collect::<std::collections::HashSet<_>>().len() == ordinals.len();
-            distinct.then_some(Request::Cuda(Some(ordinals)))
-        }
+        ("cuda", Some(list)) => ordinals(list).map(|ordinals| Request::Cuda(Some(ordinals))),
         _ => None,
     },
 };

@@ -99,6 +99,14 @@ impl Accelerator {
     /// The queue is open, and the size is not zero.
     #[inline]
     pub(super) unsafe fn allocate(&self, queue: &Queue, bytes: usize) -> Result<Address> {
+        let largest = self.backend.info().capabilities().buffer_bytes;
+        if bytes > largest {
+            anyaccel_core::bail!(
+                OutOfMemory,
+                "its buffers hold at most {}",
+                anyaccel_core::format_bytes(largest as u128)
+            );
+        }
         // SAFETY: the caller keeps the queue open, and asks for more than zero bytes.
         let allocate = || unsafe { self.backend.allocate(queue.stream(), bytes) };
         self.budget.as_ref().map_or_else(allocate, |budget| budget.spend(bytes, allocate))

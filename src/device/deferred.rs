@@ -1,6 +1,6 @@
-//! Deferred errors: kernel faults that show only once the kernel has finished.
+//! Deferred errors: failures, such as kernel faults, that show only once the work has finished.
 //!
-//! An allocation that such a kernel wrote carries a deferred error, and passes it on to everything that is
+//! An allocation that such work wrote carries a deferred error, and passes it on to everything that is
 //! computed from it. The resulting graph is resolved when a tensor is awaited, or when its work is seen to be done.
 
 use super::queue::LazyEvent;
@@ -72,6 +72,22 @@ impl Causes {
         {
             self.0.push(deferred.clone());
         }
+    }
+}
+
+/// The checks of a transfer's chunks, which several threads queue.
+#[derive(Default)]
+pub(super) struct Checks(Mutex<Vec<LateCheck>>);
+
+impl Checks {
+    pub(super) fn add(&self, check: Option<LateCheck>) {
+        check.into_iter().for_each(|check| lock(&self.0).push(check));
+    }
+
+    pub(super) fn joined(self) -> Option<LateCheck> {
+        let checks = std::mem::take(&mut *lock(&self.0));
+        (!checks.is_empty())
+            .then(|| Box::new(|| checks.into_iter().try_for_each(|check| check())) as _)
     }
 }
 

@@ -7,23 +7,31 @@ use super::{Access, Device, Usage, View};
 use crate::config::Verify;
 use crate::{Error, Result};
 use anyaccel_core::Operand;
-use anyaccel_core::ops::{Combine, Op};
+use anyaccel_core::ops::{Argument, Kernel, Op, SparseBinary};
+use std::any::Any;
 
 const TENSORS_ARE_THERE: &str = "its operands are there";
+/// The interpreter takes some tens of milliseconds for so many.
+const RACE_CHECKED_ACCESSES: usize = 1 << 18;
 
 impl View<'_> {
     /// Waits for the elements. The CPU's are not copied, so they must be used before they change.
     fn inspect(&self) -> Result<Values> {
-        let Some(accelerator) = self.device().accelerator()? else {
-            // SAFETY: callers inspect only what is initialised, and hold the view meanwhile.
-            return Ok(unsafe { Values::lent(self.operand) });
-        };
+        // SAFETY: callers inspect only what is initialised, and hold the view meanwhile.
+        if self.device().is_cpu() {
+            Ok(unsafe { Values::lent(self.operand) })
+        } else {
+            self.copy_out()
+        }
+    }
+
+    fn copy_out(&self) -> Result<Values> {
         self.storage.wait()?;
-        let (backend, queue) = (&accelerator.backend, accelerator.current_queue()?);
+        let (backend, stream) = (self.device().backend()?, self.device().current_stream()?);
         // SAFETY: the span lies within the allocation, and the copy has ended before the closure does.
         Values::copied(&self.operand, |from, to, bytes| unsafe {
-            let queued = backend.download(queue.stream(), from, to.as_ptr(), bytes);
-            backend.synchronize(queue.stream()).and(queued)
+            let queued = backend.download(stream, from, to.as_ptr(), bytes);
+            backend.streams().synchronize(stream).and(queued)
         })
     }
 
@@ -58,6 +66,25 @@ impl View<'_> {
     }
 }
 
+/// Interprets the start of a launch that could race, on copies of what it writes.
+fn find_races(op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
+    let writes_anywhere =
+        |argument: &Argument| matches!(argument, Argument::Whole { writes: true, .. });
+    if op.program().threads.is_none() && !op.arguments().iter().any(writes_anywhere) {
+        return Ok(());
+    }
+    let copy = |access: &Access<'_>| match access.usage {
+        Usage::Read => access.view.inspect(),
+        Usage::Update => access.view.copy_out(),
+        Usage::Overwrite => Values::copied(&access.view.operand, |_, _, _| Ok(())),
+    };
+    // What cannot be inspected has failed already, and says so where it is awaited.
+    let Ok(copies) = accesses.iter().map(copy).collect::<Result<Vec<_>>>() else { return Ok(()) };
+    let operands: Vec<_> = copies.iter().map(|copy| *copy.operand()).collect();
+    // SAFETY: the operands are host memory, and those that are written are this function's own.
+    unsafe { op.relocated(&operands).find_races(RACE_CHECKED_ACCESSES) }
+}
+
 impl Device {
     fn verifies_results(&self) -> bool {
         self.diagnostics().verify == Verify::Results && !self.is_cpu()
@@ -81,6 +108,11 @@ impl Device {
         let work = trace::describe(op.name(), operands.take(op.user_operands()));
         if self.diagnostics().logs {
             trace::log(self, &work, TENSORS_ARE_THERE);
+        }
+        if self.diagnostics().verify == Verify::Results
+            && let Some(kernel) = (op as &dyn Any).downcast_ref()
+        {
+            find_races(kernel, accesses).map_err(|error| self.blame(&work, error))?;
         }
         // SAFETY: the accesses are the operands, and the caller has the right to write the written ones.
         let run = || unsafe { self.run(op, accesses) };
@@ -142,9 +174,13 @@ impl Device {
     }
 
     /// `arrays` are those of both inputs and then of the result, which has been made.
-    pub(super) fn diagnose_combination(&self, op: &Combine, arrays: &[View<'_>]) -> Result<()> {
+    pub(super) fn diagnose_sparse_binary(
+        &self,
+        op: &SparseBinary,
+        arrays: &[View<'_>],
+    ) -> Result<()> {
         let [left, right] = op.inputs().map(|matrix| matrix.shape());
-        let work = format!("sparse {:?} of shapes {left:?} and {right:?}", op.combination());
+        let work = format!("sparse {:?} of shapes {left:?} and {right:?}", op.operator());
         if self.diagnostics().logs {
             trace::log(self, &work, TENSORS_ARE_THERE);
         }
@@ -156,7 +192,7 @@ impl Device {
             return Ok(());
         };
         let outcome = if self.verifies_results() {
-            verification::check_combination(op, [&values[..3], &values[3..6], &values[6..]])
+            verification::check_sparse_binary(op, [&values[..3], &values[3..6], &values[6..]])
         } else if self.diagnostics().verify == Verify::Nan
             && values[..6].iter().all(|values| values.first_nan().is_none())
         {

@@ -4,12 +4,54 @@ use super::access::through_host;
 use super::replay_lock::{lock_accesses, lock_for_user_code};
 use super::verification::Checkable;
 use super::{Access, Buffer, Device, Storage, Usage, View, recorder, trace};
-use crate::{DeviceKind, Error, Family, Result};
-use anyaccel_core::kernel::{LateCheck, RawLaunch};
-use anyaccel_core::ops::{self, Op, Operation};
-use anyaccel_core::{Backend, Operand, StreamId};
+use crate::{Error, ErrorKind, Family, Result};
+use anyaccel_core::kernel::RawLaunch;
+use anyaccel_core::ops::{self, Kernel, Op, Operation};
+use anyaccel_core::{Backend, Operand, Queued, StreamId, bail};
 use anyaccel_cpu::CpuBackend;
+use anyaccel_kernels::routines;
 use smallvec::SmallVec;
+use std::any::Any;
+
+/// Gives an operation to the backend's own routine, or else to a portable kernel. If the outcome is `Unsupported`, only
+/// the CPU is left.
+///
+/// # Safety
+///
+/// As for the methods of [`Backend`].
+#[inline]
+pub(super) unsafe fn issue(
+    op: &dyn Operation,
+    backend: &dyn Backend,
+    stream: StreamId,
+) -> Result<Queued> {
+    let launch = |kernel: &Kernel| {
+        let has = backend.info().capabilities();
+        // Most launches need not even look at their code.
+        if (kernel.program().threads.is_some() || !has.has_every_feature())
+            && let Some(missing) = has.lacks(&kernel.ir()?.needs)
+        {
+            bail!(Unsupported, "the kernel `{}` needs {missing}", kernel.name());
+        }
+        // SAFETY: the kernel's operands are the operation's, which the caller keeps live and has ordered.
+        unsafe { backend.kernel(stream, kernel) }
+    };
+    let concrete: &dyn Any = op;
+    if let Some(kernel) = concrete.downcast_ref() {
+        return launch(kernel);
+    }
+    // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
+    unsafe { op.run(backend, stream) }.or_else(|error| {
+        match concrete
+            .downcast_ref()
+            .filter(|_| error.kind() == ErrorKind::Unsupported)
+            .and_then(routines::portable)
+        {
+            Some(kernel) => launch(&kernel?),
+            None => Err(error),
+        }
+    })
+}
 
 impl Device {
     /// Queues an operation, in order with every other use of its operands.
@@ -71,7 +113,7 @@ impl Device {
                 op.family(),
                 || op.is_long(),
                 accesses,
-                |backend, stream| op.run(backend, stream),
+                |backend, stream| issue(op, backend, stream),
                 on_cpu,
             )
         }
@@ -89,13 +131,13 @@ impl Device {
         family: Option<Family>,
         is_long: impl FnOnce() -> bool,
         accesses: &[Access<'_>],
-        on_device: impl FnOnce(&dyn Backend, StreamId) -> Result<Option<LateCheck>>,
+        on_device: impl FnOnce(&dyn Backend, StreamId) -> Result<Queued>,
         on_cpu: impl FnOnce(&CpuBackend, Option<&[Operand]>) -> Result<()>,
     ) -> Result<()> {
         let mut ran_on = self;
         if let Some(accelerator) = self.accelerator()? {
-            let issue = |stream| on_device(&*accelerator.backend, stream);
-            if let Err(error) = accelerator.in_order(accesses, is_long(), issue) {
+            let work = |stream| on_device(&*accelerator.backend, stream);
+            if let Err(error) = accelerator.in_order(accesses, is_long(), work) {
                 ran_on = self.fall_back(error)?;
                 // SAFETY: only the accesses that the caller may write are written back.
                 unsafe { through_host(accesses, |copies| on_cpu(self.host(), Some(copies)))? };
@@ -166,18 +208,16 @@ impl Device {
             on_cpu(copies.unwrap_or(&own));
             Ok(())
         };
-        let is_cuda = matches!(self.info().kind(), DeviceKind::Cuda | DeviceKind::Logical);
         // SAFETY: the caller answers for the code and the rights, and `queue` orders the stream.
         unsafe {
             // For other accelerators the closure is the kernel itself, so running it is no fallback.
-            if !is_cuda && !self.is_cpu() {
-                self.health()?;
+            if !self.is_cpu() && self.backend()?.cuda().is_none() {
                 through_host(accesses, |copies| on_host(Some(copies)))?;
                 self.count_operation(Family::Kernel);
                 return Ok(());
             }
             let on_device =
-                |backend: &dyn Backend, stream| backend.launch_raw(stream, launch).map(|()| None);
+                |_: &dyn Backend, stream| self.cuda()?.1.launch_raw(stream, launch).map(|()| None);
             self.queue(
                 Some(Family::Kernel),
                 || true,

@@ -39,7 +39,7 @@ use crate::config::{Config, Diagnostics, Request};
 use crate::{DType, DeviceInfo, Error, Family, MemoryUsage, Precision, Result};
 use accelerator::Accelerator;
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{Backend, Layout, bail, error, ops};
+use anyaccel_core::{Backend, Compiler, Layout, bail, error, ops};
 use anyaccel_cpu::CpuBackend;
 use stats::Counters;
 use std::fmt;
@@ -88,7 +88,10 @@ impl Device {
 
     pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
         let info = backend.info().clone();
-        let limit = config.memory_limit.filter(|_| config.request == Request::Custom);
+        // Our own backends keep the limit themselves, so that it covers their caches and workspaces too.
+        let is_foreign =
+            config.request == Request::Custom || info.kind() == crate::DeviceKind::Custom;
+        let limit = config.memory_limit.filter(|_| is_foreign);
         let state =
             Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone(), limit));
         let fallback = config.fallback;
@@ -135,7 +138,14 @@ impl Device {
     /// Whether the device itself can run such operations, which loads the library that they need.
     /// If not, they go through the CPU where fallback is allowed, and fail elsewhere.
     pub fn supports(&self, family: Family, dtype: DType) -> bool {
-        self.backend().is_ok_and(|backend| backend.supports(family, dtype))
+        let has = |backend: &dyn Backend| match family.is_portable() {
+            true => {
+                self.info().capabilities().has(dtype)
+                    && backend.compiler().is_none_or(Compiler::is_usable)
+            }
+            false => backend.routines().supports(family, dtype),
+        };
+        family.is_defined_for(dtype) && self.backend().is_ok_and(has)
     }
 
     /// How much memory is in use, and how much more can be had.
@@ -147,7 +157,8 @@ impl Device {
 
     /// What the device has done so far.
     pub fn stats(&self) -> DeviceStats {
-        self.0.counters.read(self.name(), self.backend().map_or(0, Backend::compilations))
+        let compiler = self.backend().ok().and_then(Backend::compiler);
+        self.0.counters.read(self.name(), compiler.map_or(0, Compiler::compilations))
     }
 
     /// Waits for all the work that any thread has queued on this device.

@@ -7,7 +7,7 @@ use super::replay_lock::lock_for_user_code;
 use super::{Access, Device, Storage, recorder};
 use crate::Result;
 use anyaccel_core::kernel::NativeStream;
-use anyaccel_core::{Operand, error};
+use anyaccel_core::{CudaInterop, Operand, error};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -18,8 +18,11 @@ pub(crate) struct Loan {
 }
 
 impl Device {
-    fn asynchronous(&self) -> Result<&Accelerator> {
-        self.accelerator()?.ok_or_else(|| error!(Unsupported, "{self} is not a CUDA device"))
+    pub(super) fn cuda(&self) -> Result<(&Accelerator, &dyn CudaInterop)> {
+        let both = self
+            .accelerator()?
+            .and_then(|accelerator| Some((accelerator, accelerator.backend.cuda()?)));
+        both.ok_or_else(|| error!(Unsupported, "{self} is not a CUDA device"))
     }
 
     pub(crate) fn lend(
@@ -29,12 +32,12 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("another library's work")?;
-        let (accelerator, _guard) = (self.asynchronous()?, lock_for_user_code(accesses));
+        let ((accelerator, cuda), _guard) = (self.cuda()?, lock_for_user_code(accesses));
         // The other library could not pass a fault on.
         accesses.iter().try_for_each(|access| access.view.storage.rule_out_faults())?;
         accelerator.in_order(accesses, true, |stream| {
             // SAFETY: this thread's stream is open.
-            unsafe { accelerator.backend.with_native_stream(stream, work) }.map(|()| None)
+            unsafe { cuda.with_native_stream(stream, work) }.map(|()| None)
         })
     }
 
@@ -42,9 +45,9 @@ impl Device {
     ///
     /// As for [`raw::borrow`](crate::raw::borrow).
     pub(crate) unsafe fn borrow(&self, operand: &Operand, stream: *mut c_void) -> Result<Loan> {
-        let backend = &self.asynchronous()?.backend;
+        let (accelerator, cuda) = self.cuda()?;
         // SAFETY: the caller vouches for the stream, which the loan gives back.
-        let queue = Queue::around(backend, unsafe { backend.adopt_stream(stream)? });
+        let queue = Queue::around(&accelerator.backend, unsafe { cuda.adopt_stream(stream)? });
         let storage = Storage::borrowed(self, operand, queue.lazy_event()?);
         Ok(Loan { storage: Arc::new(storage), queue: Some(queue) })
     }

@@ -1,7 +1,7 @@
 //! Copies between devices.
 
 use super::accelerator::Accelerator;
-use super::deferred::Causes;
+use super::deferred::{Causes, Checks};
 use super::staging::SLOT_BYTES;
 use super::stats::Direction;
 use super::transfer::try_each;
@@ -9,7 +9,7 @@ use super::{Device, Shared, View, lend, lend_mut};
 use crate::config::{ChooseStrategy, CopyStrategy};
 use crate::{DType, ErrorKind, Result};
 use anyaccel_core::ops::check_output;
-use anyaccel_core::{Address, error, lock};
+use anyaccel_core::{Location, error, lock};
 use std::sync::{Arc, Mutex, Weak};
 
 /// Enough for a download and an upload to overlap while a third chunk waits.
@@ -54,7 +54,11 @@ impl Device {
             |why: &str| error!(Unsupported, "peer copies from {self} to {destination} {why}");
         let strategy = if chosen == Some(CopyStrategy::Staged) {
             Ok(CopyStrategy::Staged)
-        } else if !target.backend.connect(self.backend()?) {
+        } else if !target
+            .backend
+            .peers()
+            .is_some_and(|peers| self.backend().is_ok_and(|own| peers.connect(own)))
+        {
             chosen.map_or(Ok(CopyStrategy::Staged), |_| Err(no_link("have no link to use")))
         } else {
             match self.probe(destination) {
@@ -141,7 +145,8 @@ impl View<'_> {
         let (origin, target) =
             source.device().accelerator()?.zip(self.device().accelerator()?).ok_or_else(no_gpu)?;
         let (from, to, bytes) =
-            (source.operand.address(), self.operand.address(), self.operand.bytes());
+            (source.operand.location(), self.operand.location(), self.operand.bytes());
+        let checks = Checks::default();
         let (queue, mut causes) = (target.current_queue()?, Causes::default());
         if strategy == CopyStrategy::Staged {
             source.storage.wait()?;
@@ -151,18 +156,20 @@ impl View<'_> {
         self.storage.before_write(&queue, self.is_partial(), &mut causes)?;
         // SAFETY: both ranges are live, and the copy has been ordered after every conflicting use.
         let outcome = unsafe {
-            match strategy {
-                CopyStrategy::Peer => queue.record_pending().and_then(|()| {
-                    target.backend.copy_from_peer(queue.stream(), &*origin.backend, from, to, bytes)
+            match target.backend.peers().filter(|_| strategy == CopyStrategy::Peer) {
+                Some(peers) => queue.record_pending().and_then(|()| {
+                    peers
+                        .copy_from_peer(queue.stream(), &*origin.backend, from, to, bytes)
+                        .map(|check| checks.add(check))
                 }),
-                CopyStrategy::Staged => self.stage(source, [origin, target], [from, to]),
+                None => self.stage(source, [origin, target], [from, to], &checks),
             }
         };
         let (event, counters) = (queue.lazy_event()?, &self.device().0.counters);
         self.storage.after_write(
             event.clone(),
             outcome.as_ref().err(),
-            target.deferred_errors.defer(causes, None, &event),
+            target.deferred_errors.defer(causes, checks.joined(), &event),
         )?;
         if strategy == CopyStrategy::Peer {
             source.storage.after_read(&event)?;
@@ -182,7 +189,8 @@ impl View<'_> {
         &self,
         source: &View<'_>,
         [origin, target]: [&Accelerator; 2],
-        [from, to]: [Address; 2],
+        [from, to]: [Location; 2],
+        checks: &Checks,
     ) -> Result<()> {
         let (down, up, total) =
             (origin.current_queue()?, target.current_queue()?, source.operand.bytes());
@@ -196,11 +204,14 @@ impl View<'_> {
                 // SAFETY: the chunk lies within both views, and the slot stays in use until each copy ends.
                 target.staging.with_slot(bytes, &up, |slot| unsafe {
                     slot.copy(&down, |memory| {
-                        origin.backend.download(down.stream(), from.offset(offset), memory, bytes)
+                        origin.backend.download(down.stream(), from.plus(offset), memory, bytes)
                     })?;
                     slot.wait()?;
                     slot.copy(&up, |memory| {
-                        target.backend.upload(up.stream(), memory, to.offset(offset), bytes)
+                        target
+                            .backend
+                            .upload(up.stream(), memory, to.plus(offset), bytes)
+                            .map(|check| checks.add(check))
                     })
                 })
             },

@@ -59,7 +59,7 @@ impl PinnedMemory {
         unsafe {
             start.as_ptr::<u8>().write_bytes(0, bytes);
             if let Some(accelerator) = device.accelerator()? {
-                accelerator.backend.pin(start.as_ptr(), bytes)?;
+                accelerator.backend.streams().pin(start.as_ptr(), bytes)?;
                 lock(&accelerator.pinned).push(start..start.offset(bytes as isize));
             }
         }
@@ -72,7 +72,7 @@ impl Drop for PinnedMemory {
         if let Ok(Some(accelerator)) = self.device.accelerator() {
             lock(&accelerator.pinned).retain(|range| range.start != self.buffer.address());
             // SAFETY: `new` pinned it, and every transfer has waited for its copy.
-            unsafe { accelerator.backend.unpin(self.buffer.address().as_ptr()) };
+            unsafe { accelerator.backend.streams().unpin(self.buffer.address().as_ptr()) };
         }
     }
 }

@@ -15,19 +15,19 @@ pub(super) struct Event {
 impl Event {
     pub(super) fn is_done(&self) -> Result<bool> {
         // SAFETY: this owns the event.
-        unsafe { self.backend.is_done(self.id) }
+        unsafe { self.backend.streams().is_done(self.id) }
     }
 
     pub(super) fn wait(&self) -> Result<()> {
         // SAFETY: this owns the event.
-        unsafe { self.backend.wait(self.id) }
+        unsafe { self.backend.streams().wait(self.id) }
     }
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: this owns the event.
-        unsafe { self.backend.destroy_event(self.id) }
+        unsafe { self.backend.streams().destroy_event(self.id) }
     }
 }
 
@@ -54,7 +54,7 @@ struct OwnedStream {
 impl Drop for OwnedStream {
     fn drop(&mut self) {
         // SAFETY: this owns the stream, and only a closed queue still has its id.
-        unsafe { self.backend.destroy_stream(self.id) }
+        unsafe { self.backend.streams().destroy_stream(self.id) }
     }
 }
 
@@ -62,7 +62,10 @@ impl Open {
     fn record(&self, timed: bool) -> Result<Event> {
         let OwnedStream { backend, id } = &*self.stream;
         // SAFETY: `self.stream` keeps the stream live.
-        Ok(Event { id: unsafe { backend.record_event(*id, timed)? }, backend: backend.clone() })
+        Ok(Event {
+            id: unsafe { backend.streams().record_event(*id, timed)? },
+            backend: backend.clone(),
+        })
     }
 
     fn record_pending(&mut self) -> Result<()> {
@@ -76,7 +79,7 @@ impl Open {
 
 impl Queue {
     pub(super) fn new(backend: &Arc<dyn Backend>, priority: Priority) -> Result<Arc<Self>> {
-        Ok(Self::around(backend, backend.create_stream(priority)?))
+        Ok(Self::around(backend, backend.streams().create_stream(priority)?))
     }
 
     /// Takes over one of the backend's live streams.
@@ -129,7 +132,7 @@ impl Queue {
     /// The caller keeps the queue open.
     pub(super) fn is_idle(&self) -> Result<bool> {
         // SAFETY: the caller keeps the stream live.
-        unsafe { self.backend()?.is_idle(self.stream) }
+        unsafe { self.backend()?.streams().is_idle(self.stream) }
     }
 
     /// An event at the end of the work so far, whose time can be read.
@@ -160,8 +163,10 @@ impl Queue {
         // SAFETY: the caller keeps the stream open, and each call gets the event's own backend.
         unsafe {
             if Arc::ptr_eq(&backend, &event.backend) {
-                backend.stream_wait(self.stream, event.id)
-            } else if backend.stream_wait_for_peer(self.stream, &*event.backend, event.id)? {
+                backend.streams().stream_wait(self.stream, event.id)
+            } else if let Some(peers) = backend.peers()
+                && peers.stream_wait_for_peer(self.stream, &*event.backend, event.id)?
+            {
                 Ok(())
             } else {
                 event.wait()
@@ -198,7 +203,9 @@ impl LazyEvent {
         // A new event would not be complete at once even if the work before it is.
         if self.shared.get().is_none() {
             // SAFETY: the stream is live while it is open.
-            let idle = self.queue.while_open(|backend, stream| unsafe { backend.is_idle(stream) });
+            let idle = self
+                .queue
+                .while_open(|backend, stream| unsafe { backend.streams().is_idle(stream) });
             if idle.transpose()? == Some(true) {
                 return Ok(true);
             }
@@ -213,8 +220,9 @@ impl LazyEvent {
     /// [`wait`](Self::wait) by waiting for the whole stream, if that is still open.
     pub(super) fn wait_without_event(&self) -> Result<()> {
         // SAFETY: the stream is live while it is open.
-        let waited =
-            self.queue.while_open(|backend, stream| unsafe { backend.synchronize(stream) });
+        let waited = self
+            .queue
+            .while_open(|backend, stream| unsafe { backend.streams().synchronize(stream) });
         waited.unwrap_or_else(|| self.wait())
     }
 }

@@ -1,12 +1,14 @@
 //! A sequence of operations that is replayed as one.
 
+use super::accelerator::Accelerator;
+use super::dispatch::issue;
 use super::recorder::{self, KeptAccess, Step};
 use super::replay_lock::{lock_accesses, refuse_replay_while_locked};
 use super::replayable::Ownership;
 use super::{Access, Device, Usage};
 use crate::{DType, Result};
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{Captured, error};
+use anyaccel_core::{Captured, Graphs, error};
 use std::collections::HashMap;
 use std::fmt;
 use std::mem::needs_drop;
@@ -62,6 +64,12 @@ impl Device {
         let returned = returned.unwrap_or_else(|| unreachable!("the work has run"));
         Ok((Recording::new(self, steps), returned))
     }
+
+    fn graphs(&self) -> Result<Option<(&Accelerator, &dyn Graphs)>> {
+        Ok(self
+            .accelerator()?
+            .and_then(|accelerator| Some((accelerator, accelerator.backend.graphs()?))))
+    }
 }
 
 fn can_own<T>(_: &T) -> bool {
@@ -90,8 +98,8 @@ impl Recording {
         let inherited =
             || error!(DeviceLost, "the recording belongs to the process that forked this one");
         let steps = self.steps.get().ok_or_else(inherited)?;
-        let whole = self.graph.as_ref().zip(self.device.accelerator()?);
-        let Some((graph, accelerator)) = whole.filter(|_| !recorder::is_active()) else {
+        let whole = self.graph.as_ref().zip(self.device.graphs()?);
+        let Some((graph, (accelerator, graphs))) = whole.filter(|_| !recorder::is_active()) else {
             // SAFETY: each step was valid when it was recorded, and the replay lock on its allocations stands in
             // for the borrows.
             return steps.iter().try_for_each(|step| unsafe {
@@ -101,7 +109,7 @@ impl Recording {
         let accesses = borrowed(&graph.accesses);
         let _guard = lock_accesses(&accesses);
         // SAFETY: the stream comes after every conflicting use, the capture and earlier replays.
-        let replay = |stream| unsafe { accelerator.backend.replay(stream, &graph.captured) };
+        let replay = |stream| unsafe { graphs.replay(stream, &graph.captured) };
         accelerator
             .in_order(&accesses, true, replay)
             .map_err(|error| error.context(&self.device))?;
@@ -122,8 +130,8 @@ fn borrowed(accesses: &[KeptAccess]) -> Vec<Access<'_>> {
 
 impl Graph {
     fn capture(device: &Device, steps: &[Step]) -> Result<Option<Self>> {
-        let Some(accelerator) =
-            device.accelerator()?.filter(|_| !steps.is_empty() && !device.diagnostics().is_on())
+        let Some((accelerator, graphs)) =
+            device.graphs()?.filter(|_| !steps.is_empty() && !device.diagnostics().is_on())
         else {
             return Ok(None);
         };
@@ -133,10 +141,10 @@ impl Graph {
         accelerator.in_order(&borrowed(&accesses), false, |stream| {
             // SAFETY: nothing runs, and the steps keep their operands for as long as the graph lives.
             unsafe {
-                let mut issue = |stream| {
-                    steps.iter().try_for_each(|step| step.work.run(backend, stream).map(drop))
+                let mut issue_all = |stream| {
+                    steps.iter().try_for_each(|step| issue(&*step.work, backend, stream).map(drop))
                 };
-                captured = Some(backend.capture(stream, &mut issue)?);
+                captured = Some(graphs.capture(stream, &mut issue_all)?);
             }
             Ok(None)
         })?;
@@ -165,10 +173,10 @@ impl Graph {
 impl Drop for Recording {
     fn drop(&mut self) {
         let Some(Graph { captured, accesses }) = self.graph.take() else { return };
-        let Ok(Some(accelerator)) = self.device.accelerator() else { return };
+        let Ok(Some((accelerator, graphs))) = self.device.graphs() else { return };
         let _ = accelerator.in_order(&borrowed(&accesses[..1]), false, |stream| {
             // SAFETY: the stream comes after every replay.
-            unsafe { accelerator.backend.free_captured(stream, captured) };
+            unsafe { graphs.free_captured(stream, captured) };
             Ok(None)
         });
     }

@@ -3,8 +3,8 @@
 use super::replay_lock::lock_accesses;
 use super::{Access, Buffer, Device, Usage, View, recorder};
 use crate::{DType, Family, Result};
-use anyaccel_core::ops::{Combine, Sparse, SparsePlan};
-use anyaccel_core::{Backend, bail};
+use anyaccel_core::ops::{Sparse, SparseBinary, SparsePlan};
+use anyaccel_core::{Routines, bail};
 use anyaccel_cpu::CpuBackend;
 
 impl Device {
@@ -12,8 +12,9 @@ impl Device {
     pub(crate) fn plan_sparse(&self, op: &Sparse) -> Result<Option<SparsePlan>> {
         let Some(accelerator) = self.accelerator()? else { return Ok(None) };
         // SAFETY: the current queue is open.
-        match unsafe { accelerator.backend.plan_sparse(accelerator.current_queue()?.stream(), op) }
-        {
+        match unsafe {
+            accelerator.backend.routines().plan_sparse(accelerator.current_queue()?.stream(), op)
+        } {
             Err(error) if self.stand_in(&error).is_some() => Ok(None),
             outcome => outcome.map_err(|error| error.context(self)),
         }
@@ -24,9 +25,9 @@ impl Device {
     /// # Safety
     ///
     /// `inputs` are the arrays of the operation's matrices, and `offsets` is its new output.
-    pub(crate) unsafe fn combine(
+    pub(crate) unsafe fn sparse_binary(
         &self,
-        op: &Combine,
+        op: &SparseBinary,
         inputs: &[View<'_>],
         offsets: View<'_>,
     ) -> Result<[Buffer; 2]> {
@@ -35,8 +36,10 @@ impl Device {
         let accesses: Vec<_> =
             reads.chain([Access { view: offsets, usage: Usage::Overwrite }]).collect();
         let _guard = lock_accesses(&accesses);
+        // The result is read at once, so it cannot carry a deferred error.
+        inputs.iter().try_for_each(|input| input.storage.rule_out_faults())?;
         let (dtype, mut made) = (op.inputs()[0].values().dtype(), None);
-        let mut room = |entries: usize| {
+        let mut allocate = |entries: usize| {
             anyaccel_core::ops::check_count(entries, "entries")?;
             let arrays =
                 [self.allocate(DType::I32, &[entries])?, self.allocate(dtype, &[entries])?];
@@ -46,20 +49,24 @@ impl Device {
         // The new arrays need no order, for the backend has finished with them when it returns.
         unsafe {
             match self.accelerator()? {
-                None => self.host().combine(CpuBackend::STREAM, op, &mut room)?,
+                None => self.host().sparse_binary(CpuBackend::STREAM, op, &mut allocate)?,
                 Some(accelerator) => {
                     accelerator.in_order(&accesses, true, |stream| {
-                        accelerator.backend.combine(stream, op, &mut room).map(|()| None)
+                        accelerator
+                            .backend
+                            .routines()
+                            .sparse_binary(stream, op, &mut allocate)
+                            .map(|()| None)
                     })?;
                 }
             }
         }
         let Some(arrays) = made else {
-            bail!(DeviceFailure, "{self} made no room for a sparse result")
+            bail!(DeviceFailure, "{self} allocated nothing for a sparse result")
         };
         self.count_operation(Family::Sparse);
         if self.diagnostics().is_on() {
-            self.diagnose_combination(
+            self.diagnose_sparse_binary(
                 op,
                 &[inputs, &[offsets, arrays[0].view(), arrays[1].view()]].concat(),
             )?;

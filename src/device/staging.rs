@@ -77,7 +77,7 @@ impl Drop for Slot {
         // SAFETY: no copy is running, and this is the memory's last use.
         unsafe {
             if let Some(backend) = &self.pinned_by {
-                backend.unpin(self.memory.address().as_ptr());
+                backend.streams().unpin(self.memory.address().as_ptr());
             }
             ManuallyDrop::drop(&mut self.memory);
         }
@@ -132,7 +132,8 @@ impl Staging {
         drop(ring);
         // SAFETY: the slot unpins the memory before freeing it.
         let pinned = has_room
-            && unsafe { self.backend.pin(memory.address().as_ptr(), memory.bytes()) }.is_ok();
+            && unsafe { self.backend.streams().pin(memory.address().as_ptr(), memory.bytes()) }
+                .is_ok();
         Ok(Slot {
             memory: ManuallyDrop::new(memory),
             pinned_by: pinned.then(|| self.backend.clone()),

@@ -33,7 +33,7 @@ struct History {
     reads: Vec<LazyEvent>,
     /// Why the contents are unusable, until they are all overwritten.
     poison: Option<Error>,
-    /// The kernels behind the contents that may yet turn out to have faulted.
+    /// The work behind the contents that may yet turn out to have failed.
     deferred: Option<Arc<DeferredError>>,
 }
 
@@ -161,11 +161,8 @@ impl Storage {
         let _guard = lock_storages([(self, false)]);
         let Some(write) = self.last_write()?.filter(|_| self.bytes > 0) else { return Ok(()) };
         write.wait().map_err(|error| error.context(&self.device))?;
-        if let Some(deferred) = self.with_history(|history| Ok(history.deferred.clone()))? {
-            deferred.resolve()?;
-        }
-        // SAFETY: the allocation is live.
-        unsafe { self.device.backend()?.late_failure(self.address) }
+        self.with_history(|history| Ok(history.deferred.clone()))?
+            .map_or(Ok(()), |deferred| deferred.resolve())
     }
 
     /// [`wait`](Self::wait), but only if a kernel behind the contents may yet turn out to have faulted.

@@ -179,7 +179,7 @@ impl Event {
         start.wait()?;
         end.wait()?;
         // SAFETY: both are this backend's timed events, and have completed.
-        unsafe { end.backend.elapsed(start.id, end.id) }
+        unsafe { end.backend.streams().elapsed(start.id, end.id) }
     }
 }
 

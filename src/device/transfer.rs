@@ -2,7 +2,7 @@
 //! copying overlaps the device's, and an array with any strides is never copied whole.
 
 use super::accelerator::Accelerator;
-use super::deferred::Causes;
+use super::deferred::{Causes, Checks};
 use super::queue::Queue;
 use super::replay_lock::lock_storages;
 use super::staging::SLOT_BYTES;
@@ -10,7 +10,7 @@ use super::stats::Direction;
 use super::{Device, View, recorder};
 use crate::{DType, Error, Result};
 use anyaccel_core::ops::{self, Op};
-use anyaccel_core::{Address, Layout, Operand};
+use anyaccel_core::{Layout, Location, Operand};
 use anyaccel_cpu::CpuBackend;
 use std::sync::{Arc, OnceLock};
 
@@ -37,14 +37,17 @@ impl View<'_> {
             match (device.accelerator()?, Chunks::new(&self.operand, host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
-                    ops::assign(host, &self.operand)?.run(device.host(), CpuBackend::STREAM)?
+                    ops::assign(host, &self.operand)?.run(device.host(), CpuBackend::STREAM)?;
                 }
                 (Some(accelerator), Some(chunks)) => {
                     let (queue, mut causes) = (accelerator.current_queue()?, Causes::default());
                     self.storage.before_write(&queue, self.is_partial(), &mut causes)?;
-                    let outcome = self.stream(accelerator, &queue, chunks, Direction::Upload);
+                    let checks = Checks::default();
+                    let outcome =
+                        self.stream(accelerator, &queue, chunks, Direction::Upload, &checks);
                     let event = queue.lazy_event()?;
-                    let deferred = accelerator.deferred_errors.defer(causes, None, &event);
+                    let deferred =
+                        accelerator.deferred_errors.defer(causes, checks.joined(), &event);
                     self.storage.after_write(event, outcome.as_ref().err(), deferred)?;
                     outcome?;
                 }
@@ -71,13 +74,19 @@ impl View<'_> {
             match (device.accelerator()?, Chunks::new(&self.operand, host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
-                    ops::assign(&self.operand, host)?.run(device.host(), CpuBackend::STREAM)?
+                    ops::assign(&self.operand, host)?.run(device.host(), CpuBackend::STREAM)?;
                 }
                 (Some(accelerator), Some(chunks)) => {
                     // Waiting here keeps the helper threads free, and a failure out of `host`.
                     self.storage.wait()?;
                     let queue = accelerator.current_queue()?;
-                    let outcome = self.stream(accelerator, &queue, chunks, Direction::Download);
+                    let outcome = self.stream(
+                        accelerator,
+                        &queue,
+                        chunks,
+                        Direction::Download,
+                        &Checks::default(),
+                    );
                     if outcome.is_err() {
                         self.note_unfinished_read()?;
                     }
@@ -104,15 +113,18 @@ impl View<'_> {
         queue: &Arc<Queue>,
         chunks: Chunks,
         direction: Direction,
+        checks: &Checks,
     ) -> Result<()> {
         let (backend, workers) = (&*accelerator.backend, self.device().host().workers());
         let (bytes, is_upload) = (chunks.host.bytes(), matches!(direction, Direction::Upload));
-        let start = |device: Address, host: *mut u8, bytes: usize| {
+        let start = |device: Location, host: *mut u8, bytes: usize| {
             // SAFETY: the caller vouches for the device's side, and both uses below keep the
             // host's valid until the copy has ended.
             unsafe {
                 match is_upload {
-                    true => backend.upload(queue.stream(), host, device, bytes),
+                    true => backend
+                        .upload(queue.stream(), host, device, bytes)
+                        .map(|check| checks.add(check)),
                     false => backend.download(queue.stream(), device, host, bytes),
                 }
             }
@@ -120,14 +132,14 @@ impl View<'_> {
         // A faulty device may hold any byte where a `bool` belongs, so those are looked at first.
         let holds_bools = chunks.host.dtype() == DType::Bool;
         if !holds_bools && accelerator.has_pinned(&chunks.host) {
-            let queued = start(chunks.device.address(), chunks.host.address().as_ptr(), bytes);
+            let queued = start(chunks.device.location(), chunks.host.address().as_ptr(), bytes);
             // SAFETY: the queue is open.
-            return unsafe { backend.synchronize(queue.stream()) }.and(queued);
+            return unsafe { backend.streams().synchronize(queue.stream()) }.and(queued);
         }
         let width = workers.width((bytes as f64 / COMMAND_BYTES).sqrt(), 1.0);
         let chunks = chunks.cut((bytes / width + bytes / width / 8).min(SLOT_BYTES));
         try_each(self.device(), width, chunks.count(), &|index| {
-            let (address, host) = chunks.get(index);
+            let (location, host) = chunks.get(index);
             let bytes = host.bytes();
             accelerator.staging.with_slot(bytes, queue, |slot| {
                 let staged = Operand::new(
@@ -140,9 +152,9 @@ impl View<'_> {
                 unsafe {
                     if is_upload {
                         copy_serially(&host, &staged)?;
-                        return slot.copy(queue, |memory| start(address, memory, bytes));
+                        return slot.copy(queue, |memory| start(location, memory, bytes));
                     }
-                    slot.copy(queue, |memory| start(address, memory, bytes))?;
+                    slot.copy(queue, |memory| start(location, memory, bytes))?;
                     slot.wait()?;
                     if holds_bools {
                         let memory =
@@ -231,7 +243,7 @@ impl Chunks {
         self.device.shape()[..self.axis].iter().product::<usize>() * self.per_row()
     }
 
-    fn get(&self, index: usize) -> (Address, Operand) {
+    fn get(&self, index: usize) -> (Location, Operand) {
         let shape = self.device.shape();
         let [device, host] = [&self.device, &self.host].map(|operand| {
             let (mut outer, start) = (index / self.per_row(), index % self.per_row() * self.step);
@@ -243,6 +255,6 @@ impl Chunks {
             }
             part
         });
-        (device.address(), host)
+        (device.location(), host)
     }
 }

@@ -1,17 +1,16 @@
 //! A kernel with its arguments. The typed layer is thin: the work is in [`Pending`].
 
-use super::KernelCode;
-use super::input::Shared;
-use super::language::{Index, Kernel};
+use super::{Atomic, AtomicNumber, Input, KernelCode, Output};
 use crate::device::{Buffer, Storage, View};
 use crate::{
     DType, Device, Element, Result, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut,
 };
-use anyaccel_core::kernel::{Fault, Immediate, Plain, Program, Reducer};
+use anyaccel_core::kernel::{Immediate, Program, Reducer, Value};
 use anyaccel_core::ops::{self, Argument, Arguments, Results};
 use anyaccel_core::{Address, Dims, Layout, Operand, bail, error};
+use anyaccel_kernels::__private::Index;
+use anyaccel_kernels::routines;
 use smallvec::SmallVec;
-use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -67,10 +66,37 @@ tensors! {
     TensorView<'_, T> => TensorView::into_untyped,
 }
 
+/// What a launch takes for a tensor or a texture that all invocations share.
+#[doc(hidden)]
+pub trait Given {
+    type As<'a>;
+    fn give<'a>(launch: &mut Pending<'a>, given: Self::As<'a>);
+}
+
+macro_rules! whole_tensors {
+    ($($name:ident<$bound:path>, writes: $writes:literal $($mutable:ident)?;)*) => {$(
+        impl<T: $bound, const N: usize> Given for $name<T, N> {
+            type As<'a> = &'a $($mutable)? TensorRef<T>;
+
+            fn give<'a>(launch: &mut Pending<'a>, given: Self::As<'a>) {
+                let view = TensorRef::untyped(given);
+                launch.push(Argument::Whole { operand: view.operand, rank: N, writes: $writes }, Some(view.storage));
+            }
+        }
+    )*};
+}
+
+whole_tensors! {
+    Input<Element>, writes: false;
+    Output<Element>, writes: true mut;
+    Atomic<AtomicNumber>, writes: true mut;
+}
+
 /// A kernel and its arguments, from the kernel's `with` function. `R` is what it returns.
 ///
 /// There is one invocation for each index of the launch's shape: that given to [`over`](Self::over),
-/// or else the outputs', or else the element-wise inputs' broadcast together.
+/// or else the outputs', or else the element-wise inputs' broadcast together. An invocation of a
+/// block kernel is a whole block.
 ///
 /// # Errors
 ///
@@ -148,18 +174,7 @@ type Reduction = (&'static dyn Reducer, Dims<usize>);
 
 impl<'a> Pending<'a> {
     #[inline]
-    pub fn of<K: Kernel>() -> Self {
-        let program = Program {
-            id: TypeId::of::<K>(),
-            name: K::NAME,
-            parameters: K::PARAMETERS,
-            returns: K::RETURNS,
-            is_identity: false,
-            weight: K::WEIGHT,
-            // SAFETY: a backend passes a row of this launch.
-            run: |row| unsafe { K::run(row) }.err().unwrap_or(Fault::NONE),
-            describe: K::cuda_name,
-        };
+    pub fn new(program: Program) -> Self {
         Self {
             program,
             arguments: Arguments::new(),
@@ -167,6 +182,13 @@ impl<'a> Pending<'a> {
             shape: None,
             device: None,
         }
+    }
+
+    /// A launch that returns a tensor's elements.
+    pub(crate) fn elements(view: View<'a>) -> Self {
+        let mut launch = Self::new(routines::identity_program(view.operand.dtype()));
+        launch.push(Argument::Input(view.operand), Some(view.storage));
+        launch
     }
 
     #[inline]
@@ -204,7 +226,7 @@ impl<'a> Pending<'a> {
         }
     }
 
-    fn collect(self, dtype: DType) -> Result<Buffer> {
+    pub(crate) fn collect(self, dtype: DType) -> Result<Buffer> {
         let (device, shape) = (self.device(None)?, self.shape(None)?);
         let output = device.allocate(dtype, &shape)?;
         // SAFETY: the output is new, and `Launch::collect` gives the results' type.
@@ -240,7 +262,15 @@ impl<'a> Pending<'a> {
             .program
             .returns
             .map(|dtype| Results { output: unallocated(dtype), reduction: None });
-        device.backend()?.kernel_code(&ops::kernel(self.program, self.arguments, &shape, results)?)
+        let op = ops::kernel(self.program, self.arguments, &shape, results)?;
+        if let Some(compiler) = device.backend()?.compiler() {
+            return compiler.code(&op);
+        }
+        #[cfg(all(feature = "cuda", any(target_os = "linux", windows)))]
+        let print = anyaccel_cuda::cuda_c;
+        #[cfg(not(all(feature = "cuda", any(target_os = "linux", windows))))]
+        let print = ToString::to_string;
+        Ok(KernelCode::new(print(&op.ir()?.module), None))
     }
 }
 
@@ -256,17 +286,17 @@ pub fn input<'a, T: Element>(launch: &mut Pending<'a>, given: impl TensorOrScala
 }
 
 #[doc(hidden)]
-pub fn shared<'a, S: Shared>(launch: &mut Pending<'a>, given: S::Given<'a>) {
-    S::give(launch, given);
+pub fn resource<'a, R: Given>(launch: &mut Pending<'a>, given: R::As<'a>) {
+    R::give(launch, given);
 }
 
 #[doc(hidden)]
-pub fn value<T: Plain>(launch: &mut Pending<'_>, value: T) {
+pub fn value<T: Value>(launch: &mut Pending<'_>, value: T) {
     launch.push(Argument::Value(Immediate::new(value)), None);
 }
 
 #[doc(hidden)]
-pub fn constant<T: Plain>(launch: &mut Pending<'_>, value: T) {
+pub fn constant<T: Value>(launch: &mut Pending<'_>, value: T) {
     launch.push(Argument::Constant(Immediate::new(value)), None);
 }
 

@@ -1,14 +1,13 @@
 //! Arrays that kernels read between their elements.
 
-use super::input::Shared;
-use super::language::{Shape, inlined};
-use super::launch::Pending;
+use super::launch::{Given, Pending};
 use super::{Edge, Filter};
 use crate::{Result, TensorRef};
 use anyaccel_core::host_memory::zeroed_vec;
-use anyaccel_core::kernel::{Describe, Row, Source, Texels};
+use anyaccel_core::kernel::{Row, Texels};
 use anyaccel_core::ops::Argument;
-use anyaccel_core::{Dims, bail, error};
+use anyaccel_core::{Dims, bail, error, ir};
+use anyaccel_kernels::__private::{Resource, Sample, Shape};
 use ndarray::{ArrayRef, ArrayViewMutD, Dim, Dimension};
 use std::fmt;
 use std::ops::Deref;
@@ -16,8 +15,6 @@ use std::sync::Arc;
 
 /// The longest axis that every GPU takes, for one, two and three axes.
 const MAX_LEN: [usize; 3] = [65_536, 65_536, 4096];
-/// The hardware's weights have eight fractional bits.
-const WEIGHT_STEPS: f32 = 256.0;
 
 /// An unchanging array of `f32` with one to three axes, which a kernel samples at any coordinates.
 ///
@@ -101,87 +98,35 @@ impl<const N: usize> Texture<N> {
     /// as 0, and so does an infinity where the texture repeats.
     #[inline]
     pub fn sample(&self, point: [f32; N]) -> f32 {
-        let (texels, shape) = (&*self.0, self.shape());
-        let neighbours: [_; N] =
-            std::array::from_fn(|axis| neighbours(texels, point[axis], shape[axis]));
-        let border = if let Edge::Border(value) = texels.edge { value } else { 0.0 };
-        let mut sum = -0.0;
-        for corner in 0..if texels.filter == Filter::Linear { 1 << N } else { 1 } {
-            let (mut offset, mut weight) = (Some(0), 1.0);
-            for axis in 0..N {
-                let (index, share) = neighbours[axis][corner >> axis & 1];
-                offset = offset.zip(index).map(|(offset, index)| offset * shape[axis] + index);
-                weight *= share;
-            }
-            if weight > 0.0 {
-                sum += weight * offset.map_or(border, |offset| texels.values[offset]);
-            }
-        }
-        sum
+        self.0.sample(point)
     }
-}
-
-/// The two elements round a coordinate, where they are not the border, and their weights.
-#[inline(always)]
-fn neighbours(texels: &Texels, x: f32, len: usize) -> [(Option<usize>, f32); 2] {
-    let (len, period) =
-        (len as isize, if texels.edge == Edge::Mirror { 2 * len as isize } else { len as isize });
-    let near = match texels.edge {
-        Edge::Wrap | Edge::Mirror if x.abs() < period as f32 => x,
-        Edge::Wrap | Edge::Mirror => x % period as f32,
-        _ => x.clamp(-1.0, len as f32),
-    };
-    let near = if near.is_nan() { 0.0 } else { near };
-    let (below, share) = match texels.filter {
-        Filter::Linear => {
-            (near.floor(), ((near - near.floor()) * WEIGHT_STEPS + 0.5).floor() / WEIGHT_STEPS)
-        }
-        _ => ((near + 0.5).floor(), 0.0),
-    };
-    let element = |index: isize| match texels.edge {
-        _ if (0..len).contains(&index) => Some(index as usize),
-        Edge::Wrap => Some(index.rem_euclid(period) as usize),
-        Edge::Mirror => {
-            Some(index.rem_euclid(period).min((-1 - index).rem_euclid(period)) as usize)
-        }
-        Edge::Border(_) => None,
-        _ => Some(index.clamp(0, len - 1) as usize),
-    };
-    [(element(below as isize), 1.0 - share), (element(below as isize + 1), share)]
-}
-
-#[allow(missing_docs)]
-pub trait Sample<const N: usize> {
-    fn sample(&self, point: [f32; N]) -> f32;
 }
 
 impl<const N: usize> Sample<N> for Texture<N> {
-    inlined!(
-        fn sample(&self, point: [f32; N]) -> f32 {
-            Self::sample(self, point)
-        }
-    );
-}
-
-impl<const N: usize> Shape<N> for Texture<N> {
-    inlined!(
-        fn shape(&self) -> [usize; N] {
-            Self::shape(self)
-        }
-    );
-}
-
-impl<const N: usize> Describe for Texture<N> {
-    fn cuda_name(_: &mut Source) -> String {
-        format!("Texture<{N}>")
+    #[inline(always)]
+    fn sample(&self, point: [f32; N]) -> f32 {
+        Self::sample(self, point)
     }
 }
 
-impl<const N: usize> Shared for Texture<N> {
-    type Given<'a> = &'a Self;
+impl<const N: usize> Shape<N> for Texture<N> {
+    #[inline(always)]
+    fn shape(&self) -> [usize; N] {
+        Self::shape(self)
+    }
+}
+
+impl<const N: usize> Given for Texture<N> {
+    type As<'a> = &'a Self;
 
     fn give<'a>(launch: &mut Pending<'a>, given: &'a Self) {
         launch.push(Argument::Texture(given.0.clone()), None);
+    }
+}
+
+impl<const N: usize> Resource for Texture<N> {
+    fn ir_type() -> ir::Type {
+        ir::Type::Texture(N)
     }
 
     #[inline(always)]

@@ -21,8 +21,9 @@
 
 use crate::device::{Buffer, View};
 use crate::{AxisIndex, Device, Element, Reduction, Result, Tensor, TensorRef};
-use anyaccel_core::ops::{self, check_output};
+use anyaccel_core::ops::check_output;
 use anyaccel_core::{Dims, Layout, bail, resolve_axis};
+use anyaccel_kernels::routines;
 use std::ops::Range;
 
 /// A copy on each device.
@@ -131,10 +132,8 @@ unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
                     stack.operand.narrow(0, row..row + 1).with_layout(*share.operand.layout());
                 stack.view().with(row).receive(&tensor.with(share_of(tensor, &range)))?;
             }
-            share.view().submit(
-                &ops::fold(reduction, &stack.operand, &share.operand)?,
-                &[&stack.storage],
-            )?;
+            let fold = routines::fold(reduction, &stack.operand, &share.operand)?;
+            owner.device().submit(&fold, &[&stack.storage, &share.storage])?;
         }
         Ok((share, range))
     };

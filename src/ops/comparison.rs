@@ -1,9 +1,9 @@
 //! Comparisons, masks, and choices between elements.
 
 use super::elementwise;
-use crate::kernel::reducers::extreme;
 use crate::kernel::{Ordered, TensorOrScalar};
 use crate::{Element, Result, Tensor, TensorRef, kernel};
+use anyaccel_kernels::reducers::extreme;
 
 elementwise! {
     impl[T: Element] T, x;

@@ -2,7 +2,7 @@
 //! segments' own sums. The order of additions depends on the length alone.
 
 use super::{around, change_reshaped};
-use crate::kernel::{Input, Number, Scatter};
+use crate::kernel::{Input, Number, Output};
 use crate::{AxisIndex, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::check_output;
 use anyaccel_core::resolve_axis;
@@ -35,13 +35,13 @@ fn cumsum<T: Number, A: Number, O: Number>(
     #[index] position: usize,
     x: &Input<T, 3>,
     carried: &Input<A, 3>,
-    output: &Scatter<O, 3>,
+    output: &Output<O, 3>,
 ) {
     let [outer, segment, inner] = locate(position, x.shape());
     let mut sum = if segment == 0 { A::ZERO } else { carried[[outer, segment - 1, inner]] };
     for i in segment * SEGMENT..x.shape()[1].min((segment + 1) * SEGMENT) {
         sum += x[[outer, i, inner]].cast::<A>();
-        output.write_own([outer, i, inner], sum.cast());
+        output.set([outer, i, inner], sum.cast());
     }
 }
 
@@ -78,8 +78,7 @@ fn scan<T: Number, A: Number, O: Number>(
     if inner < MANY_LANES && !x.device().is_cpu() {
         return one_cumsum::with::<T, A, O>(x, &carried).over(x.shape()).collect_into(output);
     }
-    // SAFETY: each invocation writes only its own segment of the output, and reads none of it.
-    unsafe { cumsum::with(x, &carried, output) }.over(segments).run()
+    cumsum::with(x, &carried, output).over(segments).run()
 }
 
 impl<T: Number> TensorRef<T> {

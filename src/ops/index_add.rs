@@ -3,7 +3,7 @@
 
 use super::gather::resolve;
 use super::{around, change_reshaped};
-use crate::kernel::{Input, Integral, Number, Scatter};
+use crate::kernel::{Input, Integral, Number, Output};
 use crate::{AxisIndex, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::{bail, resolve_axis};
 use ndarray::s;
@@ -29,12 +29,12 @@ fn add_in_turn<T: Number>(
     #[index] [outer, band]: [usize; 2],
     keys: &Input<i64, 1>,
     source: &Input<T, 3>,
-    target: &Scatter<T, 3>,
+    target: &Output<T, 3>,
 ) {
     for i in 0..keys.len() {
         for inner in band * BAND..source.shape()[2].min((band + 1) * BAND) {
             let at = [outer, keys[i] as usize, inner];
-            target.write_own(at, target.read_own(at) + source[[outer, i, inner]]);
+            target.set(at, target.get(at) + source[[outer, i, inner]]);
         }
     }
 }
@@ -50,7 +50,7 @@ fn count_digits(
     #[index] segment: usize,
     keys: &Input<i64, 1>,
     shift: u32,
-    counts: &Scatter<i64, 2>,
+    counts: &Output<i64, 2>,
 ) {
     let mut own = [0u16; DIGITS];
     for i in segment * SEGMENT..keys.len().min((segment + 1) * SEGMENT) {
@@ -58,7 +58,7 @@ fn count_digits(
     }
     #[allow(clippy::needless_range_loop)]
     for digit in 0..DIGITS {
-        counts.write_own([digit, segment], own[digit].into());
+        counts.set([digit, segment], own[digit].into());
     }
 }
 
@@ -70,16 +70,16 @@ fn place_keys(
     origins: &Input<i64, 1>,
     shift: u32,
     ends: &Input<i64, 2>,
-    sorted_keys: &Scatter<i64, 1>,
-    sorted_origins: &Scatter<i64, 1>,
+    sorted_keys: &Output<i64, 1>,
+    sorted_origins: &Output<i64, 1>,
 ) {
     let mut placed = [0u16; DIGITS];
     for i in (segment * SEGMENT..keys.len().min((segment + 1) * SEGMENT)).rev() {
         let digit = digit(keys[i], shift);
         placed[digit] += 1;
         let place = ends[[digit, segment]] as usize - usize::from(placed[digit]);
-        sorted_keys.write_own(place, keys[i]);
-        sorted_origins.write_own(place, origins[i]);
+        sorted_keys.set(place, keys[i]);
+        sorted_origins.set(place, origins[i]);
     }
 }
 
@@ -90,7 +90,7 @@ fn add_runs<T: Number>(
     keys: &Input<i64, 1>,
     origins: &Input<i64, 1>,
     source: &Input<T, 3>,
-    target: &Scatter<T, 3>,
+    target: &Output<T, 3>,
 ) {
     let [_, count, width] = source.shape();
     let (outer, mut i, inner) =
@@ -99,12 +99,12 @@ fn add_runs<T: Number>(
     if i > 0 && keys[i - 1] == key {
         return;
     }
-    let mut sum = target.read_own([outer, key as usize, inner]);
+    let mut sum = target.get([outer, key as usize, inner]);
     while i < count && keys[i] == key {
         sum += source[[outer, origins[i] as usize, inner]];
         i += 1;
     }
-    target.write_own([outer, key as usize, inner], sum);
+    target.set([outer, key as usize, inner], sum);
 }
 
 /// Sorts keys that are below `bound`, and gives where each came from too.
@@ -114,16 +114,14 @@ fn sort(mut keys: Tensor<i64>, bound: usize) -> Result<[Tensor<i64>; 2]> {
     let (mut sorted_keys, mut sorted_origins) = (device.zeros([count])?, device.zeros([count])?);
     for shift in (0..bound.next_power_of_two().ilog2()).step_by(DIGIT_BITS as usize) {
         let counts = device.filled(&[DIGITS, segments], |counts| {
-            // SAFETY: each invocation writes only its own column, and reads none.
-            unsafe { count_digits::with(&keys, shift, counts) }.over([segments]).run()
+            // Each invocation writes only its own column, and reads none.
+            count_digits::with(&keys, shift, counts).over([segments]).run()
         })?;
         let ends = counts.reshape([counts.len()])?.cumsum(0)?.into_shape(counts.shape())?;
-        // SAFETY: `ends` is the running sum of these keys' counts, so each key gets a place of its own.
-        unsafe {
-            place_keys::with(&keys, &origins, shift, &ends, &mut sorted_keys, &mut sorted_origins)
-        }
-        .over([segments])
-        .run()?;
+        // `ends` is the running sum of these keys' counts, so each key gets a place of its own.
+        place_keys::with(&keys, &origins, shift, &ends, &mut sorted_keys, &mut sorted_origins)
+            .over([segments])
+            .run()?;
         (keys, origins, sorted_keys, sorted_origins) = (sorted_keys, sorted_origins, keys, origins);
     }
     Ok([keys, origins])
@@ -164,14 +162,14 @@ impl<T: Number> TensorRef<T> {
         change_reshaped(self, &[outer, len, inner], |target| {
             let keys = index_add::launch(indices, &*target.slice(s![0, .., 0])?)?;
             if target.device().is_cpu() {
-                // SAFETY: each invocation uses only its own band of lanes.
-                return unsafe { add_in_turn::with(&keys, &source, target) }
+                // Each invocation uses only its own band of lanes.
+                return add_in_turn::with(&keys, &source, target)
                     .over([outer, inner.div_ceil(BAND)])
                     .run();
             }
             let [keys, origins] = sort(keys, len)?;
-            // SAFETY: the keys are sorted, so each destination has one run, and only its first invocation writes.
-            unsafe { add_runs::with(&keys, &origins, &source, target) }.over([source.len()]).run()
+            // The keys are sorted, so each destination has one run, and only its first invocation writes.
+            add_runs::with(&keys, &origins, &source, target).over([source.len()]).run()
         })
     }
 }

@@ -2,23 +2,16 @@
 
 use super::axes::{Listed, ReducedAxes};
 use crate::device::{Buffer, View};
-use crate::kernel::private::Pending;
-use crate::kernel::reducers::{extreme, norm, position, scaled_norm, sum};
+use crate::kernel::launch::Pending;
 use crate::kernel::{Analytic, Launch, Number, Ordered};
-use crate::{DType, Device, Element, Result, Tensor, TensorRef, kernel};
+use crate::{DType, Device, Element, Result, Tensor, TensorRef};
 use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer};
 use anyaccel_core::{Address, Dims, Layout, Operand, bail, ops, resolve_axes};
-
-#[kernel]
-fn identity<T: Element>(x: &T) -> T {
-    *x
-}
+use anyaccel_kernels::reducers::{all, extreme, norm, position, scaled_norm, sum};
 
 impl<T: Element> TensorRef<T> {
     fn elements(&self) -> Launch<'_, T> {
-        let mut launch = identity::with(self);
-        launch.pending.program.is_identity = true;
-        launch
+        Pending::elements(self.untyped()).into_launch()
     }
 }
 
@@ -48,6 +41,12 @@ impl Reduction {
     /// The caller has the right to write the output, which has the reducer's type.
     unsafe fn write(self, launch: Pending<'_>, listed: &Listed, output: View<'_>) -> Result<()> {
         let (device, shape) = (launch.device(Some(&output))?, launch.shape(None)?);
+        if let (Some(_), Some(dtype)) = (launch.program.threads, launch.program.returns) {
+            // A block's threads are busy with the block's own work, so its results are reduced afterwards.
+            let returned = launch.collect(dtype)?;
+            // SAFETY: the caller answers for the output.
+            return unsafe { self.write(Pending::elements(returned.view()), listed, output) };
+        }
         let axes = self.resolve(listed, &shape)?;
         let with_ones = result_shape(&shape, &axes, true);
         if output.operand.shape() != &*with_ones {
@@ -181,5 +180,5 @@ reductions! {
     /// Whether an element is true.
     impl[] bool: any, any_axes, any_into -> bool = sum::get::<bool, i64, bool, false>(), needs_values: false;
     /// Whether no element is false.
-    impl[] bool: all, all_axes, all_into -> bool = crate::kernel::reducers::all::get(), needs_values: false;
+    impl[] bool: all, all_axes, all_into -> bool = all::get(), needs_values: false;
 }

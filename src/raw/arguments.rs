@@ -2,7 +2,7 @@
 
 use crate::device::{Access, Usage};
 use crate::{Element, Result, Tensor, TensorRef, TensorView, TensorViewMut};
-use anyaccel_core::kernel::{Immediate, Plain};
+use anyaccel_core::kernel::{Immediate, Value};
 use anyaccel_core::{Operand, bail};
 use std::slice;
 
@@ -15,7 +15,7 @@ pub(super) enum Kind<'a> {
     Value(Immediate),
 }
 
-/// One argument of raw code: a reference to a tensor or a view, a number, or an array of numbers.
+/// One argument of raw code: a reference to a tensor or a view, or a [`Value`], which is laid out as in C.
 ///
 /// | Given | The GPU gets | The CPU gets |
 /// |---|---|---|
@@ -38,7 +38,7 @@ pub trait Argument {
     unsafe fn on_cpu<'a>(&self, operands: &mut slice::Iter<'a, Operand>) -> Self::OnCpu<'a>;
 }
 
-impl<T: Plain> Argument for T {
+impl<T: Value> Argument for T {
     type Pointer = T;
     type OnCpu<'a> = T;
 

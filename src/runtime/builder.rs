@@ -2,9 +2,9 @@
 
 use super::Runtime;
 use crate::config::settings::{self, Request, Setting};
-use crate::config::{ChooseStrategy, Config, Criteria, Diagnostics, cores};
+use crate::config::{ChooseStrategy, Config, Criteria, Diagnostics, Discover, cores};
 use crate::sim::Simulation;
-use crate::{CopyStrategy, DeviceInfo, Precision, Result, Verify, Version};
+use crate::{CopyStrategy, DeviceInfo, Precision, Rejection, Result, Verify, Version};
 use anyaccel_core::Backend;
 use std::fmt;
 use std::path::PathBuf;
@@ -25,6 +25,7 @@ use std::sync::Arc;
 #[must_use]
 pub struct RuntimeBuilder {
     devices: Option<Choice>,
+    kinds: Vec<(String, Discover)>,
     fallback: Option<bool>,
     cuda_path: Option<Vec<PathBuf>>,
     only_cuda_path: bool,
@@ -56,6 +57,7 @@ impl RuntimeBuilder {
     /// | `cuda`, `cuda:0,2` | These GPUs, for every operation. A missing one is an error. |
     /// | `logical:N` | As `cuda`, on N contexts of the best GPU. |
     /// | `sim:N` | As `cuda`, on N [simulated](crate::sim) GPUs. |
+    /// | `NAME`, `NAME:0,2` | As `cuda`, on the devices of a [`register`](Self::register)ed kind. |
     pub fn select(self, devices: impl Into<String>) -> Self {
         Self { devices: Some(Choice::Text(devices.into())), ..self }
     }
@@ -74,6 +76,20 @@ impl RuntimeBuilder {
         choose: impl Fn(&DeviceInfo, &DeviceInfo) -> Option<CopyStrategy> + Send + Sync + 'static,
     ) -> Self {
         Self { copy_strategy: Some(Arc::new(choose)), ..self }
+    }
+
+    /// Adds a kind of device, which is then found, chosen and reported as NVIDIA's GPUs are. `ACCEL=NAME` selects it,
+    /// and `auto` ranks it among the GPUs. [`backend`](crate::backend) has the guide.
+    ///
+    /// `discover` gives each device, or why it cannot be used. It is called at most once, when the runtime first needs
+    /// a device, and never if the selection rules the kind out.
+    pub fn register(
+        mut self,
+        name: impl Into<String>,
+        discover: impl Fn() -> Vec<Result<Arc<dyn Backend>, Rejection>> + Send + Sync + 'static,
+    ) -> Self {
+        self.kinds.push((name.into(), Arc::new(discover)));
+        self
     }
 
     /// Uses these devices for every operation, in place of a [`select`](Self::select)ion.
@@ -182,9 +198,11 @@ impl RuntimeBuilder {
     ///
     /// [`InvalidSetting`](crate::ErrorKind::InvalidSetting), with the values that are allowed.
     pub fn build(self) -> Result<Runtime> {
+        let kinds: Vec<_> = self.kinds.iter().map(|(name, _)| name.as_str()).collect();
+        settings::check_kinds(&kinds)?;
         let (chosen, backends) = match &self.devices {
             Some(Choice::Text(text)) => {
-                (settings::DEVICES.parse("the selection", text)?, Vec::new())
+                (settings::parse_devices("the selection", text, &kinds)?, Vec::new())
             }
             Some(Choice::Backends(backends)) => (Some(Request::Custom), backends.clone()),
             Some(Choice::Simulated(simulation)) => {
@@ -193,7 +211,8 @@ impl RuntimeBuilder {
             None => (None, Vec::new()),
         };
         // Read even when the program has chosen, since a mistyped value may have meant `cpu`.
-        let request = match self.or_environment(None, &settings::DEVICES)? {
+        let text = if self.ignore_environment { String::new() } else { settings::DEVICES.text() };
+        let request = match settings::parse_devices(settings::DEVICES.variable, &text, &kinds)? {
             Some(Request::Cpu) => Request::Cpu,
             variable => chosen.or(variable).unwrap_or(Request::Auto),
         };
@@ -229,6 +248,7 @@ impl RuntimeBuilder {
                 logs: self.or_environment(self.log, &settings::LOG)?.unwrap_or_default(),
                 verify: self.or_environment(self.verify, &settings::VERIFY)?.unwrap_or_default(),
             },
+            kinds: self.kinds,
             criteria: self.criteria,
             copy_strategy: self.copy_strategy,
         }))

@@ -108,7 +108,11 @@ impl fmt::Display for Report {
             "requested: {}\nselected:  {selected}\nwhy:       {}",
             self.requested, self.reason
         )?;
-        section(f, "devices", &self.found)?;
+        let described = |info: &DeviceInfo| match *info.capabilities() {
+            crate::Capabilities::FULL => info.to_string(),
+            capabilities => format!("{info}: {capabilities}"),
+        };
+        section(f, "devices", &self.found.iter().map(described).collect::<Vec<_>>())?;
         section(f, "libraries", &self.libraries)?;
         section(f, "rejected", &self.rejections)
     }

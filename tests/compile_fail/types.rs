@@ -23,8 +23,16 @@ fn result(x: &f32) -> usize { 1 }
 //                    ^ a tensor cannot hold `usize`
 
 #[kernel]
-fn pair(x: &mut f32, y: (f32, f32)) {}
-//                      ^ cannot be given a `(f32, f32)` by value
+fn given(x: &mut f32, y: Point) {}
+//                       ^ kernels cannot hold a `Point`
+
+#[derive(Clone, Copy, kernel::Value)]
+struct Vector { x: f32 }
+impl std::ops::Add for Vector { type Output = Self; fn add(self, _: Self) -> Self { self } }
+
+#[kernel]
+fn overloaded(x: &mut f32, v: Vector) { *x = (v + v).x; }
+//                                              ^ no arithmetic between `Vector`
 
 #[kernel]
 fn signed(#[index] i: i32) {}

@@ -93,6 +93,17 @@ static void __syncthreads() {
     if (!_setjmp(block->places[block->current])) _longjmp(block->scheduler, 1);
 }
 
+static thread_local int any_vote;
+static int __syncthreads_or(int vote) {
+    any_vote |= vote != 0;
+    __syncthreads();
+    const int outcome = any_vote;
+    __syncthreads();
+    any_vote = 0;
+    __syncthreads();
+    return outcome;
+}
+
 static thread_local unsigned finished;
 static void thread_main() {
     for (;;) {

@@ -10,6 +10,8 @@ mod errors;
 mod faults;
 mod fft;
 mod huge;
+#[path = "../../examples/outside_backend/interpreter.rs"]
+mod interpreter;
 mod kernels;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod loading;
@@ -29,8 +31,6 @@ mod split_products;
 mod streams;
 mod support;
 mod sweeps;
-#[path = "../../examples/outside_backend/textbook.rs"]
-mod textbook;
 mod threads;
 mod verification;
 mod views;

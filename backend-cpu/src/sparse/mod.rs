@@ -1,10 +1,10 @@
 //! Sparse matrices, a range of rows to each thread.
 
 mod apply;
-mod combine;
+mod binary;
 
 use crate::Workers;
-use anyaccel_core::ops::{Combine, Csr, Room, Sparse};
+use anyaccel_core::ops::{AllocateEntries, Csr, Sparse, SparseBinary};
 use anyaccel_core::{DType, Operand, Result, bail};
 use num_complex::{Complex32, Complex64};
 use std::ops::Range;
@@ -35,9 +35,13 @@ pub(crate) unsafe fn apply(workers: &Workers, op: &Sparse) -> Result<()> {
 /// # Safety
 ///
 /// As for [`apply`], and `room` gives host memory.
-pub(crate) unsafe fn combine(workers: &Workers, op: &Combine, room: Room<'_>) -> Result<()> {
+pub(crate) unsafe fn sparse_binary(
+    workers: &Workers,
+    op: &SparseBinary,
+    allocate: AllocateEntries<'_>,
+) -> Result<()> {
     // SAFETY: each arm's element type is the operands'.
-    unsafe { by_dtype!(op.inputs()[0], combine::run(workers, op, room)) }
+    unsafe { by_dtype!(op.inputs()[0], binary::run(workers, op, allocate)) }
 }
 
 /// # Safety

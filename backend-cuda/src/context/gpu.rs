@@ -45,6 +45,7 @@ impl Gpu {
         let info = DeviceInfo::new(DeviceKind::Cuda, format!("cuda:{ordinal}"), model)
             .with_compute_capability(capability)
             .with_processors(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?, clock_mhz)
+            .with_capabilities(anyaccel_core::Capabilities::CUDA)
             .with_total_memory(total_memory as u64)
             .with_unified_addressing(attribute(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? != 0);
         // A driver from before pools does not know the attribute.

@@ -6,15 +6,10 @@ use crate::loader::compiler::{Dialect, Image};
 use crate::loader::disk_cache::DiskCache;
 use crate::sys::Handle;
 use crate::sys::driver::*;
-use anyaccel_core::{Error, ErrorKind, Result, Version, lock};
-use std::collections::HashMap;
+use anyaccel_core::{Error, ErrorKind, Result, Version};
 use std::ffi::CStr;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// The name of a C++ function template, and its type argument.
-type Instance = (&'static str, &'static str);
 
 #[derive(Clone, Copy)]
 pub(super) struct Loaded {
@@ -22,13 +17,12 @@ pub(super) struct Loaded {
     pub function: Handle,
 }
 
-/// One context's compiler, and the hand-written kernels that it has loaded or refused.
+/// One context's compiler.
 pub(crate) struct Modules {
     installation: &'static Installation,
     capability: Version,
     disk: Option<DiskCache>,
     compilations: AtomicU64,
-    kernels: Mutex<HashMap<Instance, Result<Loaded>>>,
 }
 
 impl Modules {
@@ -38,7 +32,7 @@ impl Modules {
         cache: Option<&Path>,
     ) -> Self {
         let disk = cache.map(DiskCache::new);
-        Self { installation, capability, disk, compilations: 0.into(), kernels: Mutex::default() }
+        Self { installation, capability, disk, compilations: 0.into() }
     }
 
     pub(crate) fn compile(&self, source: &str, dialect: Dialect) -> Result<Image> {
@@ -54,33 +48,6 @@ impl Modules {
 
     pub(crate) fn compilations(&self) -> u64 {
         self.compilations.load(Relaxed)
-    }
-
-    /// A kernel that stays loaded for as long as the session. `source` defines it as `entry`.
-    pub(crate) fn function(
-        &self,
-        current: &Current,
-        key: Instance,
-        source: impl FnOnce() -> String,
-    ) -> Result<Handle> {
-        if let Some(known) = lock(&self.kernels).get(&key) {
-            return known.clone().map(|loaded| loaded.function);
-        }
-        // Compiling is slow and loading can wait for the GPU, so neither holds the lock that launches need.
-        let own = self
-            .compile(&source(), Dialect::Plain)
-            .and_then(|image| self.load(current, &image, c"entry"));
-        if own.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unsupported) {
-            return own.map(|loaded| loaded.function);
-        }
-        let kept = lock(&self.kernels).entry(key).or_insert_with(|| own.clone()).clone();
-        if let Ok(own) = own
-            && !kept.as_ref().is_ok_and(|kept| kept.module == own.module)
-        {
-            // SAFETY: another thread's copy was kept, so nothing has ever launched this one.
-            unsafe { (current.api.cuModuleUnload)(own.module) };
-        }
-        kept.map(|loaded| loaded.function)
     }
 
     pub(super) fn load(&self, current: &Current, image: &[u8], entry: &CStr) -> Result<Loaded> {
@@ -103,13 +70,5 @@ impl Modules {
             }
             _ => error,
         })
-    }
-
-    /// The GPU is idle.
-    pub(crate) fn unload(&mut self, current: &Current) {
-        for loaded in lock(&self.kernels).drain().filter_map(|(_, loaded)| loaded.ok()) {
-            // SAFETY: nothing is running, and `&mut self` shows that nothing will.
-            unsafe { (current.api.cuModuleUnload)(loaded.module) };
-        }
     }
 }

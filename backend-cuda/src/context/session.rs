@@ -2,6 +2,7 @@
 
 use crate::context::current::{Context, Current, outside_captures};
 use crate::context::flags::Flags;
+use crate::context::functions::{Function, Variant};
 use crate::context::gpu::Gpu;
 use crate::context::handles::Handles;
 use crate::context::memory::Memory;
@@ -10,12 +11,14 @@ use crate::context::stream::{BlasState, Stream};
 use crate::loader::Installation;
 use crate::sys::Handle;
 use crate::sys::driver::*;
-use anyaccel_core::{Address, ErrorKind, Priority, Result, StreamId, Version, lock};
+use anyaccel_core::{Address, ErrorKind, PlanCache, Priority, Result, StreamId, Version, lock};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 /// cuBLAS handles are slow to make and wait for the GPU when destroyed, so a few are kept.
 const MAX_IDLE_HANDLES: usize = 16;
+/// Each value of a constant argument makes another.
+const MAX_FUNCTIONS: usize = 512;
 
 /// What the program has chosen for a device.
 #[derive(Clone)]
@@ -34,6 +37,7 @@ pub(crate) struct Session {
     pub installation: &'static Installation,
     pub memory: Memory,
     pub modules: Modules,
+    pub functions: PlanCache<Variant, Function>,
     pub flags: Arc<Flags>,
     pub processors: u32,
     pub workspace_bytes: usize,
@@ -65,6 +69,7 @@ impl Session {
             installation,
             memory: Memory::new(&current, gpu, limit),
             modules: Modules::new(installation, gpu.capability, settings.cache_folder.as_deref()),
+            functions: PlanCache::new(MAX_FUNCTIONS, usize::MAX),
             flags: Flags::new(context),
             processors: gpu.info.processors(),
             workspace_bytes,
@@ -222,7 +227,6 @@ impl Drop for Session {
             return;
         }
         (self.evict)();
-        self.modules.unload(&current);
         // SAFETY: the GPU is idle, and nothing else has these handles.
         let _ = outside_captures(|| unsafe {
             lock(&self.idle_handles)

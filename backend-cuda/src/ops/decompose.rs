@@ -1,7 +1,7 @@
 //! Dense factorisations through cuSOLVER.
 
 use crate::context::call::Call;
-use crate::ops::layout::Launch;
+use crate::ops::routines::Launch;
 use crate::sys::Handle;
 use crate::sys::cublas::CUBLAS_FILL_MODE_LOWER;
 use crate::sys::cusolver::*;

@@ -4,10 +4,10 @@ pub(crate) mod blas;
 pub(crate) mod decompose;
 pub(crate) mod fft;
 pub(crate) mod graph;
-pub(crate) mod layout;
 pub(crate) mod portable;
 pub(crate) mod product;
 pub(crate) mod raw;
+pub(crate) mod routines;
 pub(crate) mod sparse;
 
 use anyaccel_core::{DeviceInfo, Version};
@@ -15,7 +15,7 @@ use anyaccel_core::{DeviceInfo, Version};
 /// The plans and kernels that the operations keep for one context.
 pub(crate) struct Caches {
     pub fft: fft::Cache,
-    pub portable: portable::Cache,
+    pub textures: portable::Textures,
     pub products: product::Kernels,
     pub raw: raw::Modules,
 }
@@ -24,7 +24,7 @@ impl Caches {
     pub(crate) fn new(gpu: &DeviceInfo, nvrtc: Version) -> Self {
         Self {
             fft: fft::Cache::new(),
-            portable: portable::Cache::new(),
+            textures: portable::Textures::default(),
             products: product::Kernels::new(gpu, nvrtc),
             raw: raw::new_cache(),
         }
@@ -33,15 +33,15 @@ impl Caches {
     /// Gives back the device memory that nothing is using.
     pub(crate) fn evict(&self) {
         self.fft.plans.clear();
-        self.portable.textures.free_dropped();
+        self.textures.free_dropped();
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::layout::Kernel;
     use super::*;
     use crate::loader::compiler::Dialect;
+    use anyaccel_core::{Address, DType, Layout, Operand};
     use std::io::Write;
 
     #[test]
@@ -51,18 +51,11 @@ mod tests {
             let skipped = "SKIPPED, for ANYACCEL_TEST_NVRTC is not set: compiling the kernels";
             return writeln!(std::io::stderr(), "{skipped}").unwrap();
         };
-        let units = ["unsigned char", "unsigned short", "unsigned", "u64", "uint4"];
-        let numbers = ["Half", "Brain", "float", "float2", "float4", "double", "double2"];
-        let families: [(&[&str], &[&str]); 8] = [
-            (&["find_greatest"], &["float", "double", "float2", "double2"]),
-            (&["add_products"], &["float"]),
-            (&["finish_reduction"], &["i64", "float", "double"]),
-            (&["fold"], &["float", "double", "Half", "Brain", "float2", "double2"]),
-            (&["fold"], &["int", "i64", "unsigned", "unsigned char"]),
-            (&["copy", "fill", "transpose"], &units),
-            (&["scale", "scale_packed"], &numbers),
-            (&["conjugate", "hermitian"], &["float2", "double2"]),
-        ];
+        // The suite compiles all the generated kernels, but only for the GPU that it runs on.
+        let matrix = Layout::contiguous(&[64, 64]).unwrap();
+        let output = Operand::new(Address::new(std::ptr::null::<u8>()), DType::BF16, matrix);
+        let transpose = anyaccel_kernels::routines::copy(&output.transposed(), &output).unwrap();
+        let transpose = portable::source(&transpose).unwrap();
         let compilers =
             crate::loader::compilers_in(&std::env::split_paths(&folders).collect::<Vec<_>>());
         assert!(!compilers.is_empty(), "there is no NVRTC in {folders:?}");
@@ -79,15 +72,9 @@ mod tests {
                     compiler.cached(&source, Dialect::Hopper, Version::new(9, 0), None).unwrap();
                 }
             }
-            for (templates, arguments) in families {
-                for kernel in templates.iter().flat_map(|t| arguments.iter().map(|a| Kernel(t, a)))
-                {
-                    for gpu in [oldest, Version::new(9, 0), Version::new(99, 0)] {
-                        let (image, _) =
-                            compiler.cached(&kernel.source(), Dialect::Plain, gpu, None).unwrap();
-                        assert_eq!(image.starts_with(b"\x7fELF"), gpu.major() != 99, "{kernel:?}");
-                    }
-                }
+            for gpu in [oldest, Version::new(9, 0), Version::new(99, 0)] {
+                let (image, _) = compiler.cached(&transpose, Dialect::Portable, gpu, None).unwrap();
+                assert_eq!(image.starts_with(b"\x7fELF"), gpu.major() != 99);
             }
         }
     }

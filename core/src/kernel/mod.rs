@@ -1,22 +1,23 @@
-//! What a `#[kernel]` function is to a backend: native code for the CPU, and CUDA C on request.
+//! What a `#[kernel]` function is to a backend: native code for the CPU, and its IR on request.
 
 mod fault;
+mod interpret;
+mod lowered;
 mod raw;
 mod scalar;
-mod source;
 mod texels;
 mod value;
 mod walk;
 
 pub use fault::Fault;
+pub use lowered::{KernelIr, ReducerIr};
 pub use raw::{Language, NativeStream, RawCode, RawLaunch};
 pub use scalar::Scalar;
-pub use source::{Describe, Source};
 pub use texels::{Edge, Filter, Texels};
-pub use value::{Immediate, Plain, Value};
+pub use value::{Bytes, Immediate, Value, greatest};
 pub use walk::Walk;
 
-use crate::DType;
+use crate::{DType, Result, ir};
 use std::any::TypeId;
 
 /// One kernel function, with its generic parameters filled in.
@@ -30,14 +31,18 @@ pub struct Program {
     pub parameters: &'static [&'static str],
     /// The type that it returns, if any.
     pub returns: Option<DType>,
+    /// What its launches are counted as.
+    pub family: crate::ops::Family,
     /// Whether it only returns its first argument, so that a reduction can read that directly.
     pub is_identity: bool,
+    /// The size of a block, if it is a block kernel. Each invocation is then a block.
+    pub threads: Option<usize>,
     /// About how many simple operations one invocation takes.
     pub weight: u32,
     /// Runs a row of invocations on the CPU. After a fault, some results are not written.
     pub run: unsafe fn(&Row<'_>) -> Fault,
-    /// Adds the function to CUDA source, and returns its name there.
-    pub describe: fn(&mut Source) -> String,
+    /// Adds the function and its helpers to a module.
+    pub lower: fn(&mut ir::Module) -> Result<ir::FunctionId>,
 }
 
 /// Neighbouring invocations, which the CPU runs in one loop.
@@ -64,8 +69,8 @@ pub trait Reducer: Sync {
     fn output(&self) -> DType;
     /// Whether results depend on the values' positions.
     fn uses_positions(&self) -> bool;
-    /// Adds a struct with its functions to CUDA source, and returns the name.
-    fn describe(&self, source: &mut Source) -> String;
+    /// Adds its functions to a module.
+    fn lower(&self, module: &mut ir::Module) -> Result<ReducerIr>;
     /// Sets states to that of no values.
     unsafe fn start(&self, states: *mut u8, len: usize);
     /// Adds values to one state. Their positions are `[first, step]`.
@@ -81,8 +86,8 @@ pub trait Reducer: Sync {
 /// The most that a [`Reducer`]'s state may take.
 pub const MAX_STATE_BYTES: usize = 24;
 
-/// Asked once a kernel has finished, it says whether an invocation had a [`Fault`].
-pub type LateCheck = Box<dyn FnOnce() -> crate::Result<()> + Send>;
+/// Called once some work has finished, it says whether that failed, as a kernel does that has a fault.
+pub type LateCheck = Box<dyn FnOnce() -> Result<()> + Send>;
 
 /// The code that a device runs for a launch.
 #[derive(Clone, Debug)]
@@ -92,12 +97,13 @@ pub struct KernelCode {
 }
 
 impl KernelCode {
-    #[doc(hidden)]
+    /// Describes what a backend has compiled.
     pub fn new(source: String, registers: Option<u32>) -> Self {
         Self { source, registers }
     }
 
-    /// The CUDA C. On a GPU it is all that was compiled; elsewhere, the function and its helpers.
+    /// The CUDA C. On a GPU it is all that was compiled; elsewhere, the function and its helpers. A build without
+    /// CUDA support gives a listing of the IR.
     pub fn source(&self) -> &str {
         &self.source
     }

@@ -1,18 +1,16 @@
-//! Single numbers: how they convert, and how CUDA C spells them. The GPU's prelude gives each type
-//! its Rust name.
+//! Single numbers, and how they convert.
 
-use super::{Describe, Plain, Source, Value};
-use crate::Real;
+use super::{Bytes, Value};
+use crate::{Real, ir};
 use half::{bf16, f16};
 use num_complex::Complex;
+use std::fmt::Debug;
 
 /// A number or a `bool`. A conversion passes through the widest type of the source's kind.
 #[diagnostic::on_unimplemented(
     message = "in a kernel this takes a number or a `bool`, not `{Self}`"
 )]
-pub trait Scalar: Plain + PartialEq {
-    #[doc(hidden)]
-    const IS_INTEGRAL: bool = false;
+pub trait Scalar: Value + PartialEq + Debug {
     #[doc(hidden)]
     fn convert_to<U: Scalar>(self) -> U;
     #[doc(hidden)]
@@ -43,30 +41,33 @@ macro_rules! conversions {
 }
 
 macro_rules! scalars {
-    ($($($type:ident)+ { zero: $zero:expr, literal: $literal:expr, widen: $widen:expr, $($items:tt)* })*) => {
-        $(scalars!(@each [$($type)+] ($zero) ($literal) ($widen) { $($items)* });)*
+    ($([$($type:ident $variant:ident),+] $zero:expr, $widen:expr, $items:tt)*) => {
+        $($(scalars!(@one $type $variant $zero, $widen, $items);)+)*
     };
-    (@each [$($type:ident)+] $zero:tt $literal:tt $widen:tt $items:tt) => {
-        $(scalars!(@one $type $zero $literal $widen $items);)+
-    };
-    (@one $type:ident $zero:tt $literal:tt $widen:tt { $($items:tt)* }) => {
-        impl Describe for $type {
-            fn cuda_name(_: &mut Source) -> String {
-                stringify!($type).into()
-            }
-        }
-
-        #[allow(unused_parens)]
-        impl Value for $type {
+    (@one $type:ident $variant:ident $zero:expr, $widen:expr, { $($items:tt)* }) => {
+        // SAFETY: its bytes are those of the IR's scalar of the same name.
+        unsafe impl Value for $type {
             const ZEROED: Self = $zero;
+            const ALIGN: usize = size_of::<Self>();
 
-            fn cuda_literal(&self, _: &mut Source) -> String {
-                ($literal as fn(Self, &str) -> String)(*self, stringify!($type))
+            fn ir_type() -> ir::Type {
+                ir::Scalar::$variant.into()
+            }
+
+            #[inline]
+            fn write(&self, bytes: &mut Bytes) {
+                bytes.resize(bytes.len().next_multiple_of(Self::ALIGN), 0);
+                // SAFETY: a scalar has no padding.
+                bytes.extend_from_slice(unsafe { std::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>()) });
+            }
+
+            #[inline(always)]
+            unsafe fn read(bytes: *const u8, offset: &mut usize) -> Self {
+                *offset = offset.next_multiple_of(Self::ALIGN) + size_of::<Self>();
+                // SAFETY: the caller gives what `write` wrote, at the offset where it began.
+                unsafe { bytes.add(*offset - size_of::<Self>()).cast::<Self>().read_unaligned() }
             }
         }
-
-        // SAFETY: the prelude's type of this name has the same bits.
-        unsafe impl Plain for $type {}
 
         #[allow(clippy::redundant_closure_call, clippy::unnecessary_cast)]
         impl Scalar for $type {
@@ -80,49 +81,22 @@ macro_rules! scalars {
 }
 
 scalars! {
-    i8 i16 i32 i64 isize {
-        zero: 0,
-        // The lowest number has no literal of its own.
-        literal: |x, name| format!("{name}({}{}ull)", if x < 0 { "0 - " } else { "" }, x.unsigned_abs()),
-        widen: |x| U::convert_i64(x as i64),
-        const IS_INTEGRAL: bool = true;
+    [i8 I8, i16 I16, i32 I32, i64 I64, isize Isize] 0, |x| U::convert_i64(x as i64), {
         conversions!(|value| value as Self);
     }
-    u8 u16 u32 u64 usize {
-        zero: 0,
-        literal: |x, name| format!("{name}({x}ull)"),
-        widen: |x| U::convert_u64(x as u64),
-        const IS_INTEGRAL: bool = true;
+    [u8 U8, u16 U16, u32 U32, u64 U64, usize Usize] 0, |x| U::convert_u64(x as u64), {
         conversions!(|value| value as Self);
     }
-    f32 {
-        zero: 0.0,
-        literal: |x, _| match x.is_normal() || x == 0.0 {
-            true => format!("{x:?}f"),
-            false => format!("from_bits<f32>({:#x}u)", x.to_bits()),
-        },
-        widen: U::convert_f32,
+    [f32 F32] 0.0, U::convert_f32, {
         conversions!(|value| value as Self);
     }
-    f64 {
-        zero: 0.0,
-        literal: |x, _| match x.is_normal() || x == 0.0 {
-            true => format!("{x:?}"),
-            false => format!("from_bits<f64>({:#x}ull)", x.to_bits()),
-        },
-        widen: U::convert_f64,
+    [f64 F64] 0.0, U::convert_f64, {
         conversions!(|value| value as Self);
     }
-    f16 bf16 {
-        zero: Self::ZERO,
-        literal: |x, name| format!("{name}{{{:#x}}}", x.to_bits()),
-        widen: |x: Self| U::convert_f32(x.to_f32()),
+    [f16 F16, bf16 BF16] Self::ZERO, |x: Self| U::convert_f32(x.to_f32()), {
         conversions!(|value| Self::from_f32(value as f32));
     }
-    bool {
-        zero: false,
-        literal: |x, _| x.to_string(),
-        widen: |x| U::convert_u64(x as u64),
+    [bool Bool] false, |x| U::convert_u64(x as u64), {
         conversions!(|value| value as f64 != 0.0);
 
         #[inline(always)]
@@ -132,23 +106,10 @@ scalars! {
     }
 }
 
-impl<T: Real> Describe for Complex<T> {
-    fn cuda_name(_: &mut Source) -> String {
-        T::COMPLEX.to_string()
-    }
+// SAFETY: the type is that of these fields, in their order.
+unsafe impl<T: Real> Value for Complex<T> {
+    crate::struct_value!("Complex" { "re" re: T, "im" im: T });
 }
-
-impl<T: Real> Value for Complex<T> {
-    const ZEROED: Self = Self::new(T::ZEROED, T::ZEROED);
-
-    fn cuda_literal(&self, source: &mut Source) -> String {
-        let [re, im] = [self.re, self.im].map(|part| part.cuda_literal(source));
-        format!("{}{{{re}, {im}}}", T::COMPLEX)
-    }
-}
-
-// SAFETY: it is `repr(C)`, with two fields of one type.
-unsafe impl<T: Real> Plain for Complex<T> {}
 
 impl<T: Real> Scalar for Complex<T> {
     #[inline(always)]

@@ -1,5 +1,8 @@
 //! A texture's contents and sampling rules.
 
+/// The hardware's weights have eight fractional bits.
+const WEIGHT_STEPS: f32 = 256.0;
+
 /// How a texture is read between its elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -39,9 +42,60 @@ pub struct Texels {
 }
 
 impl Texels {
+    /// The value at a point, which has one coordinate for each axis.
+    #[inline]
+    pub fn sample<const N: usize>(&self, point: [f32; N]) -> f32 {
+        let shape: [usize; N] = std::array::from_fn(|axis| self.shape[axis]);
+        let neighbours: [_; N] =
+            std::array::from_fn(|axis| neighbours(self, point[axis], shape[axis]));
+        let border = if let Edge::Border(value) = self.edge { value } else { 0.0 };
+        let mut sum = -0.0;
+        for corner in 0..if self.filter == Filter::Linear { 1 << N } else { 1 } {
+            let (mut offset, mut weight) = (Some(0), 1.0);
+            for axis in 0..N {
+                let (index, share) = neighbours[axis][corner >> axis & 1];
+                offset = offset.zip(index).map(|(offset, index)| offset * shape[axis] + index);
+                weight *= share;
+            }
+            if weight > 0.0 {
+                sum += weight * offset.map_or(border, |offset| self.values[offset]);
+            }
+        }
+        sum
+    }
+
     /// The size of the greatest value that a sample can blend.
     pub fn greatest(&self) -> f64 {
         let border = if let Edge::Border(value) = self.edge { value } else { 0.0 };
         self.values.iter().fold(border.abs(), |greatest, value| greatest.max(value.abs())).into()
     }
+}
+
+/// The two elements round a coordinate, where they are not the border, and their weights.
+#[inline(always)]
+fn neighbours(texels: &Texels, x: f32, len: usize) -> [(Option<usize>, f32); 2] {
+    let (len, period) =
+        (len as isize, if texels.edge == Edge::Mirror { 2 * len as isize } else { len as isize });
+    let near = match texels.edge {
+        Edge::Wrap | Edge::Mirror if x.abs() < period as f32 => x,
+        Edge::Wrap | Edge::Mirror => x % period as f32,
+        _ => x.clamp(-1.0, len as f32),
+    };
+    let near = if near.is_nan() { 0.0 } else { near };
+    let (below, share) = match texels.filter {
+        Filter::Linear => {
+            (near.floor(), ((near - near.floor()) * WEIGHT_STEPS + 0.5).floor() / WEIGHT_STEPS)
+        }
+        _ => ((near + 0.5).floor(), 0.0),
+    };
+    let element = |index: isize| match texels.edge {
+        _ if (0..len).contains(&index) => Some(index as usize),
+        Edge::Wrap => Some(index.rem_euclid(period) as usize),
+        Edge::Mirror => {
+            Some(index.rem_euclid(period).min((-1 - index).rem_euclid(period)) as usize)
+        }
+        Edge::Border(_) => None,
+        _ => Some(index.clamp(0, len - 1) as usize),
+    };
+    [(element(below as isize), 1.0 - share), (element(below as isize + 1), share)]
 }

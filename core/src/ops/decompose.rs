@@ -1,8 +1,7 @@
 //! Factorisations of dense matrices.
 
 use super::{Family, Operation, Usage, Usages};
-use crate::kernel::LateCheck;
-use crate::{Backend, DType, Operand, Result, StreamId, bail};
+use crate::{Backend, DType, Operand, Queued, Result, StreamId, bail};
 
 /// What becomes of an `m × n` matrix, and which further [results](Decompose::results) there are.
 /// A backend may choose any signs and phases, because the runtime normalises them.
@@ -79,9 +78,9 @@ impl Operation for Decompose {
         Box::new(Self { operands: copies.to_vec(), ..*self })
     }
 
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Queued> {
         // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
-        unsafe { backend.decompose(stream, self) }.map(|()| None)
+        unsafe { backend.routines().decompose(stream, self) }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::operation::{LONG_ELEMENTS, LONG_FLOPS};
 use super::{Family, Operation, Usage, Usages, check_output};
-use crate::kernel::{Immediate, LateCheck, Program, Reducer, Source, Texels, Walk};
-use crate::{Backend, Dims, Layout, Operand, Result, StreamId, bail};
+use crate::kernel::{Immediate, Program, Reducer, Texels, Walk};
+use crate::{Backend, Dims, Layout, Operand, Queued, Result, StreamId, bail};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -169,11 +169,30 @@ impl Kernel {
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
+
+    /// What each parameter of the [entry function](crate::kernel::KernelIr::entry) is given. Element-wise tensors
+    /// have the launch's shape.
+    pub fn arguments(&self) -> &[Argument] {
+        &self.arguments
+    }
+
+    /// Where the return values go, if the kernel has any.
+    pub fn results(&self) -> Option<&Results> {
+        self.results.as_ref()
+    }
+
+    /// The axes along which the return values are combined.
+    pub fn reduced_axes(&self) -> &[usize] {
+        self.results
+            .as_ref()
+            .and_then(|results| results.reduction.as_ref())
+            .map_or(&[], |(_, axes)| axes)
+    }
 }
 
 impl Operation for Kernel {
     fn family(&self) -> Option<Family> {
-        (self.invocations() > 0).then_some(Family::Kernel)
+        (self.invocations() > 0).then_some(self.program.family)
     }
 
     fn usages(&self) -> Usages<'_> {
@@ -197,7 +216,7 @@ impl Operation for Kernel {
         Box::new(self.relocated(copies))
     }
 
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Queued> {
         // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
         unsafe { backend.kernel(stream, self) }
     }
@@ -208,14 +227,6 @@ impl Operation for Kernel {
 impl Kernel {
     pub fn program(&self) -> &Program {
         &self.program
-    }
-
-    pub fn arguments(&self) -> &[Argument] {
-        &self.arguments
-    }
-
-    pub fn results(&self) -> Option<&Results> {
-        self.results.as_ref()
     }
 
     pub fn reducer(&self) -> Option<&'static dyn Reducer> {
@@ -246,13 +257,6 @@ impl Kernel {
         kernel
     }
 
-    /// The CUDA C of the function and its helpers.
-    pub fn source(&self) -> Source {
-        let mut source = Source::default();
-        (self.program.describe)(&mut source);
-        source
-    }
-
     /// The loops over the kept axes and over the reduced ones, and whether memory is densest along
     /// a reduced one. The tracks are the arguments', then the results', then the position within
     /// the reduced axes. The last two are zero where unused.
@@ -261,8 +265,7 @@ impl Kernel {
             return walks;
         }
         let rank = self.shape.len();
-        let reduced =
-            self.results.and_then(|results| results.reduction).map_or(Dims::new(), |r| r.1);
+        let reduced = self.reduced_axes();
         let mut tracks = SmallVec::<[Dims<isize>; 8]>::new();
         for argument in &self.arguments {
             match argument {

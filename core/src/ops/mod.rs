@@ -5,10 +5,10 @@ pub mod blas;
 mod decompose;
 mod elementwise;
 mod fft;
-mod fold;
 mod gemm;
 mod kernel;
 mod operation;
+mod reduction;
 mod sparse;
 
 pub use blas::Blas;
@@ -16,15 +16,17 @@ pub use decompose::{Decompose, Decomposition, decompose};
 use elementwise::weigh;
 pub use elementwise::{Assign, Fill, Scale, assign, fill, fill_zero, scale};
 pub use fft::{Fft, FftKind, FftOptions, Norm, fft, fft_shape, fft_shift, is_smooth};
-pub use fold::{Fold, Reduction, fold};
 pub use gemm::{Form, Gemm, Precision, Product, gemm, product_shape};
 pub use kernel::{Argument, Arguments, Kernel, Results, kernel, kernel_shape};
 use operation::{LONG_ELEMENTS, LONG_FLOPS};
 pub use operation::{Operation, Usage, Usages};
-pub use sparse::{Combination, Combine, Csr, Room, Sparse, SparsePlan, SparseRoutine, check_count};
+pub use reduction::Reduction;
+pub use sparse::{
+    AllocateEntries, Csr, Sparse, SparseBinary, SparseOperator, SparsePlan, SparseRoutine,
+    check_count,
+};
 
-use crate::kernel::LateCheck;
-use crate::{Backend, DType, Operand, Result, StreamId, bail};
+use crate::{Backend, DType, Operand, Queued, Result, StreamId, bail};
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
@@ -56,6 +58,12 @@ pub enum Family {
 }
 
 impl Family {
+    /// Whether any device that runs kernels has these operations.
+    #[doc(hidden)]
+    pub fn is_portable(self) -> bool {
+        matches!(self, Self::Fill | Self::Assign | Self::Scale | Self::Fold | Self::Kernel)
+    }
+
     /// Whether the API has these operations for a type at all.
     pub fn is_defined_for(self, dtype: DType) -> bool {
         match self {
@@ -99,7 +107,6 @@ pub enum Op {
     Scale(Scale),
     Gemm(Gemm),
     Fft(Fft),
-    Fold(Fold),
     Blas(Blas),
 }
 
@@ -114,7 +121,6 @@ impl Op {
             Self::Scale(_) => Family::Scale,
             Self::Gemm(_) => Family::Product,
             Self::Fft(_) => Family::Fft,
-            Self::Fold(_) => Family::Fold,
             Self::Blas(_) => Family::Blas,
         })
     }
@@ -136,9 +142,9 @@ impl Op {
             Self::Fill(Fill { output, .. }) | Self::Scale(Scale { output, .. }) => {
                 [Some(output), None, None]
             }
-            Self::Assign(Assign { input, output })
-            | Self::Fft(Fft { input, output, .. })
-            | Self::Fold(Fold { input, output, .. }) => [Some(output), Some(input), None],
+            Self::Assign(Assign { input, output }) | Self::Fft(Fft { input, output, .. }) => {
+                [Some(output), Some(input), None]
+            }
             Self::Gemm(Gemm { a, b, c, .. }) => [Some(c), Some(a), Some(b)],
             Self::Blas(op) => [0, 1, 2].map(|index| op.operands().get(index)),
         };
@@ -158,7 +164,6 @@ impl Op {
             Self::Scale(op) => Self::Scale(Scale { output: copies[0], ..*op }),
             Self::Assign(_) => Self::Assign(Assign { output: copies[0], input: copies[1] }),
             Self::Fft(op) => Self::Fft(Fft { output: copies[0], input: copies[1], ..*op }),
-            Self::Fold(op) => Self::Fold(Fold { output: copies[0], input: copies[1], ..*op }),
             Self::Gemm(op) => Self::Gemm(Gemm { c: copies[0], a: copies[1], b: copies[2], ..*op }),
             Self::Blas(op) => Self::Blas(op.with_operands(copies)),
         }
@@ -167,7 +172,7 @@ impl Op {
     /// Whether each position along this axis of the output can be computed alone.
     pub fn splits_along(&self, axis: usize) -> bool {
         match self {
-            Self::Nothing | Self::Fold(_) => false,
+            Self::Nothing => false,
             Self::Fft(op) => !op.axes().contains(&axis),
             Self::Blas(op) => op.splits_along(axis),
             Self::Fill(_) | Self::Assign(_) | Self::Scale(_) | Self::Gemm(_) => true,
@@ -188,7 +193,7 @@ impl Op {
     /// Whether the result depends on what the output held before.
     pub fn reads_output(&self) -> bool {
         match self {
-            Self::Fill(_) | Self::Assign(_) | Self::Fold(_) => false,
+            Self::Fill(_) | Self::Assign(_) => false,
             Self::Nothing | Self::Scale(_) => true,
             Self::Gemm(op) => op.reads_output(),
             Self::Blas(op) => op.reads_output(),
@@ -213,18 +218,17 @@ impl Op {
     ///
     /// As for the methods of [`Backend`].
     #[inline]
-    pub unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<()> {
+    pub unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Queued> {
         // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
         unsafe {
             match self {
-                Self::Nothing => Ok(()),
-                Self::Fill(op) => backend.fill(stream, op),
-                Self::Assign(op) => backend.assign(stream, op),
-                Self::Scale(op) => backend.scale(stream, op),
-                Self::Gemm(op) => backend.gemm(stream, op),
-                Self::Fft(op) => backend.fft(stream, op),
-                Self::Fold(op) => backend.fold(stream, op),
-                Self::Blas(op) => backend.blas(stream, op),
+                Self::Nothing => Ok(None),
+                Self::Fill(op) => backend.routines().fill(stream, op),
+                Self::Assign(op) => backend.routines().assign(stream, op),
+                Self::Scale(op) => backend.routines().scale(stream, op),
+                Self::Gemm(op) => backend.routines().gemm(stream, op),
+                Self::Fft(op) => backend.routines().fft(stream, op),
+                Self::Blas(op) => backend.routines().blas(stream, op),
             }
         }
     }
@@ -247,16 +251,16 @@ impl Operation for Op {
     }
 
     fn pin_plans(&self, backend: &dyn Backend) -> Option<Box<dyn Any + Send + Sync>> {
-        if let Self::Fft(fft) = self { backend.plan_fft(fft).ok() } else { None }
+        if let Self::Fft(fft) = self { backend.routines().plan_fft(fft).ok() } else { None }
     }
 
     fn relocated(&self, copies: &[Operand]) -> Box<dyn Operation> {
         Box::new(self.relocated(copies))
     }
 
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Queued> {
         // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
-        unsafe { self.run(backend, stream) }.map(|()| None)
+        unsafe { self.run(backend, stream) }
     }
 }
 

@@ -1,8 +1,7 @@
 //! What every kind of operation has in common.
 
 use super::Family;
-use crate::kernel::LateCheck;
-use crate::{Backend, Operand, Result, StreamId};
+use crate::{Backend, Operand, Queued, Result, StreamId};
 use smallvec::SmallVec;
 use std::any::Any;
 
@@ -25,7 +24,7 @@ pub enum Usage {
 pub type Usages<'a> = SmallVec<[(&'a Operand, Usage); 4]>;
 
 /// A validated operation, for code that routes it without caring which kind it is.
-pub trait Operation: Send + Sync + 'static {
+pub trait Operation: Any + Send + Sync {
     /// The group that it belongs to, or `None` if there is nothing to do.
     fn family(&self) -> Option<Family>;
 
@@ -55,5 +54,5 @@ pub trait Operation: Send + Sync + 'static {
     /// # Safety
     ///
     /// As for the methods of [`Backend`].
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>>;
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Queued>;
 }

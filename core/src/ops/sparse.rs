@@ -2,8 +2,7 @@
 
 use super::blas::{Diagonal, Triangle};
 use super::{Family, Operation, Usage, Usages};
-use crate::kernel::LateCheck;
-use crate::{Address, Backend, Operand, Result, StreamId, bail};
+use crate::{Address, Backend, Operand, Queued, Result, StreamId, bail};
 use num_complex::Complex64;
 use std::any::Any;
 use std::sync::Arc;
@@ -136,7 +135,7 @@ impl Sparse {
         &self.operands[0]
     }
 
-    /// What [`Backend::plan_sparse`] gave, and its workspace. Its uses never overlap.
+    /// What [`Routines::plan_sparse`](crate::Routines::plan_sparse) gave, and its workspace. Its uses never overlap.
     pub fn plan(&self) -> Option<(&SparsePlan, Address)> {
         self.plan.as_ref().zip(self.operands.get(5).map(Operand::address))
     }
@@ -165,9 +164,9 @@ impl Operation for Sparse {
         Box::new(Self { operands: copies.to_vec(), plan: None, ..*self })
     }
 
-    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Option<LateCheck>> {
+    unsafe fn run(&self, backend: &dyn Backend, stream: StreamId) -> Result<Queued> {
         // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
-        unsafe { backend.sparse(stream, self) }.map(|()| None)
+        unsafe { backend.routines().sparse(stream, self) }
     }
 }
 
@@ -182,7 +181,7 @@ pub fn check_count(count: usize, things: &str) -> Result<()> {
 /// How two sparse matrices give a third. Entries that cancel stay, as zeros.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Combination {
+pub enum SparseOperator {
     /// Their product.
     Product,
     /// Their sum, with these weights.
@@ -191,25 +190,25 @@ pub enum Combination {
 
 /// Makes a sparse matrix, with the properties of a [`Csr`], from two others.
 #[derive(Clone, Debug)]
-pub struct Combine {
-    combination: Combination,
+pub struct SparseBinary {
+    operator: SparseOperator,
     inputs: [Csr; 2],
     offsets: Operand,
 }
 
 /// Given the result's number of entries, allocates its columns and its values.
-pub type Room<'a> = &'a mut dyn FnMut(usize) -> Result<[Address; 2]>;
+pub type AllocateEntries<'a> = &'a mut dyn FnMut(usize) -> Result<[Address; 2]>;
 
-impl Combine {
-    /// The shapes fit the combination.
+impl SparseBinary {
+    /// The shapes fit the operator.
     #[doc(hidden)]
-    pub fn new(combination: Combination, inputs: [Csr; 2], offsets: Operand) -> Self {
-        Self { combination, inputs, offsets }
+    pub fn new(operator: SparseOperator, inputs: [Csr; 2], offsets: Operand) -> Self {
+        Self { operator, inputs, offsets }
     }
 
     /// What is computed.
-    pub fn combination(&self) -> Combination {
-        self.combination
+    pub fn operator(&self) -> SparseOperator {
+        self.operator
     }
 
     /// The left and the right matrix.

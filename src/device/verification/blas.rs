@@ -5,7 +5,7 @@ use super::Evidence;
 use super::compare::{sum_bound, within};
 use super::values::Values;
 use crate::Result;
-use anyaccel_core::Backend;
+use anyaccel_core::Routines;
 use anyaccel_core::ops::blas::{Blas, Routine};
 use anyaccel_cpu::CpuBackend;
 
@@ -16,7 +16,7 @@ pub(super) unsafe fn check(op: &Blas, evidence: &Evidence<'_>) -> Result<()> {
     let run = |op: &Blas, values: &[Values]| {
         let operands: Vec<_> = values.iter().map(|values| *values.operand()).collect();
         // SAFETY: these are copies of the operands, which nothing else uses.
-        unsafe { evidence.cpu.blas(CpuBackend::STREAM, &op.with_operands(&operands)) }
+        unsafe { evidence.cpu.blas(CpuBackend::STREAM, &op.with_operands(&operands)) }.map(drop)
     };
     let sizes = |op: &Blas, values: &[Values]| {
         let sizes = values.iter().map(Values::sizes).collect::<Result<Vec<_>>>()?;

@@ -125,10 +125,6 @@ pub(super) unsafe fn repeat(op: &Op, evidence: &Evidence<'_>) -> Result<()> {
     let dtype = actual.dtype();
     match op {
         Op::Scale(_) => within(pair, |x| sum_bound(dtype, 0, x.norm())),
-        Op::Fold(op) => {
-            let (terms, greatest) = (op.input().shape()[0], evidence.before[1].greatest());
-            within(pair, |_| sum_bound(dtype, terms, terms as f64 * greatest))
-        }
         Op::Fft(op) => {
             let points: f64 =
                 op.axes().iter().map(|&axis| op.signal_shape()[axis] as f64).product();

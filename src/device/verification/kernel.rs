@@ -6,14 +6,10 @@ use super::compare::disagreements;
 use super::values::{epsilon, range};
 use crate::{DType, Result};
 use anyaccel_core::Backend;
+use anyaccel_core::ir::{Operation, Scalar};
 use anyaccel_core::ops::{Argument, Kernel};
 use anyaccel_cpu::CpuBackend;
-use std::collections::HashSet;
 
-/// The functions that devices round differently, for real numbers, and further ones for complex numbers.
-const INEXACT: &str = "cbrt exp exp2 exp_m1 ln ln_1p log log2 log10 sin cos sin_cos tan asin acos atan sinh cosh tanh \
-    asinh acosh atanh powf powc atan2 hypot arg cis from_polar to_polar";
-const INEXACT_IF_COMPLEX: &str = "abs magnitude norm sqrt";
 /// The share of a texture's range by which the hardware's weights can move a sample.
 const TEXTURE_ERROR: f64 = 1.0 / 32.0;
 /// One in so many integers may fall on the other side of a threshold.
@@ -23,23 +19,20 @@ const RARELY: usize = 1000;
 ///
 /// The operation is on the evidence from before.
 pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
-    let source = op.source();
-    let words: HashSet<_> =
-        source.text().split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-    let uses = |list: &str| list.split(' ').any(|name| words.contains(name));
-    let mentions = |part: &str| words.iter().any(|word| word.to_lowercase().contains(part));
+    let code = op.ir()?;
+    let uses =
+        |test: fn(&Operation) -> bool| code.module.expressions().any(|own| test(&own.operation));
     let texel_error = op.arguments().iter().map(|argument| match argument {
         Argument::Texture(texels) => texels.greatest() * TEXTURE_ERROR,
         _ => 0.0,
     });
     let texel_error = texel_error.fold(0.0, f64::max);
-    let is_complex =
-        mentions("complex") || op.operands().any(|(operand, _)| operand.dtype().is_complex());
-    let is_inexact = uses(INEXACT) || (is_complex && uses(INEXACT_IF_COMPLEX)) || texel_error > 0.0;
-    let has_atomics = uses("fetch_add fetch_min fetch_max");
+    let is_inexact = texel_error > 0.0
+        || uses(|own| matches!(own, Operation::Math(math, _) if math.is_approximate()));
+    let has_atomics = uses(|own| matches!(own, Operation::Atomic(..)));
     let adds_in_any_order = op.reducer().is_some() || has_atomics;
 
-    let single = if words.contains("f32") { epsilon(DType::F32) } else { 0.0 };
+    let single = if code.module.uses(Scalar::F32) { epsilon(DType::F32) } else { 0.0 };
     let epsilon = op.operands().map(|(operand, _)| epsilon(operand.dtype())).fold(single, f64::max);
     let overwritten = op.results().map(|_| evidence.before.len() - 1);
     let inputs =

@@ -10,7 +10,7 @@ mod sparse;
 mod values;
 
 pub(crate) use compare::{close_elements, same_elements};
-pub(crate) use sparse::check_combination;
+pub(crate) use sparse::check_sparse_binary;
 pub(crate) use values::Values;
 
 use crate::{Family, Result};
@@ -106,7 +106,10 @@ impl Checkable for Kernel {
     }
 
     fn name(&self) -> String {
-        format!("kernel `{}`", self.name())
+        match self.program().family {
+            Family::Kernel => format!("kernel `{}`", self.name()),
+            routine => routine.to_string(),
+        }
     }
 
     unsafe fn check(&self, evidence: &Evidence<'_>) -> Result<()> {

@@ -6,7 +6,7 @@ use super::values::Values;
 use crate::Result;
 use anyaccel_core::bail;
 use anyaccel_core::ops::blas::{Diagonal, Triangle};
-use anyaccel_core::ops::{Combination, Combine, Sparse, SparseRoutine};
+use anyaccel_core::ops::{Sparse, SparseBinary, SparseOperator, SparseRoutine};
 use num_complex::Complex64;
 use std::collections::BTreeMap;
 
@@ -66,15 +66,18 @@ pub(super) fn check(op: &Sparse, evidence: &Evidence<'_>) -> Result<()> {
 }
 
 /// Each matrix is its three arrays.
-pub(crate) fn check_combination(op: &Combine, [left, right, result]: [&[Values]; 3]) -> Result<()> {
+pub(crate) fn check_sparse_binary(
+    op: &SparseBinary,
+    [left, right, result]: [&[Values]; 3],
+) -> Result<()> {
     for row in 0..op.inputs()[0].shape()[0] {
         let mut sums = BTreeMap::<usize, Sum>::new();
         let mut add = |weight: Complex64, matrix, row| {
             entries(matrix, row)
                 .for_each(|(column, value)| sums.entry(column).or_default().add(weight * value))
         };
-        match op.combination() {
-            Combination::Sum(weights) => weights
+        match op.operator() {
+            SparseOperator::Sum(weights) => weights
                 .into_iter()
                 .zip([left, right])
                 .for_each(|(weight, matrix)| add(weight, matrix, row)),

@@ -2,7 +2,7 @@
 
 use crate::{DType, Float, Result};
 use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::{Address, Layout, Operand};
+use anyaccel_core::{Address, Layout, Location, Operand};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
@@ -42,7 +42,7 @@ impl Values {
     /// A copy of all the bytes that an operand spans, which `fetch` moves from one address to another.
     pub(crate) fn copied(
         operand: &Operand,
-        fetch: impl FnOnce(Address, Address, usize) -> Result<()>,
+        fetch: impl FnOnce(Location, Address, usize) -> Result<()>,
     ) -> Result<Self> {
         let Some(span) = Some(operand.span()).filter(|_| !operand.layout().is_empty()) else {
             return Ok(Self { operand: *operand, _memory: None });
@@ -51,7 +51,11 @@ impl Values {
         let memory = HostBuffer::new(distance(span.end))?;
         // SAFETY: the buffer has that many bytes.
         unsafe { memory.address().as_ptr::<u8>().write_bytes(0, memory.bytes()) };
-        fetch(span.start, memory.address(), distance(span.end))?;
+        fetch(
+            operand.shifted(operand.layout().span().0).location(),
+            memory.address(),
+            distance(span.end),
+        )?;
         let first = memory.address().offset(distance(operand.address()) as isize);
         Ok(Self { operand: operand.with_address(first), _memory: Some(memory) })
     }
@@ -68,7 +72,7 @@ impl Values {
     pub(super) fn duplicate(&self) -> Result<Self> {
         Self::copied(&self.operand, |from, to, bytes| {
             // SAFETY: both have this many bytes.
-            unsafe { to.as_ptr::<u8>().copy_from_nonoverlapping(from.as_ptr(), bytes) };
+            unsafe { to.as_ptr::<u8>().copy_from_nonoverlapping(from.address().as_ptr(), bytes) };
             Ok(())
         })
     }

@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "only the drop-in library sees the helpers")]
 
 use super::level1::{check_vectors, mix};
-use crate::kernel::{Cast, Input, RealFloat, Scatter, TensorOrScalar};
+use crate::kernel::{Cast, Input, Output, RealFloat, TensorOrScalar};
 use crate::{Field, Float, Real, Result, TensorRef, kernel};
 use anyaccel_core::bail;
 use anyaccel_core::ops::blas::rotation;
@@ -192,7 +192,7 @@ fn make_modified<T: RealFloat>(
     d2: &mut T,
     x1: &mut T,
     y1: &T,
-    parameters: &Scatter<T, 1>,
+    parameters: &Output<T, 1>,
 ) {
     let (state, made) = modified_givens([d1.cast(), d2.cast(), x1.cast()], y1.cast());
     *d1 = state[0].cast();
@@ -200,7 +200,7 @@ fn make_modified<T: RealFloat>(
     *x1 = state[2].cast();
     #[allow(clippy::needless_range_loop, reason = "kernels have no iterators")]
     for index in 0..5 {
-        parameters.write_own(index, made[index].cast());
+        parameters.set(index, made[index].cast());
     }
 }
 
@@ -219,6 +219,5 @@ pub fn rotmg<T: Real + RealFloat>(
     parameters: &mut TensorRef<T>,
 ) -> Result<()> {
     check_parameters(parameters.shape())?;
-    // SAFETY: there is a single invocation.
-    unsafe { make_modified::with(d1, d2, x1, y1, parameters) }.over([]).run()
+    make_modified::with(d1, d2, x1, y1, parameters).over([]).run()
 }

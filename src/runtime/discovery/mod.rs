@@ -57,11 +57,17 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
             survey_backends(config, &devices)
         }
         Request::Custom => survey_backends(config, &config.backends),
+        Request::Registered(name, ordinals) => {
+            survey_kinds(config, |own| own == name, ordinals.as_deref())
+        }
+        Request::Auto if !config.kinds.is_empty() => {
+            cuda::survey(config).joined(survey_kinds(config, |_| true, None), config)
+        }
         _ => cuda::survey(config),
     };
 
     let required = match &config.request {
-        Request::Cuda(Some(ordinals)) => ordinals.len(),
+        Request::Cuda(Some(ordinals)) | Request::Registered(_, Some(ordinals)) => ordinals.len(),
         Request::Logical(count) => *count,
         _ => 1,
     };
@@ -100,6 +106,52 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
             }
         };
     Selection { devices, reason, found, rejections, libraries }
+}
+
+impl Survey {
+    fn joined(mut self, other: Self, config: &Config) -> Self {
+        self.found.extend(other.found);
+        self.rejections.extend(other.rejections);
+        // What was found has the free memory too, which a ranking may ask for.
+        let with_info = |backend: Arc<dyn Backend>| {
+            let info = self.found.iter().find(|info| info.name() == backend.info().name());
+            (info.unwrap_or(backend.info()).clone(), backend)
+        };
+        let mut all = self.qualified.drain(..).chain(other.qualified).map(with_info).collect();
+        config.criteria.rank(&mut all, |(info, _)| info);
+        Self { qualified: all.into_iter().map(|(_, backend)| backend).collect(), ..self }
+    }
+}
+
+/// The devices of some registered kinds: all of them, or those at the `ordinals`.
+fn survey_kinds(
+    config: &Config,
+    is_wanted: impl Fn(&str) -> bool,
+    ordinals: Option<&[u32]>,
+) -> Survey {
+    let (mut backends, mut rejections) = (Vec::new(), Vec::new());
+    for (name, discover) in config.kinds.iter().filter(|(name, _)| is_wanted(name)) {
+        let all = discover();
+        // A kind with no devices is rejected as its first would be.
+        for ordinal in ordinals.map_or((0..all.len().max(1) as u32).collect(), <[u32]>::to_vec) {
+            let missing = || {
+                let reason =
+                    format!("the program finds only {} of this kind, numbered from 0", all.len());
+                Err(Rejection::new(
+                    format!("{name}:{ordinal}"),
+                    reason,
+                    "select a device that exists",
+                ))
+            };
+            match all.get(ordinal as usize).cloned().unwrap_or_else(missing) {
+                Ok(backend) => backends.push(backend),
+                Err(rejection) => rejections.push(rejection),
+            }
+        }
+    }
+    let mut survey = survey_backends(config, &backends);
+    survey.rejections.extend(rejections);
+    survey
 }
 
 fn survey_backends(config: &Config, backends: &[Arc<dyn Backend>]) -> Survey {

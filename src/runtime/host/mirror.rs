@@ -96,7 +96,7 @@ pub(super) unsafe fn run(device: &Device, op: &Op, shared: Option<Shared<'_>>) -
         let triangle = if let Op::Blas(routine) = op { routine.written_triangle() } else { None };
         landings.iter().zip(operands).try_for_each(|((landed, _), host)| match triangle {
             Some(triangle) => copy_triangle(device, triangle, landed, host),
-            None => ops::assign(landed, host)?.run(device.host(), CpuBackend::STREAM),
+            None => ops::assign(landed, host)?.run(device.host(), CpuBackend::STREAM).map(drop),
         })
     }
 }

@@ -4,7 +4,6 @@ use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::ndarray::s;
 use crate::sparse::CsrMatrix;
 use crate::{DType, Device, Error, Family, FftOptions, Form, Result, Tensor, linalg};
-use anyaccel_core::ops;
 use half::f16;
 use ndarray::{Array2, ArrayD};
 use num_complex::Complex64;
@@ -101,9 +100,10 @@ fn copies(device: &Device) -> Result<()> {
 fn fold(device: &Device) -> Result<()> {
     let values = integers(3, 1000, 2);
     let (parts, sums) = (upload::<f32>(device, &values)?, device.zeros::<f32>([1000])?);
-    let op = ops::fold(crate::Reduction::Sum, &parts.untyped().operand, &sums.untyped().operand)?;
+    let (from, to) = (parts.untyped(), sums.untyped());
+    let op = anyaccel_kernels::routines::fold(crate::Reduction::Sum, &from.operand, &to.operand)?;
     // SAFETY: the output is this function's own.
-    unsafe { sums.untyped().submit(&op, &[parts.untyped().storage])? };
+    unsafe { device.submit(&op, &[from.storage, to.storage])? };
     expect(sums.download()?, values.sum_axis(ndarray::Axis(0)).mapv(|x| x as f32).into_dyn(), 0.0)
 }
 

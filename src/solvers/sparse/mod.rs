@@ -6,7 +6,7 @@
 
 mod apply;
 mod assembly;
-mod combine;
+mod binary;
 mod convert;
 
 pub(crate) use assembly::Assembly;

@@ -70,3 +70,8 @@ fn types_outside_the_subset_are_refused_at_their_token() {
 fn calls_outside_the_subset_are_refused_at_their_token() {
     check("calls.rs", include_str!("../../compile_fail/calls.rs"));
 }
+
+#[test]
+fn code_that_would_differ_between_a_blocks_threads_is_refused_at_its_token() {
+    check("blocks.rs", include_str!("../../compile_fail/blocks.rs"));
+}

@@ -246,12 +246,17 @@ fn each_value_of_a_constant_gets_its_own_code() {
         assert_eq!(values(polynomial::launch(&x, 1, [1, 2, 3, 4])), [5, 21]);
         let code = polynomial::with(&x, 3, [1, 2, 3, 4]).code().unwrap();
         assert_eq!(device.stats().compilations(), compiled);
-        assert_mentions(code.source(), &["i64 polynomial_d0(Faults& faults, i64 x_"]);
-        let is_gpu = matches!(device.info().kind(), DeviceKind::Cuda | DeviceKind::Logical);
-        assert_eq!(
-            code.source().contains("u32(3ull), Array<i64, 4>{{i64(1ull), i64(2ull)"),
-            is_gpu
+        let has_cuda_c = cfg!(all(feature = "cuda", any(target_os = "linux", windows)));
+        assert_mentions(
+            code.source(),
+            &[if has_cuda_c {
+                "i64 polynomial_d0(Faults& faults, const i64 x_"
+            } else {
+                "fn polynomial(x: i64"
+            }],
         );
+        let is_gpu = matches!(device.info().kind(), DeviceKind::Cuda | DeviceKind::Logical);
+        assert_eq!(code.source().contains("u32(3), Array<i64, 4>{{i64(1), i64(2)"), is_gpu);
         assert_eq!(code.registers().is_some_and(|count| (1..=255).contains(&count)), is_gpu);
     });
 }

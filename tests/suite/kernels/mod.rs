@@ -1,5 +1,6 @@
 //! `#[kernel]` functions, and raw code.
 
+mod blocks;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod cache;
 mod compile_errors;
@@ -8,7 +9,9 @@ mod faults;
 mod language;
 mod launches;
 mod numbers;
+mod random;
 mod raw;
+mod structs;
 mod textures;
 
 use crate::support::devices::on_every_device;

@@ -5,7 +5,7 @@ use anyaccel::sim::Simulation;
 use anyaccel::{Device, DeviceKind, Family, Runtime, RuntimeBuilder, Verify};
 use std::sync::OnceLock;
 
-const OUTSIDE: &str = "outside";
+const OUTSIDE: &str = crate::interpreter::NAME;
 
 /// What `ACCEL` names; under `auto`, everything that this machine has.
 fn selections() -> &'static [String] {
@@ -54,10 +54,16 @@ pub fn builder(selection: &str) -> RuntimeBuilder {
         .fallback(false)
         .cuda_path(cuda_path());
     if selection == OUTSIDE {
-        builder.backends([crate::textbook::backend()])
+        builder.register(OUTSIDE, crate::interpreter::discover)
     } else {
-        builder.select(selection)
+        builder
     }
+    .select(selection)
+}
+
+/// The example's device, which interprets the IR.
+pub fn interpreting() -> RuntimeBuilder {
+    builder(OUTSIDE)
 }
 
 fn cuda_path() -> Vec<std::path::PathBuf> {

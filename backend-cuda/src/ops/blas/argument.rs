@@ -1,7 +1,7 @@
 //! Operands as cuBLAS takes them. One is copied only if cuBLAS cannot take its layout.
 
 use crate::context::call::Call;
-use crate::ops::layout::Launch;
+use crate::ops::routines::Launch;
 use crate::sys::cublas::*;
 use anyaccel_core::{Layout, Operand, Result, error};
 use std::ffi::{c_int, c_void};
@@ -112,7 +112,7 @@ impl Argument {
     }
 }
 
-fn copy(call: &Call<'_>, from: &Operand, to: &Operand, conjugate: bool) -> Result<Launch> {
+fn copy(call: &mut Call<'_>, from: &Operand, to: &Operand, conjugate: bool) -> Result<Launch> {
     if conjugate { Launch::conjugate(call, from, to) } else { Launch::copy(call, from, to) }
 }
 

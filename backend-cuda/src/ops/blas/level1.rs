@@ -3,7 +3,7 @@
 use super::argument::{Vector, count};
 use super::{handle, routine};
 use crate::context::call::Call;
-use crate::ops::layout::Launch;
+use crate::ops::routines::Launch;
 use crate::sys::cublas::*;
 use crate::sys::driver::call;
 use crate::sys::{Handle, Status};
@@ -55,17 +55,10 @@ pub(super) unsafe fn run(call: &mut Call<'_>, op: &Blas) -> Result<()> {
                 // These do nothing for a negative step, and do not care about the order.
                 to_device(call, name, |handle| norm(handle, n, x.lowest, x.step.abs(), result))
             }
-            Routine::WideDot | Routine::Iamax => {
-                let passes = Launch::reduction(
-                    call,
-                    &operands[0],
-                    op.alpha().re,
-                    &operands[1],
-                    operands.get(2),
-                )?;
-                passes.iter().try_for_each(|pass| pass.run(call))
-            }
-            other => bail!(Unsupported, "the GPU has no {other:?}"),
+            other => match anyaccel_kernels::routines::reduce_vector(op) {
+                Some(kernel) => Launch::kernel(call, kernel)?.run(call),
+                None => bail!(Unsupported, "the GPU has no {other:?}"),
+            },
         }
     }
 }

@@ -8,7 +8,7 @@ mod schedule;
 use crate::context::call::Call;
 use crate::context::current::Current;
 use crate::context::session::Session;
-use crate::ops::layout::Launch;
+use crate::ops::routines::Launch;
 use anyaccel_core::ops::Fft;
 use anyaccel_core::{Address, Loops, Operand, PlanCache, Result};
 use geometry::Geometry;
@@ -96,9 +96,10 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, cache: &Cache, op: &Fft) -> Result
             Step::Copy { input, output, scale } => {
                 Ready::Launch(Launch::scale(call, input, output, scale.into())?)
             }
-            Step::Hermitian { planes, axes } => {
-                Ready::Launch(Launch::hermitian(call, planes, axes)?)
-            }
+            Step::Hermitian { planes, axes } => Ready::Launch(Launch::kernel(
+                call,
+                anyaccel_kernels::routines::hermitian(planes, axes),
+            )?),
             Step::Transform { geometry, inverse, calls, input, output } => {
                 let plan = Plan::get(call.session, &cache.plans, &call.current, geometry)?;
                 workspace_bytes = plan.workspace_bytes.max(workspace_bytes);
@@ -116,7 +117,7 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, cache: &Cache, op: &Fft) -> Result
         unsafe { rows.run(call)? };
         call.note_written();
     }
-    for step in &ready {
+    for step in ready {
         // SAFETY: every operand is the caller's or one of this call's temporaries.
         unsafe {
             match step {
@@ -125,7 +126,7 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, cache: &Cache, op: &Fft) -> Result
                     for [to, from] in (0..calls.total()).map(|index| calls.offsets(index)) {
                         plan.run(
                             call,
-                            *inverse,
+                            inverse,
                             input.address_at(from),
                             output.address_at(to),
                             workspace,

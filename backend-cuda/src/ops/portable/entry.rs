@@ -1,8 +1,11 @@
 //! Writes the code that joins a kernel function to `loops.cu`.
 
-use super::schedule::THREADS;
+use super::print::Printer;
+use super::schedule::threads;
 use crate::context::functions::Variant;
-use anyaccel_core::kernel::Source;
+use anyaccel_core::Result;
+use anyaccel_core::ir::{Module, Type};
+use anyaccel_core::kernel::ReducerIr;
 use anyaccel_core::ops::{Argument, Kernel};
 
 /// The lines of a `Job`.
@@ -22,15 +25,16 @@ impl Parts {
     /// Returns what invocation `i` is given for the argument.
     fn add(
         &mut self,
-        source: &mut Source,
+        printer: &mut Printer<'_>,
         variant: &Variant,
-        argument: &Argument,
+        (argument, ty): (&Argument, &Type),
         p: usize,
         track: usize,
     ) -> String {
+        let name = printer.type_name(ty);
         match argument {
-            Argument::Output(operand) | Argument::Input(operand) => {
-                self.field(&format!("{}*", operand.dtype()), p);
+            Argument::Output(_) | Argument::Input(_) => {
+                self.field(&format!("{name}*"), p);
                 let (width, item) =
                     if variant.repeated >> p & 1 == 1 { ("1", "0") } else { ("N", "i") };
                 let elements = format!("pack_at<{width}>(p{p} + at[{track}])");
@@ -40,56 +44,85 @@ impl Parts {
                 }
                 return format!("x{p}.items[{item}]");
             }
-            Argument::Whole { operand, rank, .. } => {
-                self.field(&format!("Whole<{}, {rank}>", operand.dtype()), p)
-            }
-            Argument::Uniform(value) | Argument::Value(value) => {
-                self.field(&value.cuda_name(source), p)
-            }
-            Argument::Texture(texels) => self.field(&format!("Texture<{}>", texels.shape.len()), p),
-            Argument::Constant(value) => return value.cuda_literal(source),
+            Argument::Whole { .. }
+            | Argument::Uniform(_)
+            | Argument::Value(_)
+            | Argument::Texture(_) => self.field(&name, p),
+            Argument::Constant(value) => return printer.literal(ty, value.bytes()),
             Argument::Position => return format!("usize(at[{track}] + i)"),
             Argument::Index(rank) => {
                 let axes: Vec<_> =
                     (track..track + rank).map(|axis| format!("usize(at[{axis}])")).collect();
-                return format!("Array<usize, {rank}>{{{{{}}}}}", axes.join(", "));
+                return format!("{name}{{{{{}}}}}", axes.join(", "));
             }
         }
         format!("p{p}")
     }
 }
 
-/// The whole translation unit, and whether it can raise a fault.
-pub(super) fn source(op: &Kernel, variant: &Variant) -> (String, bool) {
-    let (mut source, mut parts, mut track) = (Source::default(), Parts::default(), 0);
-    let function = (op.program().describe)(&mut source);
-    for (position, argument) in op.arguments().iter().enumerate() {
-        let passed = parts.add(&mut source, variant, argument, position, track);
+/// The struct through which `loops.cu` calls a reducer.
+fn reducer_struct(printer: &mut Printer<'_>, module: &Module, reducer: ReducerIr) -> String {
+    let ReducerIr { start, lift, merge, finish } = reducer;
+    let types = [&module[start].result, &module[finish].result, &module[lift].parameters[0].ty];
+    let [state, output, item] = types.map(|ty| printer.type_name(ty));
+    let [start, lift, merge, finish] =
+        [start, lift, merge, finish].map(|id| printer.function_name(id));
+    format!(
+        "struct Reducer {{
+    typedef {state} State;
+    typedef {output} Output;
+    static State start() {{ Faults none = {{}}; return {start}(none); }}
+    static State lift({item} value, usize position) {{ Faults none = {{}}; return {lift}(none, value, position); }}
+    static State merge(State a, State b) {{ Faults none = {{}}; return {merge}(none, a, b); }}
+    static Output finish(State state, usize count) {{ Faults none = {{}}; return {finish}(none, state, count); }}
+}};
+
+"
+    )
+}
+
+/// The whole translation unit.
+pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
+    let code = op.ir()?;
+    let (mut printer, mut parts, mut track) = (Printer::new(&code.module), Parts::default(), 0);
+    let (entry, function) = (&code.module[code.entry], printer.function_name(code.entry));
+    for (position, (argument, parameter)) in
+        op.arguments().iter().zip(&entry.parameters).enumerate()
+    {
+        let passed = parts.add(&mut printer, variant, (argument, &parameter.ty), position, track);
         parts.passed += &format!(", {passed}");
         track += argument.tracks();
     }
-    let driver = op
-        .reducer()
-        .map_or("map".into(), |reducer| format!("reduce<{}>", reducer.describe(&mut source)));
+    let (driver, reducer) = match code.reducer {
+        Some(reducer) => ("reduce<Reducer>", reducer_struct(&mut printer, &code.module, reducer)),
+        None => (if entry.threads.is_some() { "blocks" } else { "map" }, String::new()),
+    };
     if op.results().is_some() && op.reducer().is_none() {
         parts.stores +=
             &format!("        pack_at<N>((Result*)frame.results + at[{track}]) = results;\n");
+    }
+    // Every thread of a block has the same values, and one stores them once all have loaded theirs.
+    if entry.threads.is_some() && !parts.stores.is_empty() {
+        parts.stores.insert_str(
+            0,
+            "        __syncthreads();\n        if (threadIdx.x != 0) return results;\n",
+        );
     }
     let Parts { fields, loads, passed, stores } = parts;
     let (tracks, [kept, reduced]) = (track + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;
     let count = if variant.counts_are_wide { "u64" } else { "u32" };
-    let result = op.program().returns.map_or("Unit".into(), |dtype| dtype.to_string());
+    let (result, threads) = (printer.type_name(&entry.result), threads(op));
     // Narrow loads reach the memory's speed only if each thread has several in flight.
     let unroll = if reduced_width == 1 { 4 } else { 1 };
     let (prelude, loops, functions) =
-        (include_str!("prelude.cu"), include_str!("loops.cu"), source.text());
-    let text = format!(
+        (include_str!("prelude.cu"), include_str!("loops.cu"), printer.finish());
+    Ok(format!(
         "namespace anyaccel {{
 
 {prelude}
 {loops}
-{functions}struct Job {{
+{functions}{reducer}struct Job {{
     enum {{ TRACKS = {tracks}, KEPT_WIDTH = {kept_width}, REDUCED_WIDTH = {reduced_width}, UNROLL = {unroll} }};
     typedef {count} Count;
     typedef {result} Result;
@@ -105,10 +138,9 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> (String, bool) {
     }}
 }};
 
-extern \"C\" __global__ void __launch_bounds__({THREADS}) entry(const Job job) {{ {driver}(job); }}
+extern \"C\" __global__ void __launch_bounds__({threads}) entry(const Job job) {{ {driver}(job); }}
 
 }}
 "
-    );
-    (text, source.can_fault())
+    ))
 }

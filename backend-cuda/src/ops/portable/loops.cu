@@ -13,6 +13,7 @@ template <int TRACKS, int RANK> struct Walk {
 
 // Mirrors `Frame` in arguments.rs.
 struct Frame {
+    // Null if nothing asks for faults.
     u32* flag;
     void* results;
     void* partial;
@@ -62,7 +63,7 @@ void visit(const Job& job, Faults& faults, const Walk<TRACKS, RANK>& walk, typen
 }
 
 void report(const Frame& frame, Faults faults) {
-    if (faults.code != 0) *(volatile u32*)frame.flag = faults.code;
+    if (faults.code != 0 && faults.code != Faults::ELSEWHERE && frame.flag) *(volatile u32*)frame.flag = faults.code;
 }
 
 template <typename Job> void map(const Job& job) {
@@ -70,6 +71,15 @@ template <typename Job> void map(const Job& job) {
     Faults faults = {};
     for (Count group = Count(blockIdx.x) * THREADS + threadIdx.x; group < job.kept.total; group += Count(gridDim.x) * THREADS) {
         visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
+    }
+    report(job.frame, faults);
+}
+
+// Each invocation is a whole block.
+template <typename Job> void blocks(const Job& job) {
+    Faults faults = {};
+    for (typename Job::Count block = blockIdx.x; block < job.kept.total; block += gridDim.x) {
+        visit<1>(job, faults, job.kept, block, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
     }
     report(job.frame, faults);
 }

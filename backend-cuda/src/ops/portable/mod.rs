@@ -2,8 +2,12 @@
 
 mod arguments;
 mod entry;
+mod print;
 mod schedule;
 mod texture;
+
+pub use print::cuda_c;
+pub(crate) use texture::Textures;
 
 use crate::context::call::Call;
 use crate::context::current::Current;
@@ -14,35 +18,19 @@ use crate::context::session::Session;
 use crate::loader::compiler::Dialect;
 use anyaccel_core::kernel::{KernelCode, LateCheck, MAX_STATE_BYTES};
 use anyaccel_core::ops::Kernel;
-use anyaccel_core::{PlanCache, Result, lock};
+use anyaccel_core::{Result, lock};
 use arguments::Frame;
-use schedule::{Schedule, THREADS};
+use schedule::{Pass, Schedule};
 use std::sync::Arc;
-use texture::Textures;
-
-/// Each value of a constant argument makes another.
-const MAX_FUNCTIONS: usize = 512;
-
-pub(crate) struct Cache {
-    functions: PlanCache<Variant, Function>,
-    pub textures: Textures,
-}
-
-impl Cache {
-    pub(crate) fn new() -> Self {
-        Self { functions: PlanCache::new(MAX_FUNCTIONS, usize::MAX), textures: Textures::default() }
-    }
-}
 
 fn function(
     session: &Session,
-    cache: &Cache,
     current: &Current,
     op: &Kernel,
     variant: &Variant,
 ) -> Result<Arc<Function>> {
-    cache.functions.get(variant, 0, || {
-        let (source, can_fault) = entry::source(op, variant);
+    session.functions.get(variant, 0, || {
+        let (source, can_fault) = (entry::source(op, variant)?, op.ir()?.module.can_fault());
         Ok(Function {
             module: Module::build(session, current, &source, Dialect::Portable, c"entry")?,
             can_fault,
@@ -50,15 +38,90 @@ fn function(
     })
 }
 
-pub(crate) fn code(
-    session: &Session,
-    cache: &Cache,
-    current: &Current,
-    op: &Kernel,
-) -> Result<KernelCode> {
-    let variant = Schedule::new(op).variant;
-    let registers = function(session, cache, current, op, &variant)?.module.registers(current)?;
-    Ok(KernelCode::new(entry::source(op, &variant).0, Some(registers)))
+/// Compiles and loads what a launch would run.
+pub(crate) fn load(session: &Session, current: &Current, op: &Kernel) -> Result<Arc<Function>> {
+    function(session, current, op, &Schedule::new(op).variant)
+}
+
+/// The whole translation unit of a launch.
+pub(crate) fn source(op: &Kernel) -> Result<String> {
+    entry::source(op, &Schedule::new(op).variant)
+}
+
+pub(crate) fn code(session: &Session, current: &Current, op: &Kernel) -> Result<KernelCode> {
+    Ok(KernelCode::new(source(op)?, Some(load(session, current, op)?.module.registers(current)?)))
+}
+
+/// A launch with its code, its arguments and its workspace.
+pub(crate) struct Prepared {
+    function: Arc<Function>,
+    threads: u32,
+    passes: (Pass, Option<Pass>),
+    frame: Frame,
+    words: Vec<u64>,
+}
+
+impl Prepared {
+    fn new(call: &mut Call<'_>, textures: &Textures, op: &Kernel) -> Result<Self> {
+        let (session, schedule) = (call.session, Schedule::new(op));
+        let recent = lock(&call.stream.recent_functions).find(&schedule.variant);
+        let function = match recent {
+            Some(function) => function,
+            None => {
+                function(session, &call.current, op, &schedule.variant).inspect(|function| {
+                    lock(&call.stream.recent_functions).add(&schedule.variant, function)
+                })?
+            }
+        };
+        if let Some(resources) = &call.stream.capture {
+            lock(resources).modules.push(function.clone());
+        }
+        let passes = schedule.passes(session.processors);
+        let parts = u64::from(passes.0.grid[1]);
+        let partial_bytes = schedule.kept.total() * parts as usize * MAX_STATE_BYTES;
+        let frame = Frame {
+            results: op.results().map_or(0, |results| pointer(results.output.address())),
+            partial: if passes.1.is_some() {
+                pointer(call.temporary_bytes(partial_bytes)?)
+            } else {
+                0
+            },
+            count: schedule.reduced.total() as u64,
+            parts,
+            ..Frame::default()
+        };
+        let words = arguments::pack(call, textures, op, &schedule)?;
+        Ok(Self { function, threads: schedule::threads(op) as u32, passes, frame, words })
+    }
+
+    /// A launch that has no textures, and whose faults nothing asks for.
+    pub(crate) fn routine(call: &mut Call<'_>, op: &Kernel) -> Result<Self> {
+        Self::new(call, &Textures::default(), op)
+    }
+
+    /// # Safety
+    ///
+    /// The operands are live on the call's stream.
+    pub(crate) unsafe fn launch(mut self, call: &Call<'_>) -> Result<()> {
+        let (first, second) = self.passes;
+        for (is_second_pass, pass) in (0..).zip([first].into_iter().chain(second)) {
+            let (lanes, lanes_are_adjacent) = (pass.lanes, pass.lanes_are_adjacent.into());
+            Frame { lanes, lanes_are_adjacent, is_second_pass, ..self.frame }
+                .write(&mut self.words);
+            let parameters = [self.words.as_mut_ptr().cast()];
+            // SAFETY: the caller keeps the operands live, and the words are the entry's `Job`.
+            unsafe {
+                self.function.module.launch(
+                    call,
+                    pass.grid,
+                    [self.threads, 1, 1],
+                    0,
+                    &parameters,
+                )?
+            };
+        }
+        Ok(())
+    }
 }
 
 /// # Safety
@@ -66,51 +129,21 @@ pub(crate) fn code(
 /// The operands are live on the call's stream.
 pub(crate) unsafe fn run(
     call: &mut Call<'_>,
-    cache: &Cache,
+    textures: &Textures,
     op: &Kernel,
 ) -> Result<Option<LateCheck>> {
-    let (session, schedule) = (call.session, Schedule::new(op));
-    let recent = lock(&call.stream.recent_functions).find(&schedule.variant);
-    let function =
-        match recent {
-            Some(function) => function,
-            None => function(session, cache, &call.current, op, &schedule.variant).inspect(
-                |function| lock(&call.stream.recent_functions).add(&schedule.variant, function),
-            )?,
+    let (mut prepared, mut flag) = (Prepared::new(call, textures, op)?, None);
+    if prepared.function.can_fault {
+        prepared.frame.flag = match &call.stream.capture {
+            Some(resources) => lock(resources).fault_word(call, op.program().name)?,
+            None => flag.insert(call.session.flags.take(&call.current)?).on_device,
         };
-    let (flag, fault_word) = match &call.stream.capture {
-        Some(resources) => {
-            let mut resources = lock(resources);
-            resources.modules.push(function.clone());
-            let word = function.can_fault.then(|| resources.fault_word(call, op.program().name));
-            (None, word.transpose()?)
-        }
-        None if function.can_fault => {
-            let flag = session.flags.take(&call.current)?;
-            let word = flag.on_device;
-            (Some(flag), Some(word))
-        }
-        None => (None, None),
-    };
-    let (first, second) = schedule.passes(session.processors);
-    let parts = u64::from(first.grid[1]);
-    let partial_bytes = schedule.kept.total() * parts as usize * MAX_STATE_BYTES;
-    let frame = Frame {
-        flag: fault_word.unwrap_or(0),
-        results: op.results().map_or(0, |results| pointer(results.output.address())),
-        partial: if second.is_some() { pointer(call.temporary_bytes(partial_bytes)?) } else { 0 },
-        count: schedule.reduced.total() as u64,
-        parts,
-        ..Frame::default()
-    };
-    let mut words = arguments::pack(call, &cache.textures, op, &schedule)?;
-    for (is_second_pass, pass) in (0..).zip([first].into_iter().chain(second)) {
-        let (lanes, lanes_are_adjacent) = (pass.lanes, pass.lanes_are_adjacent.into());
-        Frame { lanes, lanes_are_adjacent, is_second_pass, ..frame }.write(&mut words);
-        let parameters = [words.as_mut_ptr().cast()];
-        // SAFETY: the caller vouches for the operands, and the words are the entry's `Job`.
-        unsafe { function.module.launch(call, pass.grid, [THREADS as u32, 1, 1], 0, &parameters)? };
+    }
+    // The first of two passes may change the kernel's own outputs.
+    if prepared.passes.1.is_some() && op.arguments().iter().any(|argument| argument.is_written()) {
         call.note_written();
     }
+    // SAFETY: the caller keeps the operands live.
+    unsafe { prepared.launch(call)? };
     Ok(flag.map(|flag| flag.into_check(op.program().name)))
 }

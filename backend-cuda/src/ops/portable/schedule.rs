@@ -8,7 +8,7 @@ use anyaccel_core::ops::{Argument, Kernel};
 use smallvec::SmallVec;
 
 /// Mirrors `THREADS` in `loops.cu`.
-pub(super) const THREADS: u64 = 256;
+const THREADS: u64 = 256;
 /// The widest access that a thread can make.
 const VECTOR_BYTES: usize = 16;
 /// Larger jobs loop inside the kernel. With this, 32-bit counters below `NARROW_COUNT` cannot wrap.
@@ -29,6 +29,12 @@ pub(super) struct Schedule {
     pub reduced: Walk,
     /// Whether neighbouring threads take neighbouring values of one result.
     along: bool,
+    is_by_blocks: bool,
+}
+
+/// The size of a launch's blocks.
+pub(super) fn threads(op: &Kernel) -> usize {
+    op.program().threads.unwrap_or(THREADS as usize)
 }
 
 pub(super) struct Pass {
@@ -44,7 +50,9 @@ impl Schedule {
             walk.counts.push(1);
             walk.steps.iter_mut().for_each(|steps| steps.push(0));
         }
+        let is_by_blocks = op.program().threads.is_some();
         let (widths, repeated) = match op.reducer() {
+            None if is_by_blocks => None,
             None => vectorise(op, &kept, &reduced).map(|(width, repeated)| ([width, 1], repeated)),
             Some(_) if along => {
                 vectorise(op, &reduced, &kept).map(|(width, repeated)| ([1, width], repeated))
@@ -74,7 +82,7 @@ impl Schedule {
             repeated,
             constants,
         };
-        Self { variant, kept, reduced, along }
+        Self { variant, kept, reduced, along, is_by_blocks }
     }
 
     /// The launch, and the one that merges its parts if it has several.
@@ -86,6 +94,9 @@ impl Schedule {
             let blocks = results.div_ceil(THREADS / lanes).min(MAX_BLOCKS);
             Pass { grid: [blocks as u32, parts as u32, 1], lanes, lanes_are_adjacent }
         };
+        if self.is_by_blocks {
+            return (pass(THREADS, true, 1), None);
+        }
         let useful = values.div_ceil(MIN_PER_THREAD);
         // Across a reduced axis, a whole warp of neighbouring results keeps the reads coalesced.
         let most_lanes =

@@ -1,7 +1,7 @@
 //! Sparse matrices through cuSPARSE.
 
 pub(crate) mod apply;
-pub(crate) mod combine;
+pub(crate) mod binary;
 
 use crate::context::call::Call;
 use crate::sys::cublas::data_type;

@@ -1,0 +1,68 @@
+//! A launch's code as IR.
+
+use crate::ir::{FunctionId, Module};
+use crate::ops::Kernel;
+use crate::{Capabilities, Result, error};
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// The code of a launch. It does not depend on the arguments' values or layouts.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct KernelIr {
+    /// All the functions. It is valid.
+    pub module: Module,
+    /// The function that each invocation runs. It has one parameter for each of the launch's arguments.
+    pub entry: FunctionId,
+    /// What combines the return values, if the launch reduces them.
+    pub reducer: Option<ReducerIr>,
+    /// The least that a device needs to run it.
+    pub needs: Capabilities,
+}
+
+/// The functions of a reduction. They never fault, and values may be merged in any order and grouping.
+#[derive(Clone, Copy, Debug)]
+pub struct ReducerIr {
+    /// `() -> State` gives the state of no values.
+    pub start: FunctionId,
+    /// `(value, position: usize) -> State` gives that of one. Positions count row-major through the reduced axes.
+    pub lift: FunctionId,
+    /// `(State, State) -> State` joins two.
+    pub merge: FunctionId,
+    /// `(State, count: usize) -> Output` gives the result of `count` values.
+    pub finish: FunctionId,
+}
+
+type Key = (TypeId, Option<TypeId>);
+
+thread_local! {
+    /// It needs no limit, since the program has only so many kernels.
+    static KNOWN: RefCell<HashMap<Key, Arc<KernelIr>>> = RefCell::default();
+}
+
+impl Kernel {
+    /// The code to run. Each thread builds it once.
+    pub fn ir(&self) -> Result<Arc<KernelIr>> {
+        let key = (self.program().id, self.reducer().map(|reducer| reducer.id()));
+        if let Ok(Some(known)) = KNOWN.try_with(|known| known.borrow().get(&key).cloned()) {
+            return Ok(known);
+        }
+        let mut module = Module::default();
+        let entry = (self.program().lower)(&mut module)?;
+        let reducer = self.reducer().map(|reducer| reducer.lower(&mut module)).transpose()?;
+        module.validate().map_err(|cause| {
+            error!(
+                Unsupported,
+                "a bug in anyaccel left the kernel `{}` without IR: {cause}",
+                self.name()
+            )
+        })?;
+        let own =
+            Arc::new(KernelIr { needs: Capabilities::needed_by(&module), module, entry, reducer });
+        // A thread that is ending does without the cache.
+        let _ = KNOWN.try_with(|known| known.borrow_mut().insert(key, own.clone()));
+        Ok(own)
+    }
+}

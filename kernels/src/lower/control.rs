@@ -1,0 +1,274 @@
+//! Branches, loops and jumps. The IR leaves only the innermost loop, so a longer jump sets a flag.
+
+use super::builder::{Merge, Value};
+use super::{Lowering, Operand, type_in};
+use crate::syntax::{Arm, Closure, Items, Node, Pattern};
+use anyaccel_core::ir::{FaultKind, Operation, Place, Scalar, Space, Statement, evaluate};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+/// After a fault a GPU goes on with made-up values, so a loop that could have more rounds than this asks whether
+/// there has been one.
+const MAX_UNGUARDED_ROUNDS: i128 = 4096;
+
+#[derive(Default)]
+pub(super) struct Loop {
+    result: Merge,
+    is_left: Cell<bool>,
+    /// The jumps that pass through this loop on their way out.
+    escapes: RefCell<Vec<Escape>>,
+}
+
+struct Escape {
+    /// It is true while the jump is under way.
+    flag: Place,
+    /// How many further loops it passes through.
+    depth: usize,
+    continues: bool,
+}
+
+/// What is left of a range.
+struct Steps<'b> {
+    first: Value<'b>,
+    /// How many values follow the first. This and the step are unsigned, and wrap.
+    after: Value<'b>,
+    step: Value<'b>,
+    has_first: Value<'b>,
+    is_short: bool,
+}
+
+impl<'b> Lowering<'b> {
+    pub(super) fn control(&self, node: &Node) -> Value<'b> {
+        let builder = self.builder;
+        let optional =
+            |node: Option<&Node>| node.map_or_else(|| builder.unit(), |node| self.value(node));
+        match *node {
+            Node::Block(statements, last) => {
+                self.values(statements);
+                return optional(last);
+            }
+            Node::If(condition, then, otherwise) => {
+                return self.choose(
+                    self.value(condition),
+                    || self.value(then),
+                    || optional(otherwise),
+                );
+            }
+            Node::Match(subject, arms) => return self.arms(self.value(subject), arms),
+            Node::Loop(body) => return self.repeat(true, || _ = self.value(body)),
+            Node::Let(pattern, value) => self.bind(pattern, self.value(value)),
+            Node::Declare(variable, name, ty) => self.define(
+                variable,
+                Operand::Place(builder.variable(name, type_in(&self.gaps[ty]), Space::Local)),
+            ),
+            Node::While(condition, body) => {
+                self.repeat(true, || {
+                    self.leave_unless(self.value(condition));
+                    self.value(body);
+                });
+            }
+            Node::For(pattern, items, body) => self.for_loop(pattern, items, body),
+            Node::Break(depth, value) => self.jump(depth, false, optional(value)),
+            Node::Continue(depth) => self.jump(depth, true, builder.unit()),
+            // A closure is a loop of one round, and no other loop holds it.
+            Node::Return(value) if self.is_in_phase.get() => {
+                let depth = self.loops.borrow().len().saturating_sub(1);
+                self.jump(depth, false, optional(value));
+            }
+            Node::Return(value) => builder.push(Statement::Return(optional(value).id)),
+            _ => return self.unknown("a statement"),
+        }
+        builder.unit()
+    }
+
+    pub(super) fn choose(
+        &self,
+        condition: Value<'b>,
+        then: impl FnOnce() -> Value<'b>,
+        otherwise: impl FnOnce() -> Value<'b>,
+    ) -> Value<'b> {
+        if let Some(truth) = condition.bits() {
+            return if truth != 0 { then() } else { otherwise() };
+        }
+        let result = Merge::default();
+        self.builder.branch(condition, || result.give(then()), || result.give(otherwise()));
+        result.take(self.builder)
+    }
+
+    /// The arms follow each other and are not nested, since compilers limit the depth of nesting.
+    fn arms(&self, subject: Value<'b>, arms: &[Arm]) -> Value<'b> {
+        let (builder, result, any_ends) = (self.builder, Merge::default(), Cell::new(false));
+        let is_open = builder.hold("unmatched", builder.truth(true));
+        for Arm { pattern, guard, body } in arms {
+            builder.when(builder.load(&is_open) & self.fits(pattern, subject), || {
+                self.bind(pattern, subject);
+                builder.when(
+                    guard.map_or_else(|| builder.truth(true), |guard| self.value(guard)),
+                    || {
+                        builder.store(&is_open, builder.truth(false));
+                        result.give(self.value(body));
+                        any_ends.set(any_ends.get() || builder.is_reachable.get());
+                    },
+                );
+            });
+        }
+        builder.is_reachable.set(any_ends.get());
+        result.take(builder)
+    }
+
+    /// A loop that the source can jump out of. It gives what `break` gave.
+    fn repeat(&self, is_guarded: bool, body: impl FnOnce()) -> Value<'b> {
+        let (builder, own) = (self.builder, Rc::new(Loop::default()));
+        self.loops.borrow_mut().push(own.clone());
+        builder.repeat(|| {
+            if is_guarded {
+                builder.break_if(builder.add(Scalar::Bool, Operation::Faulted));
+            }
+            body();
+        });
+        self.loops.borrow_mut().pop();
+        for Escape { flag, depth, continues } in own.escapes.take() {
+            builder.when(builder.load(&flag), || {
+                builder.store(&flag, builder.truth(false));
+                self.jump(depth, continues, builder.unit());
+            });
+        }
+        builder.is_reachable.set(own.is_left.get());
+        own.result.take(builder)
+    }
+
+    fn jump(&self, depth: usize, continues: bool, value: Value<'b>) {
+        let (builder, loops) = (self.builder, self.loops.borrow());
+        let (Some(innermost), Some(target), true) =
+            (loops.last(), loops.iter().nth_back(depth), builder.is_reachable.get())
+        else {
+            self.unknown("a jump");
+            return;
+        };
+        target.result.give(value);
+        let Some(depth) = depth.checked_sub(1) else {
+            target.is_left.set(target.is_left.get() || !continues);
+            return builder.push(if continues { Statement::Continue } else { Statement::Break });
+        };
+        let flag = builder.hold("jumps", builder.truth(true));
+        innermost.escapes.borrow_mut().push(Escape { flag, depth, continues });
+        builder.push(Statement::Break);
+    }
+
+    fn leave_unless(&self, condition: Value<'b>) {
+        self.builder.when(!condition, || self.jump(0, false, self.builder.unit()));
+    }
+
+    /// Runs a closure's body in place, inside a phase.
+    pub(super) fn closure(&self, closure: &Closure, arguments: &[Value<'b>]) -> Value<'b> {
+        closure
+            .parameters
+            .iter()
+            .zip(arguments)
+            .for_each(|(pattern, value)| self.bind(pattern, *value));
+        let outer = self.loops.take();
+        let value = match closure.returns_early {
+            true => self.repeat(false, || self.jump(0, false, self.value(&closure.body))),
+            false => self.value(&closure.body),
+        };
+        self.loops.replace(outer);
+        value
+    }
+
+    fn for_loop(&self, pattern: &Pattern, items: &Items, body: &Node) {
+        let builder = self.builder;
+        let round = |item| {
+            self.bind(pattern, item);
+            self.value(body);
+        };
+        // The counter moves on before the body, so that `continue` has nothing left to do.
+        let count = |start: Value<'b>, end: Value<'b>, round: &dyn Fn(Value<'b>)| {
+            let next = builder.hold("next", start);
+            self.repeat(!is_short(start, end), || {
+                let current = builder.load(&next);
+                self.leave_unless(current.lt(end));
+                builder.store(&next, current + current.integer(1));
+                round(current);
+            });
+        };
+        match *items {
+            Items::Range(start, end, false) => count(self.value(start), self.value(end), &round),
+            Items::Array(array) => {
+                let array = self.value(array);
+                count(builder.index(0), builder.index(array.ty().part_count()), &|index| {
+                    round(array.item(index))
+                });
+            }
+            _ => {
+                let Steps { first, after, step, has_first, is_short } = self.steps(items);
+                let (next, left, has_next) = (
+                    builder.hold("next", first),
+                    builder.hold("left", after),
+                    builder.hold("more", has_first),
+                );
+                self.repeat(!is_short, || {
+                    self.leave_unless(builder.load(&has_next));
+                    let (current, after) = (builder.load(&next), builder.load(&left));
+                    builder.store(&has_next, after.ne(after.zero()));
+                    builder.store(&left, after - after.integer(1));
+                    builder.store(&next, current + step.to(current.scalar()));
+                    round(current);
+                });
+            }
+        }
+    }
+
+    fn steps(&self, items: &Items) -> Steps<'b> {
+        match *items {
+            Items::Range(start, end, is_inclusive) => {
+                let (first, end) = (self.value(start), self.value(end));
+                let counter = if first.scalar().unsigned() == Scalar::U64 {
+                    Scalar::U64
+                } else {
+                    Scalar::Usize
+                };
+                let distance = end.to(counter) - first.to(counter);
+                let (after, has_first) = if is_inclusive {
+                    (distance, end.ge(first))
+                } else {
+                    (distance - distance.integer(1), first.lt(end))
+                };
+                Steps {
+                    first,
+                    after,
+                    step: after.integer(1),
+                    has_first,
+                    is_short: is_short(first, end),
+                }
+            }
+            Items::Rev(items) => {
+                let own @ Steps { first, after, step, .. } = self.steps(items);
+                Steps { first: first + (after * step).to(first.scalar()), step: -step, ..own }
+            }
+            Items::StepBy(items, factor, line) => {
+                let (own, factor) = (self.steps(items), self.value(factor));
+                let is_valid = factor.ne(factor.zero());
+                self.builder.check(is_valid, FaultKind::Division, line);
+                let factor = is_valid.select(factor, factor.integer(1)).to(own.step.scalar());
+                Steps { after: own.after / factor, step: own.step * factor, ..own }
+            }
+            Items::Array(_) => {
+                let unknown = self.unknown("a range");
+                Steps {
+                    first: unknown,
+                    after: unknown,
+                    step: unknown,
+                    has_first: unknown,
+                    is_short: true,
+                }
+            }
+        }
+    }
+}
+
+fn is_short(start: Value<'_>, end: Value<'_>) -> bool {
+    let ty = start.scalar();
+    let (least, greatest) = evaluate::limits(ty);
+    let known = |value: Value<'_>| value.bits().map(|bits| evaluate::integer(ty, bits));
+    known(end).unwrap_or(greatest) - known(start).unwrap_or(least) <= MAX_UNGUARDED_ROUNDS
+}

@@ -1,0 +1,172 @@
+//! Lowers syntax trees to IR, inferring each type from those of the parameters and the gaps.
+
+mod block;
+mod builder;
+mod complex;
+mod control;
+mod expression;
+mod numbers;
+mod pattern;
+
+use crate::gaps::{Definition, Description, Gap};
+use crate::language::Kernel;
+use anyaccel_core::ir::{self, FunctionId, Module, Operation, Place, Root, Statement, Type};
+use anyaccel_core::kernel::{Fault, Program};
+use anyaccel_core::ops::Family;
+use anyaccel_core::{Result, bail};
+use builder::{Builder, Value};
+use control::Loop;
+use std::any::TypeId;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+/// What backends are given of a kernel.
+#[inline]
+pub fn program<K: Kernel>() -> Program {
+    Program {
+        id: TypeId::of::<K>(),
+        name: K::NAME,
+        parameters: K::PARAMETERS,
+        returns: K::RETURNS,
+        family: Family::Kernel,
+        is_identity: false,
+        threads: K::THREADS,
+        weight: K::WEIGHT.saturating_mul(K::THREADS.unwrap_or(1) as u32),
+        // SAFETY: a backend passes a row of this launch.
+        run: |row| unsafe { K::run(row) }.err().unwrap_or(Fault::NONE),
+        lower: |module| lower_all(module, [Definition::of::<K>()]).map(|[id]| id),
+    }
+}
+
+/// Adds functions and their helpers to a module.
+pub(crate) fn lower_all<const N: usize>(
+    module: &mut Module,
+    definitions: [Definition; N],
+) -> Result<[FunctionId; N]> {
+    let unit = Unit { module: RefCell::new(std::mem::take(module)), ..Unit::default() };
+    let ids = definitions.map(|definition| unit.function(definition));
+    *module = unit.module.into_inner();
+    if let Some(what) = unit.unknown.get() {
+        bail!(Unsupported, "a bug in anyaccel left `{what}` without IR");
+    }
+    Ok(ids)
+}
+
+/// The functions that have been lowered so far.
+#[derive(Default)]
+struct Unit {
+    module: RefCell<Module>,
+    known: RefCell<Vec<(TypeId, FunctionId)>>,
+    /// Something that the macro accepts and this module does not.
+    unknown: Cell<Option<&'static str>>,
+}
+
+impl Unit {
+    fn function(&self, definition: Definition) -> FunctionId {
+        if let Some((_, id)) = self.known.borrow().iter().find(|(own, _)| *own == definition.id) {
+            return *id;
+        }
+        let function = self.lower(&(definition.describe)());
+        let functions = &mut self.module.borrow_mut().functions;
+        functions.push(function);
+        self.known.borrow_mut().push((definition.id, FunctionId(functions.len() - 1)));
+        FunctionId(functions.len() - 1)
+    }
+
+    fn lower(&self, Description { tree, gaps }: &Description) -> ir::Function {
+        let threads = tree
+            .threads
+            .and_then(|gap| if let Gap::Threads(count) = gaps[gap] { Some(count) } else { None });
+        let parameters = tree.parameters.iter().map(|own| ir::Parameter {
+            name: own.name,
+            ty: type_in(&gaps[own.ty]),
+            is_reference: own.is_reference,
+        });
+        let builder = Builder::new(ir::Function {
+            name: tree.name,
+            parameters: parameters.collect(),
+            result: type_in(&gaps[tree.result]),
+            threads,
+            variables: Vec::new(),
+            expressions: Vec::new(),
+            body: Vec::new(),
+        });
+        let lowering = Lowering {
+            unit: self,
+            builder: &builder,
+            gaps,
+            variables: RefCell::new(vec![None; tree.variables]),
+            loops: RefCell::default(),
+            threads: threads.unwrap_or(1),
+            is_in_phase: Cell::new(false),
+            scratch: RefCell::default(),
+        };
+        for (position, own) in tree.parameters.iter().enumerate() {
+            match own.pattern {
+                crate::syntax::Pattern::Name(variable, _) if own.is_reference => lowering
+                    .define(variable, Operand::Place(Place::whole(Root::Reference(position)))),
+                _ => lowering.bind(
+                    &own.pattern,
+                    builder.add(type_in(&gaps[own.ty]), Operation::Parameter(position)),
+                ),
+            }
+        }
+        let value = lowering.value(&tree.body);
+        if !value.ty().is_unit() {
+            builder.push(Statement::Return(value.id));
+        }
+        drop(lowering);
+        builder.finish()
+    }
+}
+
+fn type_in(gap: &Gap) -> Type {
+    if let Gap::Type(ty) = gap { ty.clone() } else { Type::unit() }
+}
+
+/// A value, or a place that has not been read yet.
+#[derive(Clone)]
+enum Operand<'b> {
+    Value(Value<'b>),
+    Place(Place),
+}
+
+/// One function in progress.
+struct Lowering<'b> {
+    unit: &'b Unit,
+    builder: &'b Builder,
+    gaps: &'b [Gap],
+    /// What each of the tree's variables stands for. One that never changes is only a name for its value.
+    variables: RefCell<Vec<Option<Operand<'b>>>>,
+    /// Innermost last.
+    loops: RefCell<Vec<Rc<Loop>>>,
+    threads: usize,
+    is_in_phase: Cell<bool>,
+    /// The shared arrays that reductions and scans work in, one for each type.
+    scratch: RefCell<Vec<Place>>,
+}
+
+impl<'b> Lowering<'b> {
+    fn define(&self, variable: usize, operand: Operand<'b>) {
+        self.variables.borrow_mut()[variable] = Some(operand);
+    }
+
+    fn variable(&self, variable: usize) -> Operand<'b> {
+        let known = self.variables.borrow()[variable].clone();
+        known.unwrap_or_else(|| Operand::Value(self.unknown("a variable")))
+    }
+
+    /// Makes the lowering fail, unless nothing reaches this code.
+    fn unknown(&self, what: &'static str) -> Value<'b> {
+        if self.builder.is_reachable.get() {
+            self.unit.unknown.set(Some(what));
+        }
+        self.builder.unit()
+    }
+
+    fn call(&self, definition: Definition, arguments: Vec<ir::Argument>) -> Value<'b> {
+        let id = self.unit.function(definition);
+        let result = self.unit.module.borrow()[id].result.clone();
+        self.builder.add(result, Operation::Call(id, arguments))
+    }
+}

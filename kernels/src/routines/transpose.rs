@@ -1,0 +1,88 @@
+//! Copies whose two sides are dense along different axes. Each block turns a tile in shared memory, so that
+//! neighbouring threads touch neighbouring elements on both sides.
+
+use super::strides::{Axis, Batch, locate, span};
+use crate::{Block, Input, Output, kernel};
+use anyaccel_core::kernel::Immediate;
+use anyaccel_core::ops::{self, Argument, Kernel};
+use anyaccel_core::{DType, Element, Loops, Operand, Result};
+use half::f16;
+use num_complex::{Complex32, Complex64};
+
+const TILE: usize = 32;
+const THREADS: usize = 256;
+const ROWS_AT_ONCE: usize = THREADS / TILE;
+/// With less, most of a tile's threads would be idle.
+const MIN_LEN: usize = TILE / 4;
+
+/// The input is dense along `rows`, and the output along `columns`.
+#[kernel(routine)]
+fn transpose<T: Element>(
+    block: &Block<THREADS>,
+    #[index] [item, down, across]: [usize; 3],
+    output: &Output<T, 1>,
+    input: &Input<T, 1>,
+    batch: Batch,
+    [rows, columns]: [Axis; 2],
+) {
+    let ([to, from], row, column) = (locate(batch, item), down * TILE, across * TILE);
+    // The extra column puts the elements of a column in different banks.
+    let mut tile = block.shared::<[[T; TILE + 1]; TILE]>();
+    block.each(|thread| {
+        for step in 0..const { TILE / ROWS_AT_ONCE } {
+            let (y, x) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
+            if row + x < rows.len && column + y < columns.len {
+                tile[y][x] =
+                    input[from + (row + x) * rows.steps[1] + (column + y) * columns.steps[1]];
+            }
+        }
+    });
+    block.each(|thread| {
+        for step in 0..const { TILE / ROWS_AT_ONCE } {
+            let (y, x) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
+            if row + y < rows.len && column + x < columns.len {
+                output.set(
+                    to + (row + y) * rows.steps[0] + (column + x) * columns.steps[0],
+                    tile[x][y],
+                );
+            }
+        }
+    });
+}
+
+/// The launch, if the layouts call for tiles.
+pub(super) fn transposing_copy(input: &Operand, output: &Operand) -> Option<Result<Kernel>> {
+    let mut loops = Loops::new([output.layout(), input.layout()]);
+    let (inner, step) =
+        (loops.counts.len().checked_sub(1)?, |level: usize| loops.strides[1][level].unsigned_abs());
+    let dense = (0..inner).find(|&level| step(level) == 1 && loops.counts[level] >= MIN_LEN)?;
+    if loops.counts[inner] < MIN_LEN || step(inner) <= 1 {
+        return None;
+    }
+    let (columns, rows): (Axis, Axis) = (loops.take(inner).into(), loops.take(dense).into());
+    // Only the size matters, and every device that has a type has the one here of its size.
+    let (program, dtype) = match output.dtype().size() {
+        1 => (transpose::program::<u8>(), DType::U8),
+        2 => (transpose::program::<f16>(), DType::F16),
+        4 => (transpose::program::<u32>(), DType::U32),
+        8 => (transpose::program::<Complex32>(), DType::Complex32),
+        _ => (transpose::program::<Complex64>(), DType::Complex64),
+    };
+    let [output, input] =
+        [output, input].map(|operand| Operand::at(operand.location(), dtype, *operand.layout()));
+    let launch = || {
+        let values = [
+            Immediate::new(Batch::new([&output, &input], &loops)),
+            Immediate::new([rows, columns]),
+        ];
+        let tensors = [Argument::Index(3), span(&output, true)?, span(&input, false)?];
+        let tiles = [loops.total(), rows.len.div_ceil(TILE), columns.len.div_ceil(TILE)];
+        ops::kernel(
+            program,
+            tensors.into_iter().chain(values.map(Argument::Value)).collect(),
+            &tiles,
+            None,
+        )
+    };
+    Some(launch())
+}
