@@ -122,13 +122,13 @@ where
 
 /// An array that starts on a cache line, which FFTW's fastest plans need.
 fn aligned<'a, T: Float>(
-    room: &'a mut Option<ArrayD<T>>,
+    storage: &'a mut Option<ArrayD<T>>,
     shape: &[usize],
 ) -> Outcome<ArrayViewMutD<'a, T>> {
     let len: usize = shape.iter().product();
-    let room = room.insert(random(&[len + 16]));
-    let start = room.as_ptr().align_offset(64).min(16);
-    Ok(room.slice_mut(s![start..start + len]).into_shape_with_order(shape)?)
+    let storage = storage.insert(random(&[len + 16]));
+    let start = storage.as_ptr().align_offset(64).min(16);
+    Ok(storage.slice_mut(s![start..start + len]).into_shape_with_order(shape)?)
 }
 
 fn compare<I: Float, O: Float>(

@@ -2,6 +2,7 @@
 //! `docs/performance.md` has the method and the figures.
 
 mod blas;
+mod block_kernels;
 mod chart;
 mod cpu;
 mod cpu_fft;
@@ -76,6 +77,12 @@ enum Benchmark {
     CpuKernels,
     /// Kernels on the GPU, against its copy bandwidth and PyTorch.
     Kernels,
+    /// Block kernels on the GPU, against the same kernels in CUDA C.
+    BlockKernels {
+        /// Divides each size, for a run that only checks the results.
+        #[arg(long, default_value = "1")]
+        shrink: std::num::NonZeroUsize,
+    },
     /// Other products, and FFTs, of data that is on the GPU, against PyTorch.
     Resident,
     /// Sparse products, factorisations and conjugate gradient on the GPU, against CuPy.
@@ -128,6 +135,7 @@ fn main() -> Outcome {
         Benchmark::Blas { ours, openblas } => blas::run(&ours, &openblas),
         Benchmark::CpuKernels => cpu_kernels::run(),
         Benchmark::Kernels => gpu_kernels::run(),
+        Benchmark::BlockKernels { shrink } => block_kernels::run(shrink.get()),
         Benchmark::Resident => resident::run(headlines),
         Benchmark::Solvers => solvers::on_gpu(),
         Benchmark::CpuSolvers => solvers::on_cpu(),

@@ -18,6 +18,7 @@ mod loops;
 mod operand;
 pub mod ops;
 pub mod process;
+mod region;
 mod report;
 
 pub use anyaccel_ir as ir;
@@ -35,6 +36,7 @@ pub use info::{DeviceInfo, DeviceKind, MemoryUsage, Version};
 pub use layout::{Dims, Layout, MAX_RANK};
 pub use loops::Loops;
 pub use operand::{Address, Location, Operand};
+pub use region::Region;
 pub use report::{Library, Rejection};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -12,6 +12,8 @@ mod expression;
 mod function;
 mod interpret;
 mod listing;
+#[cfg(test)]
+mod tests;
 mod types;
 mod validate;
 

@@ -7,7 +7,7 @@ use crate::{DType, ErrorKind, Result};
 use anyaccel_core::host_memory::HostBuffer;
 use anyaccel_core::kernel::LateCheck;
 use anyaccel_core::ops::Usage;
-use anyaccel_core::{Address, Layout, Operand, StreamId};
+use anyaccel_core::{Layout, Operand, Region, StreamId};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
@@ -77,48 +77,41 @@ pub(super) unsafe fn through_host(
     let mut copies: Vec<(View<'_>, HostBuffer, bool)> = Vec::new();
     let mut relocated = Vec::new();
     for Access { view, .. } in accesses {
-        if view.operand.layout().is_empty() {
-            relocated.push(view.operand);
+        if view.region.layout().is_empty() {
+            relocated.push(view.operand());
             continue;
         }
         let known = copies.iter().position(|(span, ..)| std::ptr::eq(span.storage, view.storage));
         if known.is_none() {
             let sharing =
                 || accesses.iter().filter(|other| std::ptr::eq(other.view.storage, view.storage));
-            let span = view.with(byte_span(sharing().map(|other| &other.view.operand))?);
-            let copy = HostBuffer::new(span.operand.bytes())?;
+            let span = view.with(byte_span(sharing().map(|other| &other.view.region))?);
+            let copy = HostBuffer::new(span.region.bytes())?;
             if sharing().any(|other| other.usage != Usage::Overwrite)
-                || view.operand.bytes() < span.operand.bytes()
+                || view.region.bytes() < span.region.bytes()
             {
                 // SAFETY: the copy has the span's size, and bytes need not be initialised.
-                unsafe { span.download(&span.operand.with_address(copy.address()))? };
+                unsafe { span.download(&span.operand().with_address(copy.address()))? };
             }
             copies.push((span, copy, sharing().any(|other| other.usage != Usage::Read)));
         }
         let (span, copy, _) = &copies[known.unwrap_or(copies.len() - 1)];
-        let offset = position(view.operand.address()) - position(span.operand.address());
-        relocated.push(view.operand.with_address(copy.address().offset(offset as isize)));
+        relocated.push(
+            view.operand()
+                .with_address(copy.address().offset(view.region.offset - span.region.offset)),
+        );
     }
     work(&relocated)?;
     for (span, copy, _) in copies.iter().filter(|(.., is_written)| *is_written) {
         // SAFETY: the copy mirrors the span, and the right to write covers the allocation.
-        unsafe { span.upload(&span.operand.with_address(copy.address()))? };
+        unsafe { span.upload(&span.operand().with_address(copy.address()))? };
     }
     Ok(())
 }
 
-fn position(address: Address) -> usize {
-    address.as_ptr::<u8>().addr()
-}
-
-/// The bytes from the lowest element of some operands to the highest.
-fn byte_span<'a>(operands: impl Iterator<Item = &'a Operand>) -> Result<Operand> {
-    let ends = operands
-        .map(Operand::span)
-        .filter(|span| !span.is_empty())
-        .map(|span| (span.start, span.end));
-    let nothing = Address::new(std::ptr::null::<u8>());
-    let (start, end) =
-        ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((nothing, nothing));
-    Ok(Operand::new(start, DType::U8, Layout::contiguous(&[position(end) - position(start)])?))
+/// The bytes from the lowest element of some regions to the highest.
+fn byte_span<'a>(regions: impl Iterator<Item = &'a Region>) -> Result<Region> {
+    let spans = regions.map(Region::span).filter(|span| !span.is_empty());
+    let all = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+    Ok(Region::new(DType::U8, Layout::contiguous(&[all.len()])?).shifted(all.start))
 }

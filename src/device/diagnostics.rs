@@ -17,9 +17,9 @@ const RACE_CHECKED_ACCESSES: usize = 1 << 18;
 impl View<'_> {
     /// Waits for the elements. The CPU's are not copied, so they must be used before they change.
     fn inspect(&self) -> Result<Values> {
-        // SAFETY: callers inspect only what is initialised, and hold the view meanwhile.
         if self.device().is_cpu() {
-            Ok(unsafe { Values::lent(self.operand) })
+            // SAFETY: callers inspect only what is initialised, and hold the view meanwhile.
+            Ok(unsafe { Values::lent(self.operand()) })
         } else {
             self.copy_out()
         }
@@ -29,7 +29,7 @@ impl View<'_> {
         self.storage.wait()?;
         let (backend, stream) = (self.device().backend()?, self.device().current_stream()?);
         // SAFETY: the span lies within the allocation, and the copy has ended before the closure does.
-        Values::copied(&self.operand, |from, to, bytes| unsafe {
+        Values::copied(&self.operand(), |from, to, bytes| unsafe {
             let queued = backend.download(stream, from, to.as_ptr(), bytes);
             backend.streams().synchronize(stream).and(queued)
         })
@@ -42,10 +42,10 @@ impl View<'_> {
         other: impl FnOnce() -> Result<Values>,
     ) -> Result<()> {
         let (device, work) = (self.device(), || {
-            format!("{name} of {} {:?}", self.operand.dtype(), self.operand.shape())
+            format!("{name} of {} {:?}", self.region.dtype(), self.region.shape())
         });
         if device.diagnostics().logs {
-            trace::log(device, work(), format_args!("{} bytes", self.operand.bytes()));
+            trace::log(device, work(), format_args!("{} bytes", self.region.bytes()));
         }
         if device.verifies_results()
             && let (Ok(own), Ok(other)) = (self.inspect(), other())
@@ -76,7 +76,7 @@ fn find_races(op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
     let copy = |access: &Access<'_>| match access.usage {
         Usage::Read => access.view.inspect(),
         Usage::Update => access.view.copy_out(),
-        Usage::Overwrite => Values::copied(&access.view.operand, |_, _, _| Ok(())),
+        Usage::Overwrite => Values::copied(&access.view.operand(), |_, _, _| Ok(())),
     };
     // What cannot be inspected has failed already, and says so where it is awaited.
     let Ok(copies) = accesses.iter().map(copy).collect::<Result<Vec<_>>>() else { return Ok(()) };
@@ -104,7 +104,7 @@ impl Device {
         accesses: &[Access<'_>],
     ) -> Result<()> {
         let is_written = |access: &&Access<'_>| access.usage != Usage::Read;
-        let operands = accesses.iter().map(|access| (&access.view.operand, is_written(&access)));
+        let operands = accesses.iter().map(|access| (access.view.region, is_written(&access)));
         let work = trace::describe(op.name(), operands.take(op.user_operands()));
         if self.diagnostics().logs {
             trace::log(self, &work, TENSORS_ARE_THERE);
@@ -130,7 +130,7 @@ impl Device {
             )
         } else if self.verifies_results() {
             let blank =
-                |access: &Access<'_>| Values::copied(&access.view.operand, |_, _, _| Ok(()));
+                |access: &Access<'_>| Values::copied(&access.view.operand(), |_, _, _| Ok(()));
             let before =
                 |access| if is_read(&access) { access.view.inspect() } else { blank(access) };
             let before: Result<Vec<_>> = accesses.iter().map(before).collect();
@@ -185,7 +185,7 @@ impl Device {
             trace::log(self, &work, TENSORS_ARE_THERE);
         }
         // With no entries, the result's offsets have not been written.
-        if self.diagnostics().verify == Verify::Off || arrays[8].operand.layout().is_empty() {
+        if self.diagnostics().verify == Verify::Off || arrays[8].region.layout().is_empty() {
             return Ok(());
         }
         let Ok(mut values) = arrays.iter().map(View::inspect).collect::<Result<Vec<_>>>() else {

@@ -66,8 +66,10 @@ impl Device {
         if op.family().is_none() {
             return self.health();
         }
-        let access =
-            |(&storage, (&operand, usage))| Access { view: View { storage, operand }, usage };
+        let access = |(&storage, (operand, usage)): (_, (&Operand, _))| Access {
+            view: View { storage, region: operand.region() },
+            usage,
+        };
         let accesses: SmallVec<[_; 4]> = storages.iter().zip(op.usages()).map(access).collect();
         // SAFETY: the accesses are the operands, for whose rights the caller answers.
         unsafe { self.dispatch(op, &accesses) }
@@ -197,14 +199,14 @@ impl Device {
         let _guard = lock_for_user_code(accesses);
         if self.diagnostics().logs {
             let operands =
-                accesses.iter().map(|access| (&access.view.operand, access.usage != Usage::Read));
+                accesses.iter().map(|access| (access.view.region, access.usage != Usage::Read));
             trace::log(self, trace::describe("raw kernel", operands), "its operands are there");
         }
         if launch.grid.contains(&0) {
             return self.health();
         }
         let mut on_host = |copies: Option<&[Operand]>| {
-            let own: Vec<_> = accesses.iter().map(|access| access.view.operand).collect();
+            let own: Vec<_> = accesses.iter().map(|access| access.view.operand()).collect();
             on_cpu(copies.unwrap_or(&own));
             Ok(())
         };
@@ -250,12 +252,12 @@ impl View<'_> {
     /// As for [`submit`](Self::submit).
     pub(crate) unsafe fn assign(&self, input: &View<'_>) -> Result<()> {
         // SAFETY: the caller has the right to write this view, and keeps writers from the input.
-        unsafe { self.submit(&ops::assign(&input.operand, &self.operand)?, &[input.storage]) }
+        unsafe { self.submit(&ops::assign(&input.operand(), &self.operand())?, &[input.storage]) }
     }
 
     /// A row-major copy of initialised elements, on any device.
     pub(crate) fn to(self, device: &Device) -> Result<Buffer> {
-        let copy = device.allocate(self.operand.dtype(), self.operand.shape())?;
+        let copy = device.allocate(self.region.dtype(), self.region.shape())?;
         // SAFETY: the copy is new, and holding a view keeps writers away.
         unsafe { copy.view().receive(&self)? };
         Ok(copy)

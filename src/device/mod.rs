@@ -210,7 +210,7 @@ impl Device {
     pub(crate) fn allocate_zeros(&self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
         let buffer = self.allocate(dtype, shape)?;
         // SAFETY: the buffer is new.
-        unsafe { buffer.view().submit(&ops::fill_zero(&buffer.view().operand), &[])? };
+        unsafe { buffer.view().submit(&ops::fill_zero(&buffer.view().operand()), &[])? };
         Ok(buffer)
     }
 

@@ -108,7 +108,7 @@ impl View<'_> {
     ///
     /// The caller has the right to write this view, and nobody has the right to write the source.
     pub(crate) unsafe fn receive(&self, source: &View<'_>) -> Result<()> {
-        check_output(&self.operand, source.operand.shape())?;
+        check_output(&self.operand(), source.region.shape())?;
         let (from, to) = (source.device(), self.device());
         // SAFETY: the caller may write here and keeps writers from the source, the CPU's memory is host memory, and the
         // temporaries are new.
@@ -122,15 +122,15 @@ impl View<'_> {
             let _guard =
                 super::replay_lock::lock_storages([(self.storage, true), (source.storage, false)]);
             if from.is_cpu() {
-                self.upload(&source.operand)
+                self.upload(&source.operand())
             } else if to.is_cpu() {
-                source.download(&self.operand)
-            } else if self.operand.layout().is_empty() {
+                source.download(&self.operand())
+            } else if self.region.layout().is_empty() {
                 from.health().and(to.health())
-            } else if !source.operand.layout().is_contiguous() {
+            } else if !source.region.layout().is_contiguous() {
                 self.receive(&source.to(from)?.view())
-            } else if !self.operand.layout().is_contiguous() {
-                let packed = to.allocate(self.operand.dtype(), self.operand.shape())?;
+            } else if !self.region.layout().is_contiguous() {
+                let packed = to.allocate(self.region.dtype(), self.region.shape())?;
                 packed.view().receive(source).and_then(|()| self.assign(&packed.view()))
             } else {
                 self.carry(source, strategy?)?;
@@ -145,7 +145,7 @@ impl View<'_> {
         let (origin, target) =
             source.device().accelerator()?.zip(self.device().accelerator()?).ok_or_else(no_gpu)?;
         let (from, to, bytes) =
-            (source.operand.location(), self.operand.location(), self.operand.bytes());
+            (source.operand().location(), self.operand().location(), self.region.bytes());
         let checks = Checks::default();
         let (queue, mut causes) = (target.current_queue()?, Causes::default());
         if strategy == CopyStrategy::Staged {
@@ -193,7 +193,7 @@ impl View<'_> {
         checks: &Checks,
     ) -> Result<()> {
         let (down, up, total) =
-            (origin.current_queue()?, target.current_queue()?, source.operand.bytes());
+            (origin.current_queue()?, target.current_queue()?, source.region.bytes());
         try_each(
             self.device(),
             STAGING_THREADS.min(self.device().host().threads()),

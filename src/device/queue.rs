@@ -62,10 +62,8 @@ impl Open {
     fn record(&self, timed: bool) -> Result<Event> {
         let OwnedStream { backend, id } = &*self.stream;
         // SAFETY: `self.stream` keeps the stream live.
-        Ok(Event {
-            id: unsafe { backend.streams().record_event(*id, timed)? },
-            backend: backend.clone(),
-        })
+        let id = unsafe { backend.streams().record_event(*id, timed)? };
+        Ok(Event { id, backend: backend.clone() })
     }
 
     fn record_pending(&mut self) -> Result<()> {

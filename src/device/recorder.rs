@@ -4,7 +4,7 @@ use super::replayable::{self, Ownership};
 use super::verification::Checkable;
 use super::{Access, Device, Storage, Usage, View};
 use crate::Result;
-use anyaccel_core::{Operand, bail};
+use anyaccel_core::{Region, bail};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -13,18 +13,18 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 /// An [`Access`] that keeps its allocation alive, and counts as a recording's share of it.
 pub(super) struct KeptAccess {
     pub storage: Arc<Storage>,
-    pub operand: Operand,
+    pub region: Region,
     pub usage: Usage,
 }
 
 impl KeptAccess {
-    pub(super) fn new(storage: Arc<Storage>, operand: Operand, usage: Usage) -> Self {
+    pub(super) fn new(storage: Arc<Storage>, region: Region, usage: Usage) -> Self {
         storage.recording_state.recorded_uses.fetch_add(1, Ordering::SeqCst);
-        Self { storage, operand, usage }
+        Self { storage, region, usage }
     }
 
     pub(super) fn borrow(&self) -> Access<'_> {
-        Access { view: View { storage: &self.storage, operand: self.operand }, usage: self.usage }
+        Access { view: View { storage: &self.storage, region: self.region }, usage: self.usage }
     }
 }
 
@@ -178,7 +178,7 @@ pub(super) unsafe fn run_and_note(
         refuse(&format!("work on another device, here {device},"))?;
     }
     let keep = |&Access { view, usage }: &Access<'_>| match view.storage.share() {
-        Some(storage) => Ok(KeptAccess::new(storage, view.operand, usage)),
+        Some(storage) => Ok(KeptAccess::new(storage, view.region, usage)),
         None => bail!(NotRecordable, "a recording would outlive memory that another library lends"),
     };
     let kept: Vec<_> = accesses.iter().map(keep).collect::<Result<_>>()?;

@@ -136,7 +136,7 @@ impl Graph {
             return Ok(None);
         };
         let token = device.allocate(DType::U8, &[1])?;
-        let mut accesses = vec![KeptAccess::new(token.storage, token.operand, Usage::Overwrite)];
+        let mut accesses = vec![KeptAccess::new(token.storage, token.region, Usage::Overwrite)];
         let (backend, mut captured) = (&*accelerator.backend, None);
         accelerator.in_order(&borrowed(&accesses), false, |stream| {
             // SAFETY: nothing runs, and the steps keep their operands for as long as the graph lives.
@@ -157,9 +157,9 @@ impl Graph {
             };
             those(true).chain(those(false))
         });
-        for &KeptAccess { ref storage, operand, usage } in reads_first {
+        for &KeptAccess { ref storage, region, usage } in reads_first {
             let place = *places.entry(Arc::as_ptr(storage)).or_insert_with(|| {
-                accesses.push(KeptAccess::new(storage.clone(), operand, usage));
+                accesses.push(KeptAccess::new(storage.clone(), region, usage));
                 accesses.len() - 1
             });
             if accesses[place].usage == Usage::Read && usage != Usage::Read {

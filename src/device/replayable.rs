@@ -122,8 +122,8 @@ fn check_for_rebinding(summaries: &[Summary<'_>], start: u64, ownership: Ownersh
         bail!(
             NotRecordable,
             "the closure replaced a tensor that it had read ({} {:?}), so each replay would start from the old one: change it in place, as in `x.mul_assign(2.0)?` or `x.assign(&new)?`, not `x = x.mul(2.0)?`",
-            first.operand.dtype(),
-            first.operand.shape()
+            first.region.dtype(),
+            first.region.shape()
         );
     }
     Ok(())

@@ -8,7 +8,7 @@ use super::replayable::RecordingState;
 use super::{Device, Engine, recorder};
 use crate::{DType, Error, Result};
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{Address, Backend, Layout, Operand, error, format_bytes, lock};
+use anyaccel_core::{Address, Backend, Layout, Operand, Region, error, format_bytes, lock};
 use anyaccel_cpu::CpuBackend;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -17,7 +17,7 @@ const MANY_READERS: usize = 16;
 
 pub(crate) struct Storage {
     pub device: Device,
-    pub(super) address: Address,
+    address: Address,
     pub(super) bytes: usize,
     /// `None` for memory that another library lends.
     owner: Option<Weak<Self>>,
@@ -239,7 +239,7 @@ impl Drop for Storage {
 /// An array that owns its allocation and fills it exactly. Its element type is a run-time value.
 pub(crate) struct Buffer {
     pub storage: Arc<Storage>,
-    pub operand: Operand,
+    pub region: Region,
 }
 
 impl Buffer {
@@ -257,11 +257,16 @@ impl Buffer {
                 format_bytes(bytes)
             ))
         })?;
-        Ok(Self { operand: Operand::new(storage.address, dtype, layout), storage })
+        Ok(Self { region: Region::new(dtype, layout), storage })
     }
 
     pub(crate) fn view(&self) -> View<'_> {
-        View { storage: &self.storage, operand: self.operand }
+        View { storage: &self.storage, region: self.region }
+    }
+
+    #[inline]
+    pub(crate) fn operand(&self) -> Operand {
+        self.view().operand()
     }
 }
 
@@ -269,7 +274,7 @@ impl Buffer {
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub storage: &'a Storage,
-    pub operand: Operand,
+    pub region: Region,
 }
 
 impl<'a> View<'a> {
@@ -277,13 +282,19 @@ impl<'a> View<'a> {
         &self.storage.device
     }
 
-    /// `operand` lies within the same allocation.
-    pub(crate) fn with(&self, operand: Operand) -> Self {
-        Self { operand, ..*self }
+    /// The one place where a view's elements get an address, as an operation on them is described.
+    #[inline]
+    pub(crate) fn operand(&self) -> Operand {
+        self.region.within(self.storage.address)
+    }
+
+    /// `region` lies within the same allocation.
+    pub(crate) fn with(&self, region: Region) -> Self {
+        Self { region, ..*self }
     }
 
     /// Whether writing these elements, which do not overlap, leaves others as they were.
     pub(super) fn is_partial(&self) -> bool {
-        self.operand.bytes() < self.storage.bytes
+        self.region.bytes() < self.storage.bytes
     }
 }

@@ -1,6 +1,6 @@
 //! `ACCEL_LOG`: one line on standard error for each operation.
 
-use anyaccel_core::Operand;
+use anyaccel_core::Region;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -12,9 +12,9 @@ pub(crate) fn log(place: impl Display, work: impl Display, reason: impl Display)
 
 /// Such as `product of f32 [2, 3] and f32 [3, 4] into f32 [2, 4]`. Each operand comes with whether it
 /// is written.
-pub(crate) fn describe<'a>(
+pub(crate) fn describe(
     name: impl Display,
-    operands: impl Iterator<Item = (&'a Operand, bool)>,
+    operands: impl Iterator<Item = (Region, bool)>,
 ) -> String {
     let mut lists = [Vec::new(), Vec::new()];
     for (operand, is_written) in operands {

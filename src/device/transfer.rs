@@ -34,10 +34,10 @@ impl View<'_> {
                     .and_then(|()| self.assign(&kept.view()));
             }
             let _guard = lock_storages([(self.storage, true)]);
-            match (device.accelerator()?, Chunks::new(&self.operand, host)) {
+            match (device.accelerator()?, Chunks::new(&self.operand(), host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
-                    ops::assign(host, &self.operand)?.run(device.host(), CpuBackend::STREAM)?;
+                    ops::assign(host, &self.operand())?.run(device.host(), CpuBackend::STREAM)?;
                 }
                 (Some(accelerator), Some(chunks)) => {
                     let (queue, mut causes) = (accelerator.current_queue()?, Causes::default());
@@ -71,10 +71,10 @@ impl View<'_> {
         let (device, _guard) = (self.device(), lock_storages([(self.storage, false)]));
         // SAFETY: the caller vouches for `host`, and holding a view keeps writers away.
         unsafe {
-            match (device.accelerator()?, Chunks::new(&self.operand, host)) {
+            match (device.accelerator()?, Chunks::new(&self.operand(), host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
-                    ops::assign(&self.operand, host)?.run(device.host(), CpuBackend::STREAM)?;
+                    ops::assign(&self.operand(), host)?.run(device.host(), CpuBackend::STREAM)?;
                 }
                 (Some(accelerator), Some(chunks)) => {
                     // Waiting here keeps the helper threads free, and a failure out of `host`.

@@ -51,7 +51,7 @@ macro_rules! tensors {
                 Self: 'a,
             {
                 let view: View<'a> = $view(self);
-                launch.push(Argument::Input(view.operand), Some(view.storage));
+                launch.push(Argument::Input(view.operand()), Some(view.storage));
             }
         }
     )*};
@@ -80,7 +80,7 @@ macro_rules! whole_tensors {
 
             fn give<'a>(launch: &mut Pending<'a>, given: Self::As<'a>) {
                 let view = TensorRef::untyped(given);
-                launch.push(Argument::Whole { operand: view.operand, rank: N, writes: $writes }, Some(view.storage));
+                launch.push(Argument::Whole { operand: view.operand(), rank: N, writes: $writes }, Some(view.storage));
             }
         }
     )*};
@@ -186,8 +186,8 @@ impl<'a> Pending<'a> {
 
     /// A launch that returns a tensor's elements.
     pub(crate) fn elements(view: View<'a>) -> Self {
-        let mut launch = Self::new(routines::identity_program(view.operand.dtype()));
-        launch.push(Argument::Input(view.operand), Some(view.storage));
+        let mut launch = Self::new(routines::identity_program(view.region.dtype()));
+        launch.push(Argument::Input(view.operand()), Some(view.storage));
         launch
     }
 
@@ -219,7 +219,7 @@ impl<'a> Pending<'a> {
     pub(crate) fn shape(&self, output: Option<&View<'_>>) -> Result<Dims<usize>> {
         match (&self.shape, output) {
             (Some(shape), _) => shape.clone(),
-            (None, Some(output)) => Ok(output.operand.layout().shape),
+            (None, Some(output)) => Ok(output.region.layout().shape),
             (None, None) => ops::kernel_shape(&self.program, &self.arguments)?.ok_or_else(|| {
                 error!(InvalidShape, "no argument of `{}` is an element-wise tensor: choose a shape with `.with(…).over(shape)`", self.program.name)
             }),
@@ -242,7 +242,7 @@ impl<'a> Pending<'a> {
         shape: &[usize],
         output: Option<(View<'_>, Option<Reduction>)>,
     ) -> Result<()> {
-        let results = output.map(|(view, reduction)| Results { output: view.operand, reduction });
+        let results = output.map(|(view, reduction)| Results { output: view.operand(), reduction });
         let op = ops::kernel(self.program, self.arguments, shape, results)?;
         let mut storages: SmallVec<[_; 8]> = self.storages.iter().copied().collect();
         storages.extend(output.map(|(view, _)| view.storage));
@@ -277,7 +277,7 @@ impl<'a> Pending<'a> {
 #[doc(hidden)]
 pub fn output<'a, T: Element>(launch: &mut Pending<'a>, tensor: &'a mut TensorRef<T>) {
     let view = TensorRef::untyped(tensor);
-    launch.push(Argument::Output(view.operand), Some(view.storage));
+    launch.push(Argument::Output(view.operand()), Some(view.storage));
 }
 
 #[doc(hidden)]

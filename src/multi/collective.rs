@@ -35,7 +35,7 @@ pub fn broadcast<T: Element>(tensor: &TensorRef<T>, devices: &[Device]) -> Resul
 pub fn broadcast_into<T: Element>(tensor: &TensorRef<T>, outputs: &mut [Tensor<T>]) -> Result<()> {
     outputs
         .iter()
-        .try_for_each(|output| check_output(&output.untyped().operand, tensor.shape()))?;
+        .try_for_each(|output| check_output(&output.untyped().operand(), tensor.shape()))?;
     outputs.iter_mut().try_for_each(|output| tensor.copy_to(output))
 }
 
@@ -52,7 +52,7 @@ pub fn scatter<T: Element>(
         bail!(InvalidArgument, "there are no devices to scatter to");
     }
     let parts = even_ranges(tensor.shape()[axis], devices.len())
-        .map(|range| whole.with(whole.operand.narrow(axis, range)));
+        .map(|range| whole.with(whole.region.narrow(axis, range)));
     parts.zip(devices).map(|(part, device)| part.to(device).map(Tensor::new)).collect()
 }
 
@@ -109,18 +109,18 @@ pub fn all_reduce<T: Element>(tensors: &mut [Tensor<T>], reduction: Reduction) -
 }
 
 unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
-    let Some(first) = tensors.first().map(|tensor| tensor.operand) else { return Ok(()) };
-    if let Some(odd) = tensors.iter().find(|tensor| tensor.operand.shape() != first.shape()) {
+    let Some(first) = tensors.first().map(|tensor| tensor.region) else { return Ok(()) };
+    if let Some(odd) = tensors.iter().find(|tensor| tensor.region.shape() != first.shape()) {
         bail!(
             InvalidShape,
             "cannot reduce shapes {:?} and {:?} together",
             first.shape(),
-            odd.operand.shape()
+            odd.region.shape()
         );
     }
     let flat = Layout::contiguous(&[first.layout().len()])?;
     let share_of = |tensor: &View<'_>, range: &Range<usize>| {
-        tensor.operand.with_layout(flat).narrow(0, range.clone())
+        tensor.region.with_layout(flat).narrow(0, range.clone())
     };
     let reduce = |(owner, range): (&View<'_>, Range<usize>)| -> Result<(Buffer, Range<usize>)> {
         let stack = owner.device().allocate(first.dtype(), &[tensors.len(), range.len()])?;
@@ -128,11 +128,10 @@ unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
         // SAFETY: both buffers are new, and every row of the stack is written before the fold.
         unsafe {
             for (row, tensor) in tensors.iter().enumerate() {
-                let row =
-                    stack.operand.narrow(0, row..row + 1).with_layout(*share.operand.layout());
+                let row = stack.region.narrow(0, row..row + 1).with_layout(*share.region.layout());
                 stack.view().with(row).receive(&tensor.with(share_of(tensor, &range)))?;
             }
-            let fold = routines::fold(reduction, &stack.operand, &share.operand)?;
+            let fold = routines::fold(reduction, &stack.operand(), &share.operand())?;
             owner.device().submit(&fold, &[&stack.storage, &share.storage])?;
         }
         Ok((share, range))
@@ -162,14 +161,14 @@ fn even_ranges(len: usize, parts: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 fn joined_shape(parts: &[View<'_>], axis: usize) -> Result<Dims<usize>> {
-    let Some(first) = parts.first().map(|part| part.operand.layout().shape) else {
+    let Some(first) = parts.first().map(|part| part.region.layout().shape) else {
         bail!(InvalidArgument, "there are no parts");
     };
     if axis >= first.len() {
         bail!(InvalidShape, "shape {first:?} has no axis {axis}");
     }
     let mut joined = first;
-    for shape in parts[1..].iter().map(|part| part.operand.shape()) {
+    for shape in parts[1..].iter().map(|part| part.region.shape()) {
         if shape.len() != first.len()
             || (0..first.len()).any(|other| other != axis && shape[other] != first[other])
         {
@@ -187,14 +186,14 @@ fn pieces<'a>(
     parts: Vec<View<'a>>,
 ) -> Result<Vec<(View<'a>, View<'a>)>> {
     let joined = joined_shape(&parts, axis)?;
-    if *joined != *whole.operand.shape() {
-        bail!(InvalidShape, "the parts make up shape {joined:?}, not {:?}", whole.operand.shape());
+    if *joined != *whole.region.shape() {
+        bail!(InvalidShape, "the parts make up shape {joined:?}, not {:?}", whole.region.shape());
     }
     let mut end = 0;
     let piece = |part: View<'a>| {
         let start = end;
-        end += part.operand.shape()[axis];
-        (whole.with(whole.operand.narrow(axis, start..end)), part)
+        end += part.region.shape()[axis];
+        (whole.with(whole.region.narrow(axis, start..end)), part)
     };
     Ok(parts.into_iter().map(piece).collect())
 }

@@ -112,17 +112,15 @@ impl Shapes {
 
     /// The unscaled spectrum of the signal or the filter.
     fn spectrum(&self, view: View<'_>, which: usize) -> Result<Buffer> {
-        let (given, dtype) = (self.given[which], view.operand.dtype());
+        let (given, dtype) = (self.given[which], view.region.dtype());
         let (mut view, mut shape) =
-            (view.with(view.operand.with_layout(view.operand.layout().stretched(&given))), given);
+            (view.with(view.region.with_layout(view.region.layout().stretched(&given))), given);
         self.axes.iter().for_each(|&axis| shape[axis] = self.padded[axis]);
         let padded;
         if *shape != *given {
             padded = view.device().allocate_zeros(dtype, &shape)?;
-            let corner = self
-                .axes
-                .iter()
-                .fold(padded.operand, |all, &axis| all.narrow(axis, 0..given[axis]));
+            let corner =
+                self.axes.iter().fold(padded.region, |all, &axis| all.narrow(axis, 0..given[axis]));
             // SAFETY: the copy is new.
             unsafe { padded.view().with(corner).assign(&view)? };
             view = padded.view();
@@ -136,10 +134,10 @@ impl Shapes {
     ///
     /// The caller has the right to write the output.
     unsafe fn convolve(&self, signal: View<'_>, filter: View<'_>, output: View<'_>) -> Result<()> {
-        let (device, dtype) = (signal.device(), output.operand.dtype());
-        check_output(&output.operand, &self.result)?;
+        let (device, dtype) = (signal.device(), output.region.dtype());
+        check_output(&output.operand(), &self.result)?;
         device.check_same(filter.device()).and(device.check_same(output.device()))?;
-        if output.operand.layout().is_empty() {
+        if output.region.layout().is_empty() {
             return Ok(());
         }
         Layout::contiguous(&self.padded)?;
@@ -164,7 +162,7 @@ impl Shapes {
             )?;
             let range = |axis: usize| self.starts[axis]..self.starts[axis] + self.result[axis];
             let part =
-                self.axes.iter().fold(whole.operand, |all, &axis| all.narrow(axis, range(axis)));
+                self.axes.iter().fold(whole.region, |all, &axis| all.narrow(axis, range(axis)));
             output.assign(&whole.view().with(part))
         }
     }

@@ -38,8 +38,8 @@ impl Transform<'_> {
     /// The caller has the right to write the output, which is the input or does not overlap it.
     pub(crate) unsafe fn write(&self, input: &View<'_>, output: &View<'_>) -> Result<()> {
         input.device().check_same(output.device())?;
-        let (bins, padding) = self.fit(&input.operand, &output.operand)?;
-        let mut input = input.with(bins);
+        let (bins, padding) = self.fit(&input.operand(), &output.operand())?;
+        let mut input = input.with(bins.region());
         let padded;
         // SAFETY: the padded copy is new, and the caller vouches for the output.
         unsafe {
@@ -47,12 +47,12 @@ impl Transform<'_> {
                 padded = input.device().allocate_zeros(bins.dtype(), &shape)?;
                 padded
                     .view()
-                    .with(padded.operand.narrow(axis, 0..bins.shape()[axis]))
+                    .with(padded.region.narrow(axis, 0..bins.shape()[axis]))
                     .assign(&input)?;
                 input = padded.view();
             }
             output.submit(
-                &ops::fft(self.0, &input.operand, &output.operand, self.1)?,
+                &ops::fft(self.0, &input.operand(), &output.operand(), self.1)?,
                 &[input.storage],
             )
         }
@@ -62,7 +62,7 @@ impl Transform<'_> {
     pub(crate) fn allocate(&self, input: &View<'_>, dtype: DType, len: usize) -> Result<Buffer> {
         let output = input
             .device()
-            .allocate(dtype, &ops::fft_shape(self.0, input.operand.shape(), len, self.1)?)?;
+            .allocate(dtype, &ops::fft_shape(self.0, input.region.shape(), len, self.1)?)?;
         // SAFETY: the output is new.
         unsafe { self.write(input, &output.view())? };
         Ok(output)
@@ -135,7 +135,7 @@ unsafe fn shift(
     options: &FftOptions,
     undo: bool,
 ) -> Result<()> {
-    let corners = ops::fft_shift(&input.operand, &output.operand, options, undo)?;
+    let corners = ops::fft_shift(&input.operand(), &output.operand(), options, undo)?;
     // SAFETY: the caller has the right to write the output.
     corners.iter().try_for_each(|op| unsafe { output.submit(op, &[input.storage]) })
 }
@@ -228,7 +228,7 @@ impl<T: Real> TensorRef<Complex<T>> {
                 self.shape()
             );
         }
-        Ok((bins, bins.with(bins.operand.real_samples(axis, len)?)))
+        Ok((bins, bins.with(bins.region.real_samples(axis, len)?)))
     }
 }
 

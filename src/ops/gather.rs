@@ -64,7 +64,7 @@ impl<T: Element> TensorRef<T> {
     ) -> Result<()> {
         let axis = resolve_axis(self.shape(), axis.signed())?;
         check_output(
-            &output.untyped().operand,
+            &output.untyped().operand(),
             &taken_shape(self.shape(), indices.shape(), axis)?,
         )?;
         let ([outer, len, inner], count) = (around(self.shape(), axis), indices.len());
@@ -103,7 +103,7 @@ pub fn concatenate_into<T: Element>(
 ) -> Result<()> {
     let views: Vec<_> = parts.iter().map(|part| part.untyped()).collect();
     let (shape, axis) = joined_shape(&views, axis.signed())?;
-    check_output(&output.untyped().operand, &shape)?;
+    check_output(&output.untyped().operand(), &shape)?;
     // SAFETY: the borrow gives the right to write the output, whose shape has been checked.
     unsafe { join(&views, axis, output.untyped()) }
 }
@@ -113,10 +113,10 @@ fn joined_shape(parts: &[View<'_>], axis: isize) -> Result<(Dims<usize>, usize)>
     let Some(first) = parts.first() else {
         bail!(InvalidShape, "there are no tensors to concatenate")
     };
-    let mut shape = first.operand.layout().shape;
+    let mut shape = first.region.layout().shape;
     let axis = resolve_axis(&shape, axis)?;
     for part in &parts[1..] {
-        let own = part.operand.shape();
+        let own = part.region.shape();
         first.device().check_same(part.device())?;
         if own.len() != shape.len()
             || (0..own.len()).any(|other| other != axis && own[other] != shape[other])
@@ -124,7 +124,7 @@ fn joined_shape(parts: &[View<'_>], axis: isize) -> Result<(Dims<usize>, usize)>
             bail!(
                 InvalidShape,
                 "cannot concatenate shapes {:?} and {own:?} along axis {axis}",
-                first.operand.shape()
+                first.region.shape()
             );
         }
         shape[axis] = shape[axis].saturating_add(own[axis]);
@@ -138,9 +138,9 @@ fn joined_shape(parts: &[View<'_>], axis: isize) -> Result<(Dims<usize>, usize)>
 unsafe fn join(parts: &[View<'_>], axis: usize, output: View<'_>) -> Result<()> {
     let mut start = 0;
     for part in parts {
-        let end = start + part.operand.shape()[axis];
+        let end = start + part.region.shape()[axis];
         // SAFETY: the caller vouches for the output, and holding the views keeps writers away.
-        unsafe { output.with(output.operand.narrow(axis, start..end)).assign(part)? };
+        unsafe { output.with(output.region.narrow(axis, start..end)).assign(part)? };
         start = end;
     }
     Ok(())

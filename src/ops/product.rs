@@ -63,7 +63,7 @@ fn matmul(a: &View<'_>, b: &View<'_>) -> Result<Buffer> {
     a.device().check_same(b.device())?;
     let output = a
         .device()
-        .allocate(a.operand.dtype(), &ops::product_shape(a.operand.shape(), b.operand.shape())?)?;
+        .allocate(a.region.dtype(), &ops::product_shape(a.region.shape(), b.region.shape())?)?;
     // SAFETY: the output is new, and is not read because beta is zero.
     unsafe {
         gemm(
@@ -84,8 +84,8 @@ unsafe fn gemm(
     beta: Complex64,
     precision: Precision,
 ) -> Result<()> {
-    let product = Product { alpha, a: (&a.0.operand, a.1), b: (&b.0.operand, b.1), beta };
-    let op = ops::gemm(&product, &output.operand, precision)?;
+    let product = Product { alpha, a: (&a.0.operand(), a.1), b: (&b.0.operand(), b.1), beta };
+    let op = ops::gemm(&product, &output.operand(), precision)?;
     // SAFETY: the caller has the right to write the output.
     unsafe { output.submit(&op, &[a.0.storage, b.0.storage]) }
 }

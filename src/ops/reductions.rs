@@ -49,11 +49,11 @@ impl Reduction {
         }
         let axes = self.resolve(listed, &shape)?;
         let with_ones = result_shape(&shape, &axes, true);
-        if output.operand.shape() != &*with_ones {
-            ops::check_output(&output.operand, &result_shape(&shape, &axes, listed.are_kept))?;
+        if output.region.shape() != &*with_ones {
+            ops::check_output(&output.operand(), &result_shape(&shape, &axes, listed.are_kept))?;
         }
         let output =
-            output.with(output.operand.with_layout(output.operand.layout().reshape(&with_ones)?));
+            output.with(output.region.with_layout(output.region.layout().reshape(&with_ones)?));
         let has_no_values = axes.iter().any(|&axis| shape[axis] == 0);
         if has_no_values && self.needs_values {
             bail!(

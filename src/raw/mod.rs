@@ -85,6 +85,7 @@ pub unsafe fn borrow<T: Element, R>(
     );
     // SAFETY: the user guarantees that the stream and the memory stay live until this returns.
     let loan = unsafe { device.borrow(&operand, stream)? };
-    let outcome = work(&mut Tensor::new(Buffer { storage: loan.storage.clone(), operand }));
+    let outcome =
+        work(&mut Tensor::new(Buffer { storage: loan.storage.clone(), region: operand.region() }));
     loan.end().map(|()| outcome)
 }

@@ -4,7 +4,7 @@ mod views;
 
 use crate::device::{Buffer, Storage, View, lend, lend_mut, new_array};
 use crate::{Device, Element, Result};
-use anyaccel_core::{Operand, bail, ops};
+use anyaccel_core::{Region, bail, ops};
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use std::fmt;
 use std::marker::PhantomData;
@@ -17,7 +17,7 @@ use std::time::Duration;
 #[derive(Clone, Copy)]
 struct RawView {
     storage: NonNull<Storage>,
-    operand: Operand,
+    region: Region,
 }
 
 // SAFETY: it stands for a `&Storage`, which is `Sync`.
@@ -84,16 +84,16 @@ pub struct TensorRef<T> {
 
 impl<T> Tensor<T> {
     /// The buffer's elements are initialised values of `T`.
-    pub(crate) fn new(Buffer { storage, operand }: Buffer) -> Self {
+    pub(crate) fn new(Buffer { storage, region }: Buffer) -> Self {
         Self {
-            raw: RawView { storage: NonNull::from(&*storage), operand },
+            raw: RawView { storage: NonNull::from(&*storage), region },
             storage,
             element: PhantomData,
         }
     }
 
     pub(crate) fn into_buffer(self) -> Buffer {
-        Buffer { storage: self.storage, operand: self.raw.operand }
+        Buffer { storage: self.storage, region: self.raw.region }
     }
 }
 
@@ -151,14 +151,14 @@ derefs!(Tensor<T>, TensorView<'_, T>, TensorViewMut<'_, T>, TensorCow<'_, T>; mu
 impl<'a, T> TensorView<'a, T> {
     pub(crate) fn into_untyped(self) -> View<'a> {
         // SAFETY: the view borrows the storage for `'a`.
-        View { storage: unsafe { self.raw.storage.as_ref() }, operand: self.raw.operand }
+        View { storage: unsafe { self.raw.storage.as_ref() }, region: self.raw.region }
     }
 }
 
 impl<T: Element> TensorRef<T> {
     pub(crate) fn untyped(&self) -> View<'_> {
         // SAFETY: whatever `self` was reached through owns or borrows the storage.
-        View { storage: unsafe { self.raw.storage.as_ref() }, operand: self.raw.operand }
+        View { storage: unsafe { self.raw.storage.as_ref() }, region: self.raw.region }
     }
 
     /// The device that holds the elements.
@@ -168,12 +168,12 @@ impl<T: Element> TensorRef<T> {
 
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        self.raw.operand.shape()
+        self.raw.region.shape()
     }
 
     /// The step along each axis, in elements.
     pub fn strides(&self) -> &[isize] {
-        self.raw.operand.strides()
+        self.raw.region.strides()
     }
 
     /// The number of axes.
@@ -183,7 +183,7 @@ impl<T: Element> TensorRef<T> {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.raw.operand.layout().len()
+        self.raw.region.layout().len()
     }
 
     /// Whether an axis has length zero.
@@ -244,7 +244,7 @@ impl<T: Element> TensorRef<T> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
         // SAFETY: the borrow gives the right to write.
-        unsafe { self.untyped().submit(&ops::fill(&self.raw.operand, value), &[]) }
+        unsafe { self.untyped().submit(&ops::fill(&self.untyped().operand(), value), &[]) }
     }
 
     /// Copies a host array here: [`Device::upload`] without the allocation.

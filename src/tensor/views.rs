@@ -2,13 +2,13 @@
 
 use super::{RawView, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 use crate::{Axes, Element, Real, Result};
-use anyaccel_core::{Dims, Layout, Operand, bail, resolve_axes};
+use anyaccel_core::{Dims, Layout, Region, bail, resolve_axes};
 use ndarray::{IxDyn, SliceArg, SliceInfoElem};
 use num_complex::Complex;
 use std::marker::PhantomData;
 
-fn slice(operand: &Operand, ranges: &[SliceInfoElem]) -> Result<Operand> {
-    let shape = operand.shape();
+fn slice(region: &Region, ranges: &[SliceInfoElem]) -> Result<Region> {
+    let shape = region.shape();
     let named = ranges.iter().filter(|range| !range.is_new_axis()).count();
     if named != shape.len() {
         bail!(
@@ -17,7 +17,7 @@ fn slice(operand: &Operand, ranges: &[SliceInfoElem]) -> Result<Operand> {
             shape.len()
         );
     }
-    let (mut part, mut axis, mut lens, mut strides) = (*operand, 0, Vec::new(), Vec::new());
+    let (mut part, mut axis, mut lens, mut strides) = (*region, 0, Vec::new(), Vec::new());
     for range in ranges {
         match *range {
             SliceInfoElem::Slice { start, end, step } => {
@@ -40,46 +40,46 @@ fn slice(operand: &Operand, ranges: &[SliceInfoElem]) -> Result<Operand> {
 // These keep the view's own lifetime, so that they chain.
 impl<T: Element> TensorView<'_, T> {
     fn with_layout(self, layout: Layout) -> Self {
-        Self { raw: RawView { operand: self.raw.operand.with_layout(layout), ..self.raw }, ..self }
+        Self { raw: RawView { region: self.raw.region.with_layout(layout), ..self.raw }, ..self }
     }
 
     /// See [`TensorRef::t`].
     #[must_use]
     pub fn t(self) -> Self {
-        let reversed = self.raw.operand.layout().select((0..self.ndim()).rev());
+        let reversed = self.raw.region.layout().select((0..self.ndim()).rev());
         self.with_layout(reversed)
     }
 
     /// See [`TensorRef::mt`].
     #[must_use]
     pub fn mt(self) -> Self {
-        let swapped = self.raw.operand.layout().matrix_transposed();
+        let swapped = self.raw.region.layout().matrix_transposed();
         self.with_layout(swapped)
     }
 
     /// See [`TensorRef::permute`].
     pub fn permute<A>(self, axes: impl Axes<A>) -> Result<Self> {
         let layout =
-            self.raw.operand.layout().permute(&resolve_axes(self.shape(), &axes.into_list())?)?;
+            self.raw.region.layout().permute(&resolve_axes(self.shape(), &axes.into_list())?)?;
         Ok(self.with_layout(layout))
     }
 
     /// See [`TensorRef::reshape`].
     pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        self.raw.operand.layout().reshape(shape.as_ref()).map(|layout| self.with_layout(layout))
+        self.raw.region.layout().reshape(shape.as_ref()).map(|layout| self.with_layout(layout))
     }
 
     /// See [`TensorRef::slice`].
     pub fn slice(self, ranges: impl SliceArg<IxDyn>) -> Result<Self> {
         Ok(Self {
-            raw: RawView { operand: slice(&self.raw.operand, ranges.as_ref())?, ..self.raw },
+            raw: RawView { region: slice(&self.raw.region, ranges.as_ref())?, ..self.raw },
             ..self
         })
     }
 
     /// See [`TensorRef::broadcast`].
     pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        self.raw.operand.layout().broadcast(shape.as_ref()).map(|layout| self.with_layout(layout))
+        self.raw.region.layout().broadcast(shape.as_ref()).map(|layout| self.with_layout(layout))
     }
 }
 
@@ -257,7 +257,7 @@ impl<T: Real> TensorRef<Complex<T>> {
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the last axis has another length, or gaps.
     pub fn samples_mut(&mut self, len: usize) -> Result<TensorViewMut<'_, T>> {
-        let operand = self.raw.operand.real_samples(self.ndim().saturating_sub(1), len)?;
-        Ok(TensorViewMut { raw: RawView { operand, ..self.raw }, borrow: PhantomData })
+        let region = self.raw.region.real_samples(self.ndim().saturating_sub(1), len)?;
+        Ok(TensorViewMut { raw: RawView { region, ..self.raw }, borrow: PhantomData })
     }
 }

@@ -386,10 +386,10 @@ fn real_rows_with_just_the_room_for_their_bins_keep_that_room() {
             [Case::new(&[4, 6], &[0, 1]), Case::new(&[4, 6], &[1]), Case::new(&[5, 63], &[0, 1])]
         {
             let (rows, len) = (case.shape[0], case.shape[1]);
-            let room = 2 * (len / 2 + 1) - len;
+            let gap = 2 * (len / 2 + 1) - len;
             let bins = Random(2).array::<Complex64>(&case.half_shape());
-            let mut padded = device.upload(&Array2::from_elem((rows, room + len), 7.0)).unwrap();
-            let mut signal = padded.slice_mut(s![.., room..]).unwrap();
+            let mut padded = device.upload(&Array2::from_elem((rows, gap + len), 7.0)).unwrap();
+            let mut signal = padded.slice_mut(s![.., gap..]).unwrap();
             device.upload(&bins).unwrap().irfft_into(&mut signal, &case.options()).unwrap();
             let samples = signal.download().unwrap();
             case.check(
@@ -399,7 +399,7 @@ fn real_rows_with_just_the_room_for_their_bins_keep_that_room() {
             );
             case.check(&bins, true, &[samples]);
             assert!(
-                padded.slice(s![.., ..room]).unwrap().download().unwrap().iter().all(|&x| x == 7.0)
+                padded.slice(s![.., ..gap]).unwrap().download().unwrap().iter().all(|&x| x == 7.0)
             );
         }
     });

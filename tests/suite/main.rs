@@ -2,6 +2,7 @@
 //! quick. `docs/testing.md` says how to run it on other devices.
 
 mod absurd;
+mod backends;
 mod blas;
 mod churn;
 mod convolution;

@@ -157,9 +157,9 @@ struct Radix<'a, T, const RADIX: usize>(&'a Butterflies<T>);
 
 /// Gives the rows in turn, by one addition each. The compiler must not see through it, or it keeps a
 /// pointer for every row, on the stack.
-struct Walk<T>(*mut Complex<T>, isize);
+struct Cursor<T>(*mut Complex<T>, isize);
 
-impl<T> Walk<T> {
+impl<T> Cursor<T> {
     #[inline(always)]
     fn next(&mut self) -> *mut Complex<T> {
         let mut address = self.0.addr();
@@ -177,7 +177,7 @@ impl<T> Rows<T> {
     #[inline(always)]
     fn fetch_ahead<const RADIX: usize>(&self, first: *mut Complex<T>) {
         if self.are_distant {
-            let mut rows = Walk(first.wrapping_offset(AHEAD * self.advance), self.stride);
+            let mut rows = Cursor(first.wrapping_offset(AHEAD * self.advance), self.stride);
             for _ in 0..RADIX {
                 // SAFETY: every x86-64 processor has the instruction, which cannot fault.
                 unsafe { _mm_prefetch::<_MM_HINT_T1>(rows.next().cast()) };
@@ -210,7 +210,7 @@ impl<T: Lane + FftNum, const RADIX: usize> Job<T> for Radix<'_, T, RADIX> {
                         from.fetch_ahead::<RADIX>(source);
                         to.fetch_ahead::<RADIX>(target);
                         let (mut inputs, mut outputs) =
-                            (Walk(source, from.stride), Walk(target, to.stride));
+                            (Cursor(source, from.stride), Cursor(target, to.stride));
                         let mut x = [scale; 16];
                         if left >= lanes {
                             unrolled!(j < RADIX => x[j] = load(inputs.next()));

@@ -5,7 +5,7 @@ mod rows;
 
 use crate::Workers;
 use anyaccel_core::Result;
-use anyaccel_core::kernel::{Fault, Walk};
+use anyaccel_core::kernel::{Fault, LoopNest};
 use anyaccel_core::ops::{Argument, Kernel};
 use rows::{Axis, Rows};
 use std::ops::Range;
@@ -22,7 +22,7 @@ const SHORT_ROW: usize = 16;
 ///
 /// The operands are valid host memory, and no other thread uses those that are written.
 pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
-    let (mut outer, reduced, reduced_is_dense) = op.walks();
+    let (mut outer, reduced, reduced_is_dense) = op.loop_nests();
     // Moving an element costs about as much as an operation on it.
     let weight = f64::from(op.program().weight) + op.operands().count() as f64;
     let work = op.invocations() as f64 * weight;
@@ -69,15 +69,15 @@ impl Team<'_> {
 }
 
 /// The loop that rows can best run along, if any can.
-fn row_level(op: &Kernel, walk: &Walk) -> Option<usize> {
-    let (levels, mut tracks) = (0..walk.counts.len(), 0);
+fn row_level(op: &Kernel, nest: &LoopNest) -> Option<usize> {
+    let (levels, mut counters) = (0..nest.counts.len(), 0);
     for argument in op.arguments() {
-        tracks += argument.tracks();
+        counters += argument.counters();
         // The native loop counts up by one, in the last coordinate.
         if matches!(argument, Argument::Position | Argument::Index(1..)) {
-            return levels.rev().find(|&level| walk.steps[tracks - 1][level] == 1);
+            return levels.rev().find(|&level| nest.steps[counters - 1][level] == 1);
         }
     }
-    let dense = levels.clone().next_back().filter(|&level| walk.counts[level] >= SHORT_ROW);
-    dense.or_else(|| levels.max_by_key(|&level| walk.counts[level]))
+    let dense = levels.clone().next_back().filter(|&level| nest.counts[level] >= SHORT_ROW);
+    dense.or_else(|| levels.max_by_key(|&level| nest.counts[level]))
 }

@@ -4,7 +4,7 @@
 use super::rows::{Axis, Offsets, Rows};
 use super::{SHORT_ROW, Team, row_level};
 use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer, Walk};
+use anyaccel_core::kernel::{LoopNest, MAX_STATE_BYTES, Reducer};
 use anyaccel_core::ops::Kernel;
 use anyaccel_core::{Operand, Result};
 use std::mem::MaybeUninit;
@@ -20,8 +20,8 @@ const MIN_PART_WEIGHT: usize = 1 << 16;
 struct Plan<'a> {
     reducer: &'a dyn Reducer,
     output: &'a Operand,
-    kept: Walk,
-    reduced: Walk,
+    kept: LoopNest,
+    reduced: LoopNest,
     axis: Axis,
     /// Whether rows run along a reduced axis, which makes each group a single result.
     along: bool,
@@ -36,13 +36,13 @@ pub(super) unsafe fn run(
     team: &Team<'_>,
     op: &Kernel,
     reducer: &dyn Reducer,
-    [mut kept, mut reduced]: [Walk; 2],
+    [mut kept, mut reduced]: [LoopNest; 2],
     reduced_is_dense: bool,
 ) -> Result<()> {
     let Some(output) = op.results().map(|results| &results.output) else { return Ok(()) };
     let (count, levels) = (reduced.total(), [row_level(op, &kept), row_level(op, &reduced)]);
     let [across_len, along_len] = [(&kept, levels[0]), (&reduced, levels[1])]
-        .map(|(walk, level)| level.map_or(1, |l| walk.counts[l]));
+        .map(|(nest, level)| level.map_or(1, |l| nest.counts[l]));
     let along = match across_len.min(along_len) >= SHORT_ROW {
         true => reduced_is_dense,
         false => along_len >= across_len,
@@ -114,7 +114,7 @@ impl Plan<'_> {
         lanes: usize,
         range: Range<usize>,
     ) {
-        let (reducer, positions) = (self.reducer, self.axis.results_track() + 1);
+        let (reducer, positions) = (self.reducer, self.axis.results_counter() + 1);
         // SAFETY: the caller vouches for the invocations and the states.
         unsafe {
             reducer.start(states, lanes);
@@ -145,10 +145,10 @@ impl Plan<'_> {
     }
 
     unsafe fn finish(&self, states: *const u8, origin: &[isize], lanes: usize) {
-        let track = self.axis.results_track();
+        let counter = self.axis.results_counter();
         for lane in 0..lanes {
             let result =
-                self.output.address_at(origin[track] + lane as isize * self.axis.steps[track]);
+                self.output.address_at(origin[counter] + lane as isize * self.axis.steps[counter]);
             // SAFETY: the caller vouches for the states and the results.
             unsafe {
                 self.reducer.finish(

@@ -1,6 +1,6 @@
 //! Gives a kernel's native loop packed elements, through buffers where an operand has other strides.
 
-use anyaccel_core::kernel::{Fault, Row, Walk};
+use anyaccel_core::kernel::{Fault, LoopNest, Row};
 use anyaccel_core::ops::{Argument, Kernel};
 use anyaccel_core::{DType, Operand};
 use smallvec::{SmallVec, smallvec};
@@ -20,18 +20,18 @@ pub(super) struct Axis {
 
 impl Axis {
     /// With no loop to take, each row is one invocation.
-    pub(super) fn take(walk: &mut Walk, level: Option<usize>) -> Self {
-        let single = (1, smallvec![0; walk.steps.len()]);
-        let (len, steps) = level.map_or(single, |level| walk.take(level));
+    pub(super) fn take(nest: &mut LoopNest, level: Option<usize>) -> Self {
+        let single = (1, smallvec![0; nest.steps.len()]);
+        let (len, steps) = level.map_or(single, |level| nest.take(level));
         Self { len, steps }
     }
 
-    pub(super) fn results_track(&self) -> usize {
+    pub(super) fn results_counter(&self) -> usize {
         self.steps.len() - 2
     }
 
-    fn is_packed(&self, track: usize) -> bool {
-        self.len == 1 || self.steps[track] == 1
+    fn is_packed(&self, counter: usize) -> bool {
+        self.len == 1 || self.steps[counter] == 1
     }
 }
 
@@ -49,18 +49,18 @@ pub(super) struct Rows<'a> {
 impl<'a> Rows<'a> {
     /// Returns the greatest fault of the rows that `work` runs.
     pub(super) fn with(op: &'a Kernel, axis: &'a Axis, work: impl FnOnce(&mut Self)) -> Fault {
-        let (mut sizes, mut track) = (SmallVec::<[usize; 24]>::new(), 0);
+        let (mut sizes, mut counter) = (SmallVec::<[usize; 24]>::new(), 0);
         for argument in op.arguments() {
             sizes.push(match argument {
-                Argument::Output(own) | Argument::Input(own) if !axis.is_packed(track) => {
+                Argument::Output(own) | Argument::Input(own) if !axis.is_packed(counter) => {
                     own.dtype().size()
                 }
                 Argument::Uniform(value) => value.bytes().len(),
                 _ => 0,
             });
-            track += argument.tracks();
+            counter += argument.counters();
         }
-        let stores = op.reducer().is_none() && op.results().is_some() && axis.is_packed(track);
+        let stores = op.reducer().is_none() && op.results().is_some() && axis.is_packed(counter);
         sizes.push(op.program().returns.filter(|_| !stores).map_or(0, DType::size));
 
         let mut scratch = MaybeUninit::<[u128; SCRATCH_BYTES / 16]>::uninit();
@@ -89,7 +89,7 @@ impl<'a> Rows<'a> {
     /// Cuts a range of the iterations of `outer` and the axis into rows, offset by `origin`.
     pub(super) fn cover(
         &mut self,
-        outer: &Walk,
+        outer: &LoopNest,
         origin: &[isize],
         range: Range<usize>,
         mut visit: impl FnMut(&mut Self, &[isize], usize),
@@ -117,21 +117,21 @@ impl<'a> Rows<'a> {
     /// They lie within the launch, nothing else runs them, and `len` is at most [`most`](Self::most).
     pub(super) unsafe fn run(&mut self, offsets: &[isize], len: usize) -> *const u8 {
         let (op, steps) = (self.op, &self.axis.steps);
-        let strided = |own: &Operand, track: usize| {
-            (own.address_at(offsets[track]).as_ptr::<u8>(), steps[track])
+        let strided = |own: &Operand, counter: usize| {
+            (own.address_at(offsets[counter]).as_ptr::<u8>(), steps[counter])
         };
-        let (mut slots, mut track) = (SmallVec::<[*mut u8; 24]>::new(), 0);
+        let (mut slots, mut counter) = (SmallVec::<[*mut u8; 24]>::new(), 0);
         let mut scatters = SmallVec::<[(&Operand, usize, *mut u8); 4]>::new();
         for (argument, &buffer) in op.arguments().iter().zip(&self.buffers) {
             slots.push(match argument {
                 Argument::Output(own) | Argument::Input(own) if buffer.is_null() => {
-                    strided(own, track).0
+                    strided(own, counter).0
                 }
                 Argument::Output(own) | Argument::Input(own) => {
-                    let (first, step) = strided(own, track);
+                    let (first, step) = strided(own, counter);
                     // SAFETY: the row lies within the operand, and fits the buffer.
                     unsafe { copy(own.dtype().size(), (first, step), (buffer, 1), len) };
-                    scatters.extend(argument.is_written().then_some((own, track, buffer)));
+                    scatters.extend(argument.is_written().then_some((own, counter, buffer)));
                     buffer
                 }
                 Argument::Uniform(_) => buffer,
@@ -141,16 +141,16 @@ impl<'a> Rows<'a> {
                 }
                 Argument::Texture(texels) => std::ptr::from_ref(texels).cast_mut().cast(),
                 Argument::Position | Argument::Index(_) => {
-                    offsets[track..].as_ptr().cast_mut().cast()
+                    offsets[counter..].as_ptr().cast_mut().cast()
                 }
             });
-            track += argument.tracks();
+            counter += argument.counters();
         }
         let mut results = self.buffers[slots.len()];
         match op.results().map(|results| (&results.output, &results.reduction)) {
             Some((_, Some(_))) if op.program().is_identity => return slots[0],
-            Some((output, None)) if results.is_null() => results = strided(output, track).0,
-            Some((output, None)) => scatters.push((output, track, results)),
+            Some((output, None)) if results.is_null() => results = strided(output, counter).0,
+            Some((output, None)) => scatters.push((output, counter, results)),
             _ => {}
         }
         // SAFETY: each slot is what its parameter expects, and the rows lie within their operands.
@@ -160,8 +160,8 @@ impl<'a> Rows<'a> {
                 results.write_bytes(0, len * dtype.size());
             }
             self.fault = self.fault.max(fault);
-            for (output, track, buffer) in scatters {
-                copy(output.dtype().size(), (buffer, 1), strided(output, track), len);
+            for (output, counter, buffer) in scatters {
+                copy(output.dtype().size(), (buffer, 1), strided(output, counter), len);
             }
         }
         results

@@ -13,7 +13,7 @@ pub(crate) struct Variant {
     pub reducer: Option<TypeId>,
     /// The numbers of kept and of reduced loops.
     pub ranks: [usize; 2],
-    /// How many neighbouring invocations a thread runs together, along each walk's innermost loop.
+    /// How many neighbouring invocations a thread runs together, along each nest's innermost loop.
     pub widths: [usize; 2],
     pub counts_are_wide: bool,
     /// A bit for each argument: an input that is a value, and one that is the same across a width.

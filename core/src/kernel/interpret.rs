@@ -173,13 +173,16 @@ impl<'a> Run<'a> {
     fn reduce(&mut self, reducer: ReducerIr, axes: &[usize]) -> Result<(), Stop> {
         let count: usize = axes.iter().map(|&axis| self.op.shape()[axis]).product();
         self.call(reducer.start)?;
+        let mut state = Vec::new();
         for position in 0..count {
-            self.pass_on(reducer.merge, 0);
+            // It cannot wait in `merge`'s parameter, since `lift` may call that too.
+            std::mem::swap(&mut state, &mut self.returned);
             self.seek(axes, position);
             self.invoke()?;
             self.pass_on(reducer.lift, 0);
             self.interpreter.argument(reducer.lift, 1).copy_from_slice(&position.to_ne_bytes());
             self.call(reducer.lift)?;
+            self.interpreter.argument(reducer.merge, 0).copy_from_slice(&state);
             self.pass_on(reducer.merge, 1);
             self.call(reducer.merge)?;
         }

@@ -2,20 +2,20 @@
 
 mod fault;
 mod interpret;
+mod loop_nest;
 mod lowered;
 mod raw;
 mod scalar;
 mod texels;
 mod value;
-mod walk;
 
 pub use fault::Fault;
+pub use loop_nest::LoopNest;
 pub use lowered::{KernelIr, ReducerIr};
 pub use raw::{Language, NativeStream, RawCode, RawLaunch};
 pub use scalar::Scalar;
 pub use texels::{Edge, Filter, Texels};
 pub use value::{Bytes, Immediate, Value, greatest};
-pub use walk::Walk;
 
 use crate::{DType, Result, ir};
 use std::any::TypeId;

@@ -2,7 +2,7 @@
 
 use super::operation::{LONG_ELEMENTS, LONG_FLOPS};
 use super::{Family, Operation, Usage, Usages, check_output};
-use crate::kernel::{Immediate, Program, Reducer, Texels, Walk};
+use crate::kernel::{Immediate, LoopNest, Program, Reducer, Texels};
 use crate::{Backend, Dims, Layout, Operand, Queued, Result, StreamId, bail};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -55,9 +55,9 @@ impl Argument {
         matches!(self, Self::Output(_) | Self::Whole { writes: true, .. })
     }
 
-    /// How many [tracks](Walk) it has.
+    /// How many [counters](LoopNest) it has.
     #[inline]
-    pub fn tracks(&self) -> usize {
+    pub fn counters(&self) -> usize {
         match self {
             Self::Output(_) | Self::Input(_) | Self::Position => 1,
             Self::Index(rank) => *rank,
@@ -258,46 +258,46 @@ impl Kernel {
     }
 
     /// The loops over the kept axes and over the reduced ones, and whether memory is densest along
-    /// a reduced one. The tracks are the arguments', then the results', then the position within
+    /// a reduced one. The counters are the arguments', then the results', then the position within
     /// the reduced axes. The last two are zero where unused.
-    pub fn walks(&self) -> (Walk, Walk, bool) {
-        if let Some(walks) = self.flat_walks() {
-            return walks;
+    pub fn loop_nests(&self) -> (LoopNest, LoopNest, bool) {
+        if let Some(nests) = self.flat_nests() {
+            return nests;
         }
         let rank = self.shape.len();
         let reduced = self.reduced_axes();
-        let mut tracks = SmallVec::<[Dims<isize>; 8]>::new();
+        let mut counters = SmallVec::<[Dims<isize>; 8]>::new();
         for argument in &self.arguments {
             match argument {
                 Argument::Output(operand) | Argument::Input(operand) => {
-                    tracks.push(operand.layout().strides)
+                    counters.push(operand.layout().strides)
                 }
-                Argument::Position => tracks.push(self.counter(|_| true)),
+                Argument::Position => counters.push(self.row_major_steps(|_| true)),
                 Argument::Index(_) => {
-                    tracks.extend((0..rank).map(|own| self.counter(|axis| axis == own)))
+                    counters.extend((0..rank).map(|own| self.row_major_steps(|axis| axis == own)))
                 }
                 _ => {}
             }
         }
         let stored = self.results.map(|results| results.output.layout().stretched(&self.shape));
-        tracks.push(stored.map_or(self.counter(|_| false), |layout| layout.strides));
+        counters.push(stored.map_or(self.row_major_steps(|_| false), |layout| layout.strides));
         let counts = self.reducer().is_some_and(Reducer::uses_positions);
-        tracks.push(self.counter(|axis| counts && reduced.contains(&axis)));
+        counters.push(self.row_major_steps(|axis| counts && reduced.contains(&axis)));
 
         let mut order = self.guide().map_or((0..rank).collect(), |guide| guide.memory_order());
         order = order.iter().copied().filter(|&axis| self.shape[axis] != 1).collect();
-        let walk = |wanted: bool| {
+        let nest = |wanted: bool| {
             let axes = order.iter().copied().filter(|axis| reduced.contains(axis) == wanted);
-            Walk::new(&self.shape, &tracks, axes)
+            LoopNest::new(&self.shape, &counters, axes)
         };
-        (walk(false), walk(true), order.last().is_some_and(|axis| reduced.contains(axis)))
+        (nest(false), nest(true), order.last().is_some_and(|axis| reduced.contains(axis)))
     }
 
-    /// [`walks`](Self::walks) for the commonest launch: a map over packed tensors, which is one loop.
+    /// [`loop_nests`](Self::loop_nests) for the commonest launch: a map over packed tensors, which is one loop.
     #[inline]
-    fn flat_walks(&self) -> Option<(Walk, Walk, bool)> {
+    fn flat_nests(&self) -> Option<(LoopNest, LoopNest, bool)> {
         let is_plain = |argument: &Argument| {
-            argument.tracks() == 0
+            argument.counters() == 0
                 || matches!(argument, Argument::Input(x) | Argument::Output(x) if x.layout().is_contiguous())
         };
         let stores_plainly = self.results.as_ref().is_none_or(|results| {
@@ -312,8 +312,8 @@ impl Kernel {
         {
             return None;
         }
-        let tensors = self.arguments.iter().map(Argument::tracks).sum();
-        let (mut kept, mut reduced) = (Walk::default(), Walk::default());
+        let tensors = self.arguments.iter().map(Argument::counters).sum();
+        let (mut kept, mut reduced) = (LoopNest::default(), LoopNest::default());
         kept.counts.push(self.invocations());
         for step in std::iter::repeat_n(1, tensors).chain([self.results.is_some().into(), 0]) {
             kept.steps.push([step].into_iter().collect());
@@ -323,7 +323,7 @@ impl Kernel {
     }
 
     /// The steps of a row-major count through some axes.
-    fn counter(&self, counts: impl Fn(usize) -> bool) -> Dims<isize> {
+    fn row_major_steps(&self, counts: impl Fn(usize) -> bool) -> Dims<isize> {
         let (mut steps, mut step): (Dims<isize>, _) = (self.shape.iter().map(|_| 0).collect(), 1);
         for axis in (0..self.shape.len()).rev().filter(|&axis| counts(axis)) {
             steps[axis] = step;

@@ -21,8 +21,8 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     let generated = signature::Signature::take(options.into(), &mut function)
         .and_then(|signature| expand::items(&function, &signature))
         .unwrap_or_else(|error| expand::after_error(&function, &error));
-    // A phase's natural form is a loop over indices.
-    quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::needless_range_loop)] #function #generated).into()
+    // Kernels have no iterators, and take closures only where they are written out.
+    quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::needless_range_loop, clippy::redundant_closure)] #function #generated).into()
 }
 
 /// Lets kernels take, hold and pass on a struct with named fields, each of which is a `Value`.

@@ -50,7 +50,7 @@ pub fn fill(op: &Fill) -> Result<Kernel> {
     let dtype = op.output().dtype();
     // SAFETY: these are the bytes of an element of this type.
     let value =
-        with_type!(dtype, |T| Immediate::new(unsafe { T::read(op.value().as_ptr(), &mut 0) }));
+        unsafe { with_type!(dtype, |T| Immediate::new(T::read(op.value().as_ptr(), &mut 0))) };
     map(identity_program(dtype), [Argument::Uniform(value)], op.output())
 }
 

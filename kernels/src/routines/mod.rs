@@ -7,6 +7,8 @@ mod elementwise;
 mod hermitian;
 mod reductions;
 mod strides;
+#[cfg(test)]
+mod tests;
 mod transpose;
 
 pub use elementwise::{conjugate, copy, fill, identity_program, scale};

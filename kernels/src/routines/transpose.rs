@@ -68,8 +68,7 @@ pub(super) fn transposing_copy(input: &Operand, output: &Operand) -> Option<Resu
         8 => (transpose::program::<Complex32>(), DType::Complex32),
         _ => (transpose::program::<Complex64>(), DType::Complex64),
     };
-    let [output, input] =
-        [output, input].map(|operand| Operand::at(operand.location(), dtype, *operand.layout()));
+    let [output, input] = [output, input].map(|operand| operand.reinterpreted(dtype));
     let launch = || {
         let values = [
             Immediate::new(Batch::new([&output, &input], &loops)),

@@ -21,7 +21,7 @@ use anyaccel_cpu::CpuBackend;
 pub(crate) fn describe_op(op: &Op) -> String {
     super::trace::describe(
         Checkable::name(op),
-        op.operands().enumerate().map(|(index, operand)| (operand, index < op.outputs())),
+        op.operands().enumerate().map(|(index, operand)| (operand.region(), index < op.outputs())),
     )
 }
 

@@ -232,9 +232,9 @@ impl Runtime {
                 padded = self.cpu().allocate_zeros(input.dtype(), &shape)?;
                 padded
                     .view()
-                    .with(padded.operand.narrow(axis, 0..input.shape()[axis]))
+                    .with(padded.region.narrow(axis, 0..input.shape()[axis]))
                     .upload(&input)?;
-                input = padded.operand;
+                input = padded.operand();
             }
             self.execute(&ops::fft(transform.0, &input, output, transform.1)?)
         }

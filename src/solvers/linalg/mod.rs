@@ -112,7 +112,7 @@ pub(crate) fn solution_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 
 /// Checks a solve's operands against the matrix's shape, before anything is written.
 fn check_solve<T: Element>(a: &[usize], b: &TensorRef<T>, x: &TensorRef<T>) -> Result<()> {
-    anyaccel_core::ops::check_output(&x.untyped().operand, &solution_shape(a, b.shape())?)?;
+    anyaccel_core::ops::check_output(&x.untyped().operand(), &solution_shape(a, b.shape())?)?;
     b.device().check_same(x.device())
 }
 

@@ -79,12 +79,13 @@ impl<T: Field> CsrMatrix<T> {
     fn sparse_binary(&self, operator: SparseOperator, other: &Self) -> Result<Self> {
         let (device, shape) = (self.device(), [self.shape()[0], other.shape()[1]]);
         let offsets = device.allocate(DType::I32, &[shape[0] + 1])?;
-        let op = SparseBinary::new(operator, [self.describe(), other.describe()], offsets.operand);
+        let op =
+            SparseBinary::new(operator, [self.describe(), other.describe()], offsets.operand());
         // SAFETY: these are the operation's operands, and the offsets are new.
         match unsafe {
             device.sparse_binary(&op, &[self.arrays(), other.arrays()].concat(), offsets.view())
         } {
-            Ok([columns, _]) if columns.operand.layout().is_empty() => self.nothing(shape),
+            Ok([columns, _]) if columns.region.layout().is_empty() => self.nothing(shape),
             Ok([columns, values]) => Ok(Self::new(
                 shape,
                 [offsets, columns].map(|indices| Arc::new(Tensor::new(indices))),

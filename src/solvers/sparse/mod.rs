@@ -109,7 +109,7 @@ impl<T: Field> CsrMatrix<T> {
     }
 
     fn describe(&self) -> Csr {
-        Csr::new(self.shape(), self.arrays().map(|array| array.operand))
+        Csr::new(self.shape(), self.arrays().map(|array| array.operand()))
     }
 }
 

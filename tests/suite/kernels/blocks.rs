@@ -206,8 +206,10 @@ fn rounds_until_all_are_one(block: &Block<16>, start: &u32, calls: &Atomic<u32, 
 #[test]
 fn the_code_round_the_phases_can_loop_on_what_they_computed() {
     let steps = |n: u32| {
-        std::iter::successors(Some(n), |n| Some(if n % 2 == 0 { n / 2 } else { 3 * n + 1 }))
-            .position(|n| n == 1)
+        std::iter::successors(Some(n), |n| {
+            Some(if n.is_multiple_of(2) { n / 2 } else { 3 * n + 1 })
+        })
+        .position(|n| n == 1)
     };
     let steps_from = |start: u32| (start..start + 16).map(move |n| steps(n).unwrap() as u32);
     everywhere(|device| {

@@ -4,7 +4,7 @@ use super::schedule::{Schedule, groups};
 use super::texture::Textures;
 use crate::context::call::Call;
 use crate::context::memory::pointer;
-use anyaccel_core::kernel::{Edge, Filter, Texels, Walk};
+use anyaccel_core::kernel::{Edge, Filter, LoopNest, Texels};
 use anyaccel_core::ops::{Argument, Kernel};
 use anyaccel_core::{Operand, Result};
 
@@ -41,10 +41,10 @@ pub(super) fn pack(
 ) -> Result<Vec<u64>> {
     let mut words = Vec::with_capacity(64);
     words.resize(FRAME_WORDS, 0);
-    for (walk, width) in
+    for (nest, width) in
         [&schedule.kept, &schedule.reduced].into_iter().zip(schedule.variant.widths)
     {
-        push_walk(&mut words, walk, width);
+        push_nest(&mut words, nest, width);
     }
     for argument in op.arguments() {
         match argument {
@@ -64,13 +64,13 @@ pub(super) fn pack(
     Ok(words)
 }
 
-fn push_walk(words: &mut Vec<u64>, walk: &Walk, width: usize) {
-    let inner = walk.counts.len() - 1;
-    words.extend([groups(walk, width), walk.counts[inner] as u64]);
-    words.extend(walk.counts[..inner].iter().map(|&count| count as u64));
-    words.push(walk.counts[inner].div_ceil(width) as u64);
+fn push_nest(words: &mut Vec<u64>, nest: &LoopNest, width: usize) {
+    let inner = nest.counts.len() - 1;
+    words.extend([groups(nest, width), nest.counts[inner] as u64]);
+    words.extend(nest.counts[..inner].iter().map(|&count| count as u64));
+    words.push(nest.counts[inner].div_ceil(width) as u64);
     for level in 0..=inner {
-        words.extend(walk.steps.iter().map(|steps| steps[level] as u64));
+        words.extend(nest.steps.iter().map(|steps| steps[level] as u64));
     }
 }
 

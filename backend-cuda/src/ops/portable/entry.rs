@@ -29,7 +29,7 @@ impl Parts {
         variant: &Variant,
         (argument, ty): (&Argument, &Type),
         p: usize,
-        track: usize,
+        counter: usize,
     ) -> String {
         let name = printer.type_name(ty);
         match argument {
@@ -37,7 +37,7 @@ impl Parts {
                 self.field(&format!("{name}*"), p);
                 let (width, item) =
                     if variant.repeated >> p & 1 == 1 { ("1", "0") } else { ("N", "i") };
-                let elements = format!("pack_at<{width}>(p{p} + at[{track}])");
+                let elements = format!("pack_at<{width}>(p{p} + at[{counter}])");
                 self.loads += &format!("        auto x{p} = {elements};\n");
                 if argument.is_written() {
                     self.stores += &format!("        {elements} = x{p};\n");
@@ -49,10 +49,10 @@ impl Parts {
             | Argument::Value(_)
             | Argument::Texture(_) => self.field(&name, p),
             Argument::Constant(value) => return printer.literal(ty, value.bytes()),
-            Argument::Position => return format!("usize(at[{track}] + i)"),
+            Argument::Position => return format!("usize(at[{counter}] + i)"),
             Argument::Index(rank) => {
                 let axes: Vec<_> =
-                    (track..track + rank).map(|axis| format!("usize(at[{axis}])")).collect();
+                    (counter..counter + rank).map(|axis| format!("usize(at[{axis}])")).collect();
                 return format!("{name}{{{{{}}}}}", axes.join(", "));
             }
         }
@@ -84,14 +84,14 @@ fn reducer_struct(printer: &mut Printer<'_>, module: &Module, reducer: ReducerIr
 /// The whole translation unit.
 pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     let code = op.ir()?;
-    let (mut printer, mut parts, mut track) = (Printer::new(&code.module), Parts::default(), 0);
+    let (mut printer, mut parts, mut counter) = (Printer::new(&code.module), Parts::default(), 0);
     let (entry, function) = (&code.module[code.entry], printer.function_name(code.entry));
     for (position, (argument, parameter)) in
         op.arguments().iter().zip(&entry.parameters).enumerate()
     {
-        let passed = parts.add(&mut printer, variant, (argument, &parameter.ty), position, track);
+        let passed = parts.add(&mut printer, variant, (argument, &parameter.ty), position, counter);
         parts.passed += &format!(", {passed}");
-        track += argument.tracks();
+        counter += argument.counters();
     }
     let (driver, reducer) = match code.reducer {
         Some(reducer) => ("reduce<Reducer>", reducer_struct(&mut printer, &code.module, reducer)),
@@ -99,7 +99,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     };
     if op.results().is_some() && op.reducer().is_none() {
         parts.stores +=
-            &format!("        pack_at<N>((Result*)frame.results + at[{track}]) = results;\n");
+            &format!("        pack_at<N>((Result*)frame.results + at[{counter}]) = results;\n");
     }
     // Every thread of a block has the same values, and one stores them once all have loaded theirs.
     if entry.threads.is_some() && !parts.stores.is_empty() {
@@ -109,7 +109,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
         );
     }
     let Parts { fields, loads, passed, stores } = parts;
-    let (tracks, [kept, reduced]) = (track + 2, variant.ranks);
+    let (counters, [kept, reduced]) = (counter + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;
     let count = if variant.counts_are_wide { "u64" } else { "u32" };
     let (result, threads) = (printer.type_name(&entry.result), threads(op));
@@ -123,12 +123,12 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
 {prelude}
 {loops}
 {functions}{reducer}struct Job {{
-    enum {{ TRACKS = {tracks}, KEPT_WIDTH = {kept_width}, REDUCED_WIDTH = {reduced_width}, UNROLL = {unroll} }};
+    enum {{ COUNTERS = {counters}, KEPT_WIDTH = {kept_width}, REDUCED_WIDTH = {reduced_width}, UNROLL = {unroll} }};
     typedef {count} Count;
     typedef {result} Result;
     Frame frame;
-    Walk<TRACKS, {kept}> kept;
-    Walk<TRACKS, {reduced}> reduced;
+    LoopNest<COUNTERS, {kept}> kept;
+    LoopNest<COUNTERS, {reduced}> reduced;
 {fields}
     template <int N> Pack<Result, N> step(Faults& faults, const i64* at) const {{
 {loads}        Pack<Result, N> results;

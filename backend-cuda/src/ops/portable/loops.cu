@@ -3,11 +3,11 @@
 
 enum { THREADS = 256 };
 
-// Mirrors `push_walk` in arguments.rs. The innermost count and the total are in groups of invocations.
-template <int TRACKS, int RANK> struct Walk {
+// Mirrors `push_nest` in arguments.rs. The innermost count and the total are in groups of invocations.
+template <int COUNTERS, int RANK> struct LoopNest {
     u64 total, inner_len;
     u64 counts[RANK];
-    i64 steps[RANK][TRACKS];
+    i64 steps[RANK][COUNTERS];
     const i64* inner_steps() const { return steps[RANK - 1]; }
 };
 
@@ -25,40 +25,40 @@ struct Frame {
 };
 
 // Adds the offsets of a group, and returns its first position in the innermost loop.
-template <int WIDTH, typename Count, int TRACKS, int RANK>
-u64 advance(const Walk<TRACKS, RANK>& walk, Count group, Array<i64, TRACKS>& at) {
+template <int WIDTH, typename Count, int COUNTERS, int RANK>
+u64 advance(const LoopNest<COUNTERS, RANK>& nest, Count group, Array<i64, COUNTERS>& at) {
     u64 first = 0;
 #pragma unroll
     for (int level = RANK - 1; level >= 0; level--) {
         u64 position = group;
         if (level > 0) {
-            const Count count = Count(walk.counts[level]), outer = group / count;
+            const Count count = Count(nest.counts[level]), outer = group / count;
             position = group - outer * count;
             group = outer;
         }
         if (level == RANK - 1) first = position *= WIDTH;
 #pragma unroll
-        for (int track = 0; track < TRACKS; track++) at.items[track] += i64(position) * walk.steps[level][track];
+        for (int counter = 0; counter < COUNTERS; counter++) at.items[counter] += i64(position) * nest.steps[level][counter];
     }
     return first;
 }
 
 // Runs a group, and gives `sink` each return value with its position.
-template <int WIDTH, typename Job, int TRACKS, int RANK, typename Sink>
-void visit(const Job& job, Faults& faults, const Walk<TRACKS, RANK>& walk, typename Job::Count group,
-           Array<i64, TRACKS> at, Sink sink) {
-    u64 first = advance<WIDTH>(walk, group, at);
-    if (WIDTH == 1 || first + WIDTH <= walk.inner_len) {
+template <int WIDTH, typename Job, int COUNTERS, int RANK, typename Sink>
+void visit(const Job& job, Faults& faults, const LoopNest<COUNTERS, RANK>& nest, typename Job::Count group,
+           Array<i64, COUNTERS> at, Sink sink) {
+    u64 first = advance<WIDTH>(nest, group, at);
+    if (WIDTH == 1 || first + WIDTH <= nest.inner_len) {
         const auto values = job.template step<WIDTH>(faults, at.items);
 #pragma unroll
-        for (int i = 0; i < WIDTH; i++) sink(values.items[i], at.items[TRACKS - 1] + i * walk.steps[RANK - 1][TRACKS - 1]);
+        for (int i = 0; i < WIDTH; i++) sink(values.items[i], at.items[COUNTERS - 1] + i * nest.steps[RANK - 1][COUNTERS - 1]);
         return;
     }
 #pragma unroll 1
-    for (; first < walk.inner_len; first++) {
-        sink(job.template step<1>(faults, at.items).items[0], at.items[TRACKS - 1]);
+    for (; first < nest.inner_len; first++) {
+        sink(job.template step<1>(faults, at.items).items[0], at.items[COUNTERS - 1]);
 #pragma unroll
-        for (int track = 0; track < TRACKS; track++) at.items[track] += walk.steps[RANK - 1][track];
+        for (int counter = 0; counter < COUNTERS; counter++) at.items[counter] += nest.steps[RANK - 1][counter];
     }
 }
 
@@ -70,7 +70,7 @@ template <typename Job> void map(const Job& job) {
     typedef typename Job::Count Count;
     Faults faults = {};
     for (Count group = Count(blockIdx.x) * THREADS + threadIdx.x; group < job.kept.total; group += Count(gridDim.x) * THREADS) {
-        visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
+        visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<i64, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
     }
     report(job.frame, faults);
 }
@@ -79,14 +79,14 @@ template <typename Job> void map(const Job& job) {
 template <typename Job> void blocks(const Job& job) {
     Faults faults = {};
     for (typename Job::Count block = blockIdx.x; block < job.kept.total; block += gridDim.x) {
-        visit<1>(job, faults, job.kept, block, Array<i64, Job::TRACKS>{}, [](typename Job::Result, i64) {});
+        visit<1>(job, faults, job.kept, block, Array<i64, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
     }
     report(job.frame, faults);
 }
 
 // Adds a group of one result's values, or one value of each of several neighbouring results.
 template <typename Reducer, typename Job>
-void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array<i64, Job::TRACKS> at,
+void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array<i64, Job::COUNTERS> at,
                 typename Reducer::State* sums) {
     if (Job::KEPT_WIDTH == 1) {
         return visit<Job::REDUCED_WIDTH>(job, faults, job.reduced, group, at, [&](typename Job::Result value, i64 position) {
@@ -97,7 +97,7 @@ void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array
     const auto values = job.template step<Job::KEPT_WIDTH>(faults, at.items);
 #pragma unroll
     for (int i = 0; i < Job::KEPT_WIDTH; i++) {
-        sums[i] = Reducer::merge(sums[i], Reducer::lift(values.items[i], at.items[Job::TRACKS - 1]));
+        sums[i] = Reducer::merge(sums[i], Reducer::lift(values.items[i], at.items[Job::COUNTERS - 1]));
     }
 }
 
@@ -105,7 +105,7 @@ void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array
 template <typename Reducer, typename Job> void reduce(const Job& job) {
     typedef typename Job::Count Count;
     typedef typename Reducer::State State;
-    enum { WIDTH = Job::KEPT_WIDTH, RESULTS = Job::TRACKS - 2 };
+    enum { WIDTH = Job::KEPT_WIDTH, RESULTS = Job::COUNTERS - 2 };
     __shared__ State states[THREADS];
     const Frame& frame = job.frame;
     const u32 lanes = u32(frame.lanes), side_by_side = THREADS / lanes, own = threadIdx.x;
@@ -118,7 +118,7 @@ template <typename Reducer, typename Job> void reduce(const Job& job) {
         State sums[WIDTH];
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) sums[i] = Reducer::start();
-        Array<i64, Job::TRACKS> origin = {};
+        Array<i64, Job::COUNTERS> origin = {};
         if (exists) advance<WIDTH>(job.kept, neighbours, origin);
         if (exists && !frame.is_second_pass) {
             const Count total = Count(job.reduced.total), stride = gridDim.y * lanes;

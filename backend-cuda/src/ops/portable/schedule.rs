@@ -3,7 +3,7 @@
 use crate::context::functions::Variant;
 use crate::context::memory::pointer;
 use anyaccel_core::Operand;
-use anyaccel_core::kernel::Walk;
+use anyaccel_core::kernel::LoopNest;
 use anyaccel_core::ops::{Argument, Kernel};
 use smallvec::SmallVec;
 
@@ -22,11 +22,11 @@ const WARP: u64 = 32;
 /// The most results whose states one thread holds in registers.
 const MAX_STATES: usize = 4;
 
-/// Both walks have at least one loop.
+/// Both nests have at least one loop.
 pub(super) struct Schedule {
     pub variant: Variant,
-    pub kept: Walk,
-    pub reduced: Walk,
+    pub kept: LoopNest,
+    pub reduced: LoopNest,
     /// Whether neighbouring threads take neighbouring values of one result.
     along: bool,
     is_by_blocks: bool,
@@ -45,10 +45,10 @@ pub(super) struct Pass {
 
 impl Schedule {
     pub(super) fn new(op: &Kernel) -> Self {
-        let (mut kept, mut reduced, along) = op.walks();
-        for walk in [&mut kept, &mut reduced].into_iter().filter(|walk| walk.counts.is_empty()) {
-            walk.counts.push(1);
-            walk.steps.iter_mut().for_each(|steps| steps.push(0));
+        let (mut kept, mut reduced, along) = op.loop_nests();
+        for nest in [&mut kept, &mut reduced].into_iter().filter(|nest| nest.counts.is_empty()) {
+            nest.counts.push(1);
+            nest.steps.iter_mut().for_each(|steps| steps.push(0));
         }
         let is_by_blocks = op.program().threads.is_some();
         let (widths, repeated) = match op.reducer() {
@@ -111,33 +111,33 @@ impl Schedule {
     }
 }
 
-/// The walk's iterations, if the innermost loop goes `width` at a time.
-pub(super) fn groups(walk: &Walk, width: usize) -> u64 {
-    let inner = walk.counts[walk.counts.len() - 1];
-    (walk.total() / inner * inner.div_ceil(width)) as u64
+/// The nest's iterations, if the innermost loop goes `width` at a time.
+pub(super) fn groups(nest: &LoopNest, width: usize) -> u64 {
+    let inner = nest.counts[nest.counts.len() - 1];
+    (nest.total() / inner * inner.div_ceil(width)) as u64
 }
 
-/// The width and the repeated inputs, if every tensor allows 16-byte accesses along `walk`'s
+/// The width and the repeated inputs, if every tensor allows 16-byte accesses along `nest`'s
 /// innermost loop. A kernel that gathers keeps a width of one, at which its reads coalesce.
-fn vectorise(op: &Kernel, walk: &Walk, other: &Walk) -> Option<(usize, u32)> {
-    let (inner, mut track, mut repeated) = (walk.counts.len() - 1, 0, 0);
+fn vectorise(op: &Kernel, nest: &LoopNest, other: &LoopNest) -> Option<(usize, u32)> {
+    let (inner, mut counter, mut repeated) = (nest.counts.len() - 1, 0, 0);
     let mut packed = SmallVec::<[(&Operand, usize); 8]>::new();
     for (position, argument) in op.arguments().iter().enumerate() {
         match argument {
-            Argument::Input(_) if walk.steps[track][inner] == 0 => repeated |= 1 << position,
-            Argument::Output(operand) | Argument::Input(operand) => packed.push((operand, track)),
-            Argument::Position if walk.steps[track][inner] == 1 => {}
+            Argument::Input(_) if nest.steps[counter][inner] == 0 => repeated |= 1 << position,
+            Argument::Output(operand) | Argument::Input(operand) => packed.push((operand, counter)),
+            Argument::Position if nest.steps[counter][inner] == 1 => {}
             Argument::Uniform(_) | Argument::Value(_) | Argument::Constant(_) => {}
             _ => return None,
         }
-        track += argument.tracks();
+        counter += argument.counters();
     }
     let stored = op.results().filter(|results| results.reduction.is_none());
-    packed.extend(stored.map(|results| (&results.output, track)));
+    packed.extend(stored.map(|results| (&results.output, counter)));
     let width = VECTOR_BYTES / packed.iter().map(|(operand, _)| operand.dtype().size()).max()?;
-    let is_aligned = |(operand, track): (&Operand, usize)| {
-        let mut outer = walk.steps[track][..inner].iter().chain(other.steps[track].iter());
-        walk.steps[track][inner] == 1
+    let is_aligned = |(operand, counter): (&Operand, usize)| {
+        let mut outer = nest.steps[counter][..inner].iter().chain(other.steps[counter].iter());
+        nest.steps[counter][inner] == 1
             && pointer(operand.address()).is_multiple_of((width * operand.dtype().size()) as u64)
             && outer.all(|step| step % width as isize == 0)
     };

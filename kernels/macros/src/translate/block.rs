@@ -143,8 +143,7 @@ impl Translator {
         }
         self.scoped(|this| {
             let first_variable = this.declared;
-            let untyped = |pattern| if let &Pat::Type(ref typed) = pattern { &*typed.pat } else { pattern };
-            let patterns: Vec<&Pat> = closure.inputs.iter().map(untyped).collect();
+            let patterns: Vec<&Pat> = closure.inputs.iter().map(|own| if let Pat::Type(typed) = own { &*typed.pat } else { own }).collect();
             let (rusts, nodes) = unzip(patterns.iter().map(|pattern| this.bind(pattern)).collect::<Result<_>>()?);
             let is_fixed = matches!(patterns[..], [Pat::Ident(PatIdent { mutability: None, .. })]);
             this.phase = Some(Phase { first_variable, thread: is_fixed.then_some(first_variable), label, returns_early: false });

@@ -117,14 +117,14 @@ __device__ inline void multiply_rows(const Job& job, int2 tile, Ring ring, int g
 
 template <int RUN>
 __device__ inline void multiply_tile(const Job& job) {
-    extern __shared__ char room[];
+    extern __shared__ char dynamic_shared[];
     __shared__ u64 barriers[2 * STAGES];
     __shared__ int exponents[2 * TILE];
     const int2 tile = own_tile(job);
     if (is_unfit(job, tile)) return;
     const u32 full = __cvta_generic_to_shared(barriers);
     // The swizzle repeats every 1024 bytes.
-    const Ring ring = {((u32)__cvta_generic_to_shared(room) + 1023) & ~1023u, full, full + 8 * STAGES};
+    const Ring ring = {((u32)__cvta_generic_to_shared(dynamic_shared) + 1023) & ~1023u, full, full + 8 * STAGES};
     if (threadIdx.x < STAGES) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(ring.full + 8 * threadIdx.x));
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 2;" ::"r"(ring.free + 8 * threadIdx.x));

@@ -1,41 +1,44 @@
-//! [`Loops`](crate::Loops) over a number of tracks that is known only at run time.
+//! [`Loops`](crate::Loops) over a number of counters that is known only at run time.
 
 use crate::Dims;
 use smallvec::SmallVec;
 
-/// Nested loops, outermost first. A track is something that advances evenly along each axis: an
-/// operand's offset, or a counter.
+/// Nested loops, outermost first. A counter is a number that advances evenly along each axis: an
+/// operand's offset, or a coordinate.
 #[derive(Clone, Debug, Default)]
-pub struct Walk {
+pub struct LoopNest {
     /// Each loop's count, which is never 1.
     pub counts: Dims<usize>,
-    /// Each track's step in each loop.
+    /// Each counter's step in each loop.
     pub steps: SmallVec<[Dims<isize>; 6]>,
 }
 
-impl Walk {
-    /// Loops over `axes` in their order, merging those that every track steps through evenly.
+impl LoopNest {
+    /// Loops over `axes` in their order, merging those that every counter steps through evenly.
     pub(crate) fn new(
         shape: &[usize],
-        tracks: &[Dims<isize>],
+        counters: &[Dims<isize>],
         axes: impl Iterator<Item = usize>,
     ) -> Self {
-        let mut walk =
-            Self { counts: Dims::new(), steps: smallvec::smallvec![Dims::new(); tracks.len()] };
+        let mut nest =
+            Self { counts: Dims::new(), steps: smallvec::smallvec![Dims::new(); counters.len()] };
         for axis in axes.filter(|&axis| shape[axis] != 1) {
             let mut count = shape[axis];
-            let continues = |(steps, track): (&Dims<isize>, &Dims<isize>)| {
-                steps.last() == Some(&track[axis].wrapping_mul(count as isize))
+            let continues = |(steps, counter): (&Dims<isize>, &Dims<isize>)| {
+                steps.last() == Some(&counter[axis].wrapping_mul(count as isize))
             };
-            if walk.steps.iter().zip(tracks).all(continues)
-                && let Some(inner) = walk.counts.len().checked_sub(1)
+            if nest.steps.iter().zip(counters).all(continues)
+                && let Some(inner) = nest.counts.len().checked_sub(1)
             {
-                count *= walk.take(inner).0;
+                count *= nest.take(inner).0;
             }
-            walk.counts.push(count);
-            walk.steps.iter_mut().zip(tracks).for_each(|(steps, track)| steps.push(track[axis]));
+            nest.counts.push(count);
+            nest.steps
+                .iter_mut()
+                .zip(counters)
+                .for_each(|(steps, counter)| steps.push(counter[axis]));
         }
-        walk
+        nest
     }
 
     /// The number of iterations in all.
@@ -44,7 +47,7 @@ impl Walk {
         self.counts.iter().product()
     }
 
-    /// Adds each track's offset at the `index`th iteration.
+    /// Adds each counter's offset at the `index`th iteration.
     #[inline]
     pub fn advance(&self, mut index: usize, offsets: &mut [isize]) {
         for (level, &count) in self.counts.iter().enumerate().rev() {
@@ -56,7 +59,7 @@ impl Walk {
         }
     }
 
-    /// Removes one loop, and returns its count and each track's step.
+    /// Removes one loop, and returns its count and each counter's step.
     pub fn take(&mut self, level: usize) -> (usize, SmallVec<[isize; 8]>) {
         let taken = (self.counts[level], self.steps.iter().map(|steps| steps[level]).collect());
         self.counts.remove(level);
