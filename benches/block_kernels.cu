@@ -1,17 +1,17 @@
 // The kernels of examples/block_kernels as one would write them in CUDA C: for packed arrays, with 32-bit indices and no
 // checks but those of the edges.
 
-enum { THREADS = 256, TILE = 32, ROWS_AT_ONCE = THREADS / TILE, SIDE = TILE + 2 };
+enum { THREADS = 256, TILE = 32, ROWS_AT_ONCE = THREADS / TILE, STEPS = TILE / ROWS_AT_ONCE, SIDE = TILE + 2 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) transpose(const float* x, float* y, unsigned rows, unsigned columns) {
     __shared__ float tile[TILE][TILE + 1];
     const unsigned top = blockIdx.y * TILE, left = blockIdx.x * TILE, lane = threadIdx.x % TILE;
-    for (unsigned step = 0; step < TILE / ROWS_AT_ONCE; step++) {
+    for (unsigned step = 0; step < STEPS; step++) {
         const unsigned i = threadIdx.x / TILE + step * ROWS_AT_ONCE;
         if (top + i < rows && left + lane < columns) tile[i][lane] = x[(top + i) * columns + left + lane];
     }
     __syncthreads();
-    for (unsigned step = 0; step < TILE / ROWS_AT_ONCE; step++) {
+    for (unsigned step = 0; step < STEPS; step++) {
         const unsigned j = threadIdx.x / TILE + step * ROWS_AT_ONCE;
         if (top + lane < rows && left + j < columns) y[(left + j) * rows + top + lane] = tile[lane][j];
     }
@@ -20,13 +20,20 @@ extern "C" __global__ void __launch_bounds__(THREADS) transpose(const float* x, 
 extern "C" __global__ void __launch_bounds__(THREADS) diffuse(const float* x, float* y, unsigned rows, unsigned columns, float rate) {
     __shared__ float tile[SIDE][SIDE];
     const unsigned top = blockIdx.y * TILE, left = blockIdx.x * TILE;
-    for (unsigned step = 0; step < (SIDE * SIDE + THREADS - 1) / THREADS; step++) {
-        const unsigned i = (threadIdx.x + step * THREADS) / SIDE, j = (threadIdx.x + step * THREADS) % SIDE;
-        const unsigned row = top + i - 1, column = left + j - 1;
-        if (i < SIDE) tile[i][j] = row < rows && column < columns ? x[row * columns + column] : 0;
+    const unsigned first = threadIdx.x / TILE, lane = threadIdx.x % TILE;
+    float loaded[STEPS] = {};
+    for (unsigned step = 0; step < STEPS; step++) {
+        const unsigned i = first + step * ROWS_AT_ONCE;
+        if (top + i < rows && left + lane < columns) loaded[step] = x[(top + i) * columns + left + lane];
     }
+    if (first < 4) {
+        const unsigned edge = first % 2 * (TILE + 1), i = first < 2 ? edge : lane + 1, j = first < 2 ? lane + 1 : edge;
+        const unsigned row = top + i - 1, column = left + j - 1;
+        tile[i][j] = row < rows && column < columns ? x[row * columns + column] : 0;
+    }
+    for (unsigned step = 0; step < STEPS; step++) tile[first + step * ROWS_AT_ONCE + 1][lane + 1] = loaded[step];
     __syncthreads();
-    for (unsigned step = 0; step < TILE / ROWS_AT_ONCE; step++) {
+    for (unsigned step = 0; step < STEPS; step++) {
         const unsigned i = threadIdx.x / TILE + step * ROWS_AT_ONCE, j = threadIdx.x % TILE;
         if (top + i < rows && left + j < columns) {
             const float own = tile[i + 1][j + 1], around = tile[i][j + 1] + tile[i + 2][j + 1] + tile[i + 1][j] + tile[i + 1][j + 2];

@@ -7,6 +7,7 @@ pub const THREADS: usize = 256;
 /// The side of the square that one block of `transpose` or `diffuse` covers.
 pub const TILE: usize = 32;
 const ROWS_AT_ONCE: usize = THREADS / TILE;
+const STEPS: usize = TILE / ROWS_AT_ONCE;
 
 /// Turns each tile in shared memory, so that neighbouring threads touch neighbouring elements on both sides.
 #[kernel]
@@ -20,15 +21,20 @@ pub fn transpose(
     // The extra column puts the elements of a column in different banks of a GPU's shared memory.
     let mut tile = block.shared::<[[f32; TILE + 1]; TILE]>();
     block.each(|thread| {
-        for step in 0..TILE / ROWS_AT_ONCE {
-            let (i, j) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
+        // A GPU hides the memory's latency only if each thread starts all its loads before it uses one.
+        let (first, j, mut loaded) = (thread / TILE, thread % TILE, [0.0; STEPS]);
+        for step in 0..STEPS {
+            let i = first + step * ROWS_AT_ONCE;
             if top + i < rows && left + j < columns {
-                tile[i][j] = x[[top + i, left + j]];
+                loaded[step] = x[[top + i, left + j]];
             }
+        }
+        for step in 0..STEPS {
+            tile[first + step * ROWS_AT_ONCE][j] = loaded[step];
         }
     });
     block.each(|thread| {
-        for step in 0..TILE / ROWS_AT_ONCE {
+        for step in 0..STEPS {
             let (j, i) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
             if top + i < rows && left + j < columns {
                 y.set([left + j, top + i], tile[i][j]);
@@ -46,26 +52,37 @@ pub fn diffuse(
     y: &Output<f32, 2>,
     rate: f32,
 ) {
-    const SIDE: usize = TILE + 2;
     let ([rows, columns], top, left) = (x.shape(), down * TILE, across * TILE);
-    let mut tile = block.shared::<[[f32; SIDE]; SIDE]>();
+    // What is not loaded stays zero.
+    let mut tile = block.shared::<[[f32; TILE + 2]; TILE + 2]>();
     block.each(|thread| {
-        for step in 0..(SIDE * SIDE).div_ceil(THREADS) {
-            let (i, j) = ((thread + step * THREADS) / SIDE, (thread + step * THREADS) % SIDE);
+        let (first, j, mut loaded) = (thread / TILE, thread % TILE, [0.0; STEPS]);
+        for step in 0..STEPS {
+            let i = first + step * ROWS_AT_ONCE;
+            if top + i < rows && left + j < columns {
+                loaded[step] = x[[top + i, left + j]];
+            }
+        }
+        // Four rows of threads each take one side of the halo.
+        if first < 4 {
+            let edge = first % 2 * (TILE + 1);
+            let (i, j) = if first < 2 { (edge, j + 1) } else { (j + 1, edge) };
             let (row, column) = ((top + i).wrapping_sub(1), (left + j).wrapping_sub(1));
-            if i < SIDE && row < rows && column < columns {
+            if row < rows && column < columns {
                 tile[i][j] = x[[row, column]];
             }
         }
+        for step in 0..STEPS {
+            tile[first + step * ROWS_AT_ONCE + 1][j + 1] = loaded[step];
+        }
     });
     block.each(|thread| {
-        for step in 0..TILE / ROWS_AT_ONCE {
+        for step in 0..STEPS {
             let (i, j) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
             if top + i < rows && left + j < columns {
-                let (own, around) = (
-                    tile[i + 1][j + 1],
-                    tile[i][j + 1] + tile[i + 2][j + 1] + tile[i + 1][j] + tile[i + 1][j + 2],
-                );
+                let own = tile[i + 1][j + 1];
+                let around =
+                    tile[i][j + 1] + tile[i + 2][j + 1] + tile[i + 1][j] + tile[i + 1][j + 2];
                 y.set([top + i, left + j], rate.mul_add(around - 4.0 * own, own));
             }
         }

@@ -195,11 +195,11 @@ impl Module {
         })
     }
 
-    /// The size of all variables in one space, with the padding that any order of them can need.
+    /// The size of all variables in one space, each padded to the 16 bytes that a GPU moves at once.
     pub fn bytes_in(&self, space: Space) -> usize {
         let variables = self.functions.iter().flat_map(|function| &function.variables);
         let own = variables.filter(|variable| variable.space == space);
-        own.map(|variable| variable.ty.size().next_multiple_of(size_of::<u64>())).sum()
+        own.map(|variable| variable.ty.size().next_multiple_of(16)).sum()
     }
 }
 

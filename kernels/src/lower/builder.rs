@@ -2,6 +2,7 @@
 //!
 //! Nothing here fails. rustc has checked the source, and the IR's validator catches any mistake of ours.
 
+use super::bounds::Bounds;
 use anyaccel_core::ir::{
     self, BinaryOp, Block, Expression, ExpressionId, FaultKind, Function, Math, Operation, Place,
     Root, Scalar, Space, Statement, Type, UnaryOp, VariableId, evaluate,
@@ -11,6 +12,7 @@ use std::cell::{Cell, RefCell};
 pub(super) struct Builder {
     /// Its body is the block in hand.
     function: RefCell<Function>,
+    bounds: RefCell<Bounds>,
     /// Statements that nothing can reach are dropped, since their types need not fit.
     pub is_reachable: Cell<bool>,
 }
@@ -24,7 +26,11 @@ pub(super) struct Value<'b> {
 
 impl Builder {
     pub(super) fn new(function: Function) -> Self {
-        Self { function: RefCell::new(function), is_reachable: Cell::new(true) }
+        Self {
+            function: RefCell::new(function),
+            bounds: RefCell::default(),
+            is_reachable: Cell::new(true),
+        }
     }
 
     pub(super) fn finish(self) -> Function {
@@ -43,11 +49,9 @@ impl Builder {
     pub(super) fn add(&self, ty: impl Into<Type>, operation: Operation) -> Value<'_> {
         let (is_given, id) =
             (operation.is_given(), ExpressionId(self.function.borrow().expressions.len()));
-        self.function.borrow_mut().expressions.push(Expression {
-            ty: ty.into(),
-            operation,
-            name: None,
-        });
+        let expression = Expression { ty: ty.into(), operation, name: None };
+        self.bounds.borrow_mut().push(&self.function.borrow(), &expression);
+        self.function.borrow_mut().expressions.push(expression);
         if !is_given {
             self.push(Statement::Let(id));
         }
@@ -211,6 +215,18 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// The greatest that it can be, if it is an unsigned integer.
+    pub(super) fn bound(self) -> Option<u64> {
+        self.builder.bounds.borrow().of(self.id)
+    }
+
+    /// Promises that it is at most `bound` wherever it is used from now on.
+    pub(super) fn assume_at_most(self, bound: Option<u64>) {
+        bound
+            .into_iter()
+            .for_each(|bound| self.builder.bounds.borrow_mut().tighten(self.id, bound));
+    }
+
     pub(super) fn name(self, name: &'static str) {
         self.builder.function.borrow_mut().expressions[self.id.0].name.get_or_insert(name);
     }
@@ -247,6 +263,11 @@ impl<'b> Value<'b> {
             | (Scalar::Bool, BinaryOp::Or, Some(0), _) => other,
             (Scalar::Bool, BinaryOp::And, _, Some(1))
             | (Scalar::Bool, BinaryOp::Or, _, Some(0)) => self,
+            (_, BinaryOp::Lt, _, Some(limit))
+                if self.bound().is_some_and(|bound| bound < limit) =>
+            {
+                self.builder.truth(true)
+            }
             (.., x, y) => {
                 let bits = x.zip(y).map(|(x, y)| evaluate::binary(op, ty, x, y));
                 self.folded(

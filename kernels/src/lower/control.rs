@@ -34,7 +34,9 @@ struct Steps<'b> {
     after: Value<'b>,
     step: Value<'b>,
     has_first: Value<'b>,
-    is_short: bool,
+    /// What no value exceeds, if they are unsigned.
+    bound: Option<u64>,
+    is_long: Value<'b>,
 }
 
 impl<'b> Lowering<'b> {
@@ -55,14 +57,14 @@ impl<'b> Lowering<'b> {
                 );
             }
             Node::Match(subject, arms) => return self.arms(self.value(subject), arms),
-            Node::Loop(body) => return self.repeat(true, || _ = self.value(body)),
+            Node::Loop(body) => return self.repeat(builder.truth(true), || _ = self.value(body)),
             Node::Let(pattern, value) => self.bind(pattern, self.value(value)),
             Node::Declare(variable, name, ty) => self.define(
                 variable,
                 Operand::Place(builder.variable(name, type_in(&self.gaps[ty]), Space::Local)),
             ),
             Node::While(condition, body) => {
-                self.repeat(true, || {
+                self.repeat(builder.truth(true), || {
                     self.leave_unless(self.value(condition));
                     self.value(body);
                 });
@@ -117,12 +119,12 @@ impl<'b> Lowering<'b> {
     }
 
     /// A loop that the source can jump out of. It gives what `break` gave.
-    fn repeat(&self, is_guarded: bool, body: impl FnOnce()) -> Value<'b> {
+    fn repeat(&self, is_long: Value<'b>, body: impl FnOnce()) -> Value<'b> {
         let (builder, own) = (self.builder, Rc::new(Loop::default()));
         self.loops.borrow_mut().push(own.clone());
         builder.repeat(|| {
-            if is_guarded {
-                builder.break_if(builder.add(Scalar::Bool, Operation::Faulted));
+            if is_long.bits() != Some(0) {
+                builder.break_if(is_long & builder.add(Scalar::Bool, Operation::Faulted));
             }
             body();
         });
@@ -168,7 +170,9 @@ impl<'b> Lowering<'b> {
             .for_each(|(pattern, value)| self.bind(pattern, *value));
         let outer = self.loops.take();
         let value = match closure.returns_early {
-            true => self.repeat(false, || self.jump(0, false, self.value(&closure.body))),
+            true => self.repeat(self.builder.truth(false), || {
+                self.jump(0, false, self.value(&closure.body))
+            }),
             false => self.value(&closure.body),
         };
         self.loops.replace(outer);
@@ -184,9 +188,10 @@ impl<'b> Lowering<'b> {
         // The counter moves on before the body, so that `continue` has nothing left to do.
         let count = |start: Value<'b>, end: Value<'b>, round: &dyn Fn(Value<'b>)| {
             let next = builder.hold("next", start);
-            self.repeat(!is_short(start, end), || {
+            self.repeat(is_long(start, end), || {
                 let current = builder.load(&next);
                 self.leave_unless(current.lt(end));
+                current.assume_at_most(last_of(end, false));
                 builder.store(&next, current + current.integer(1));
                 round(current);
             });
@@ -200,15 +205,16 @@ impl<'b> Lowering<'b> {
                 });
             }
             _ => {
-                let Steps { first, after, step, has_first, is_short } = self.steps(items);
+                let Steps { first, after, step, has_first, bound, is_long } = self.steps(items);
                 let (next, left, has_next) = (
                     builder.hold("next", first),
                     builder.hold("left", after),
                     builder.hold("more", has_first),
                 );
-                self.repeat(!is_short, || {
+                self.repeat(is_long, || {
                     self.leave_unless(builder.load(&has_next));
                     let (current, after) = (builder.load(&next), builder.load(&left));
+                    current.assume_at_most(bound);
                     builder.store(&has_next, after.ne(after.zero()));
                     builder.store(&left, after - after.integer(1));
                     builder.store(&next, current + step.to(current.scalar()));
@@ -238,7 +244,8 @@ impl<'b> Lowering<'b> {
                     after,
                     step: after.integer(1),
                     has_first,
-                    is_short: is_short(first, end),
+                    bound: last_of(end, is_inclusive),
+                    is_long: is_long(first, end),
                 }
             }
             Items::Rev(items) => {
@@ -259,16 +266,27 @@ impl<'b> Lowering<'b> {
                     after: unknown,
                     step: unknown,
                     has_first: unknown,
-                    is_short: true,
+                    bound: None,
+                    is_long: unknown,
                 }
             }
         }
     }
 }
 
-fn is_short(start: Value<'_>, end: Value<'_>) -> bool {
+/// The greatest value of a range that has this end, if it is unsigned.
+fn last_of(end: Value<'_>, is_inclusive: bool) -> Option<u64> {
+    end.bound().map(|bound| bound.saturating_sub((!is_inclusive).into()))
+}
+
+/// A compiler that knows the ends, as it does those of `#[constant]` parameters, drops the question and can unroll.
+fn is_long<'b>(start: Value<'b>, end: Value<'b>) -> Value<'b> {
     let ty = start.scalar();
     let (least, greatest) = evaluate::limits(ty);
     let known = |value: Value<'_>| value.bits().map(|bits| evaluate::integer(ty, bits));
-    known(end).unwrap_or(greatest) - known(start).unwrap_or(least) <= MAX_UNGUARDED_ROUNDS
+    if known(end).unwrap_or(greatest) - known(start).unwrap_or(least) <= MAX_UNGUARDED_ROUNDS {
+        return start.builder.truth(false);
+    }
+    let distance = (end - start).to(ty.unsigned());
+    distance.gt(distance.integer(MAX_UNGUARDED_ROUNDS))
 }

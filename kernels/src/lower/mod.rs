@@ -1,6 +1,7 @@
 //! Lowers syntax trees to IR, inferring each type from those of the parameters and the gaps.
 
 mod block;
+mod bounds;
 mod builder;
 mod complex;
 mod control;

@@ -12,6 +12,7 @@ use num_complex::{Complex32, Complex64};
 const TILE: usize = 32;
 const THREADS: usize = 256;
 const ROWS_AT_ONCE: usize = THREADS / TILE;
+const STEPS: usize = TILE / ROWS_AT_ONCE;
 /// With less, most of a tile's threads would be idle.
 const MIN_LEN: usize = TILE / 4;
 
@@ -26,26 +27,31 @@ fn transpose<T: Element>(
     [rows, columns]: [Axis; 2],
 ) {
     let ([to, from], row, column) = (locate(batch, item), down * TILE, across * TILE);
+    let (height, width) = (TILE.min(rows.len - row), TILE.min(columns.len - column));
     // The extra column puts the elements of a column in different banks.
     let mut tile = block.shared::<[[T; TILE + 1]; TILE]>();
     block.each(|thread| {
-        for step in 0..const { TILE / ROWS_AT_ONCE } {
-            let (y, x) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
-            if row + x < rows.len && column + y < columns.len {
-                tile[y][x] =
-                    input[from + (row + x) * rows.steps[1] + (column + y) * columns.steps[1]];
+        // All of a thread's loads are under way before the first is stored.
+        let (first, x, mut loaded) = (thread / TILE, thread % TILE, [T::ZEROED; STEPS]);
+        let mut at = from + (row + x) * rows.steps[1] + (column + first) * columns.steps[1];
+        for step in 0..STEPS {
+            if x < height && first + step * ROWS_AT_ONCE < width {
+                loaded[step] = input[at];
             }
+            at += ROWS_AT_ONCE * columns.steps[1];
+        }
+        for step in 0..STEPS {
+            tile[first + step * ROWS_AT_ONCE][x] = loaded[step];
         }
     });
     block.each(|thread| {
-        for step in 0..const { TILE / ROWS_AT_ONCE } {
-            let (y, x) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
-            if row + y < rows.len && column + x < columns.len {
-                output.set(
-                    to + (row + y) * rows.steps[0] + (column + x) * columns.steps[0],
-                    tile[x][y],
-                );
+        let (first, x) = (thread / TILE, thread % TILE);
+        let mut at = to + (row + first) * rows.steps[0] + (column + x) * columns.steps[0];
+        for step in 0..STEPS {
+            if first + step * ROWS_AT_ONCE < height && x < width {
+                output.set(at, tile[x][first + step * ROWS_AT_ONCE]);
             }
+            at += ROWS_AT_ONCE * rows.steps[0];
         }
     });
 }

@@ -246,13 +246,33 @@ impl Writer {
     fn truth(&mut self, x: &str, y: &str, depth: usize) -> String {
         let (ty, comparison) = (self.any_type(), self.pick(&["==", "!=", "<", "<=", ">", ">="]));
         let [a, b] = [(); 2].map(|()| self.value(ty, depth - 1));
-        match self.below(5) {
+        match self.below(7) {
+            // Lowering folds such a comparison if it can bound the left side.
+            5 | 6 => format!("({} < {})", self.bounded(2), self.below(24)),
             0 => format!("({x} {} !{y})", self.pick(&["&&", "||", "&", "|", "^"])),
             1 if FLOATS.contains(&ty) => {
                 format!("{a}.{}()", self.pick(&["is_nan", "is_finite", "is_infinite"]))
             }
             1 if UNSIGNED.contains(&ty) => format!("{a}.is_multiple_of({b})"),
             _ => format!("({a} {comparison} {b})"),
+        }
+    }
+
+    /// A `u8` that is mostly small.
+    fn bounded(&mut self, depth: usize) -> String {
+        let (x, small) = (self.leaf("u8"), self.below(6) + 1);
+        match self.below(if depth == 0 { 4 } else { 8 }) {
+            0 => format!("({x} % {small})"),
+            1 => format!("({x} & {small})"),
+            2 => format!("({x} >> {small} >> 2)"),
+            3 => format!("(({x} as u32 / {}) as u8)", 20 * small),
+            4 => format!("({} + 253)", self.bounded(depth - 1)),
+            _ => format!(
+                "({} {} {})",
+                self.bounded(depth - 1),
+                self.pick(&["+", "*", "-"]),
+                self.bounded(depth - 1)
+            ),
         }
     }
 

@@ -4,7 +4,7 @@ use super::{everywhere, values, vector};
 use crate::support::assert_fails;
 use crate::support::devices::{on_every_device, simulated};
 use anyaccel::ErrorKind::KernelFault;
-use anyaccel::kernel::{Atomic, Input};
+use anyaccel::kernel::{Atomic, Block, Input};
 use anyaccel::ndarray::{arr1, s};
 use anyaccel::sim::{self, Simulation};
 use anyaccel::{Result, Tensor, kernel};
@@ -140,4 +140,44 @@ fn a_fault_survives_a_long_loop_that_nobody_waits_for() {
     let (_, after) = run(&device, 30_000).unwrap();
     drop(pause);
     assert_fails(after.wait(), KernelFault, &[]);
+}
+
+/// Each index can be just one too great.
+#[kernel]
+fn barely_outside(block: &Block<8>, kind: &u32) -> u8 {
+    let mut shared = block.shared::<[u8; 8]>();
+    block.each(|thread| match *kind {
+        0 => shared[thread + 1] = 1,
+        1 => shared[thread / 2 * 2 + (thread + 1) % 3] = 1,
+        2 => shared[(thread & 4) * 2] = 1,
+        3 => shared[if thread == 0 { 8 } else { thread }] = 1,
+        4 => shared[thread - 1] = 1,
+        5 => {
+            for i in thread + 8..9 {
+                shared[i] = 1
+            }
+        }
+        6 => {
+            for i in (thread + 8..=8).rev() {
+                shared[i] = 1
+            }
+        }
+        _ => {
+            for i in (thread..8).step_by(8) {
+                shared[i] = 1
+            }
+        }
+    });
+    shared[7]
+}
+
+#[test]
+fn no_check_is_dropped_that_can_fail() {
+    everywhere(|device| {
+        let run = |kind| barely_outside::launch(&vector(device, &[kind]));
+        assert_eq!(values(run(7)), [1]);
+        for kind in 0..7 {
+            assert_fails(awaited(run(kind)), KernelFault, &["out of bounds"]);
+        }
+    });
 }

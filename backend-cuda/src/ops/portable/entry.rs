@@ -1,7 +1,7 @@
 //! Writes the code that joins a kernel function to `loops.cu`.
 
 use super::print::Printer;
-use super::schedule::threads;
+use super::schedule::{MAX_BLOCKS, NARROW_COUNT, threads};
 use crate::context::functions::Variant;
 use anyaccel_core::Result;
 use anyaccel_core::ir::{Module, Type};
@@ -49,10 +49,11 @@ impl Parts {
             | Argument::Value(_)
             | Argument::Texture(_) => self.field(&name, p),
             Argument::Constant(value) => return printer.literal(ty, value.bytes()),
-            Argument::Position => return format!("usize(at[{counter}] + i)"),
+            Argument::Position => return format!("coordinate(at[{counter}] + i)"),
             Argument::Index(rank) => {
-                let axes: Vec<_> =
-                    (counter..counter + rank).map(|axis| format!("usize(at[{axis}])")).collect();
+                let axes: Vec<_> = (counter..counter + rank)
+                    .map(|axis| format!("coordinate(at[{axis}])"))
+                    .collect();
                 return format!("{name}{{{{{}}}}}", axes.join(", "));
             }
         }
@@ -95,6 +96,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     }
     let (driver, reducer) = match code.reducer {
         Some(reducer) => ("reduce<Reducer>", reducer_struct(&mut printer, &code.module, reducer)),
+        None if variant.fits_grid => ("grid", String::new()),
         None => (if entry.threads.is_some() { "blocks" } else { "map" }, String::new()),
     };
     if op.results().is_some() && op.reducer().is_none() {
@@ -111,7 +113,12 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     let Parts { fields, loads, passed, stores } = parts;
     let (counters, [kept, reduced]) = (counter + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;
-    let count = if variant.counts_are_wide { "u64" } else { "u32" };
+    let Variant { is_wide, has_packed_rows, .. } = variant;
+    let greatest_coordinate = match variant {
+        Variant { fits_grid: true, .. } => MAX_BLOCKS - 1,
+        Variant { is_wide: false, .. } => NARROW_COUNT as u64 - 1,
+        _ => u64::MAX,
+    };
     let (result, threads) = (printer.type_name(&entry.result), threads(op));
     // Narrow loads reach the memory's speed only if each thread has several in flight.
     let unroll = if reduced_width == 1 { 4 } else { 1 };
@@ -120,11 +127,13 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     Ok(format!(
         "namespace anyaccel {{
 
+constexpr bool IS_WIDE = {is_wide}, HAS_PACKED_ROWS = {has_packed_rows};
+constexpr unsigned long long GREATEST_COORDINATE = {greatest_coordinate:#x};
+
 {prelude}
 {loops}
 {functions}{reducer}struct Job {{
     enum {{ COUNTERS = {counters}, KEPT_WIDTH = {kept_width}, REDUCED_WIDTH = {reduced_width}, UNROLL = {unroll} }};
-    typedef {count} Count;
     typedef {result} Result;
     Frame frame;
     LoopNest<COUNTERS, {kept}> kept;

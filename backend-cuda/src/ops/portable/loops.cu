@@ -24,8 +24,11 @@ struct Frame {
     u64 is_second_pass;
 };
 
+// The mask changes nothing, but tells the compiler that sums and products of it need only 32 bits.
+usize coordinate(i64 counter) { return counter & GREATEST_COORDINATE; }
+
 // Adds the offsets of a group, and returns its first position in the innermost loop.
-template <int WIDTH, typename Count, int COUNTERS, int RANK>
+template <int WIDTH, int COUNTERS, int RANK>
 u64 advance(const LoopNest<COUNTERS, RANK>& nest, Count group, Array<i64, COUNTERS>& at) {
     u64 first = 0;
 #pragma unroll
@@ -45,7 +48,7 @@ u64 advance(const LoopNest<COUNTERS, RANK>& nest, Count group, Array<i64, COUNTE
 
 // Runs a group, and gives `sink` each return value with its position.
 template <int WIDTH, typename Job, int COUNTERS, int RANK, typename Sink>
-void visit(const Job& job, Faults& faults, const LoopNest<COUNTERS, RANK>& nest, typename Job::Count group,
+void visit(const Job& job, Faults& faults, const LoopNest<COUNTERS, RANK>& nest, Count group,
            Array<i64, COUNTERS> at, Sink sink) {
     u64 first = advance<WIDTH>(nest, group, at);
     if (WIDTH == 1 || first + WIDTH <= nest.inner_len) {
@@ -63,11 +66,10 @@ void visit(const Job& job, Faults& faults, const LoopNest<COUNTERS, RANK>& nest,
 }
 
 void report(const Frame& frame, Faults faults) {
-    if (faults.code != 0 && faults.code != Faults::ELSEWHERE && frame.flag) *(volatile u32*)frame.flag = faults.code;
+    if (faults.code > Faults::ELSEWHERE && frame.flag) *(volatile u32*)frame.flag = faults.code;
 }
 
 template <typename Job> void map(const Job& job) {
-    typedef typename Job::Count Count;
     Faults faults = {};
     for (Count group = Count(blockIdx.x) * THREADS + threadIdx.x; group < job.kept.total; group += Count(gridDim.x) * THREADS) {
         visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<i64, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
@@ -78,15 +80,30 @@ template <typename Job> void map(const Job& job) {
 // Each invocation is a whole block.
 template <typename Job> void blocks(const Job& job) {
     Faults faults = {};
-    for (typename Job::Count block = blockIdx.x; block < job.kept.total; block += gridDim.x) {
+    for (Count block = blockIdx.x; block < job.kept.total; block += gridDim.x) {
         visit<1>(job, faults, job.kept, block, Array<i64, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
     }
     report(job.frame, faults);
 }
 
+// `blocks` for a grid that has the loops' own shape.
+template <typename Job> void grid(const Job& job) {
+    enum { RANK = sizeof job.kept.counts / sizeof(u64) };
+    const u32 positions[] = {blockIdx.x, blockIdx.y, blockIdx.z};
+    i64 at[Job::COUNTERS] = {};
+#pragma unroll
+    for (int level = 0; level < RANK; level++) {
+#pragma unroll
+        for (int counter = 0; counter < Job::COUNTERS; counter++) at[counter] += positions[RANK - 1 - level] * job.kept.steps[level][counter];
+    }
+    Faults faults = {};
+    job.template step<1>(faults, at);
+    report(job.frame, faults);
+}
+
 // Adds a group of one result's values, or one value of each of several neighbouring results.
 template <typename Reducer, typename Job>
-void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array<i64, Job::COUNTERS> at,
+void accumulate(const Job& job, Faults& faults, Count group, Array<i64, Job::COUNTERS> at,
                 typename Reducer::State* sums) {
     if (Job::KEPT_WIDTH == 1) {
         return visit<Job::REDUCED_WIDTH>(job, faults, job.reduced, group, at, [&](typename Job::Result value, i64 position) {
@@ -103,7 +120,6 @@ void accumulate(const Job& job, Faults& faults, typename Job::Count group, Array
 
 // Each row of the grid adds one part of the values. If there are several, a second pass merges them.
 template <typename Reducer, typename Job> void reduce(const Job& job) {
-    typedef typename Job::Count Count;
     typedef typename Reducer::State State;
     enum { WIDTH = Job::KEPT_WIDTH, RESULTS = Job::COUNTERS - 2 };
     __shared__ State states[THREADS];

@@ -77,7 +77,7 @@ impl Prepared {
             lock(resources).modules.push(function.clone());
         }
         let passes = schedule.passes(session.processors);
-        let parts = u64::from(passes.0.grid[1]);
+        let parts = if passes.1.is_some() { passes.0.grid[1].into() } else { 1 };
         let partial_bytes = schedule.kept.total() * parts as usize * MAX_STATE_BYTES;
         let frame = Frame {
             results: op.results().map_or(0, |results| pointer(results.output.address())),

@@ -13,16 +13,34 @@ typedef u64 usize;
 typedef float f32;
 typedef double f64;
 
+// A GPU's own integers have 32 bits, so counts and offsets do too where the launch allows it.
+template <bool WIDE> struct Sizes { typedef u64 Count; };
+template <> struct Sizes<false> { typedef u32 Count; };
+typedef Sizes<IS_WIDE>::Count Count;
+
+// The empty statement keeps the compiler from widening the whole sum, to save this one conversion.
+i64 widened(u32 offset) {
+    asm("" : "+r"(offset));
+    return offset;
+}
+i64 widened(u64 offset) { return offset; }
+
+// `index < len`, in a form whose upper half the compiler can often prove.
+bool is_below(usize index, usize len) { return IS_WIDE ? index < len : (index >> 32 == 0) & (u32(index) < u32(len)); }
+
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 template <typename T, int N> struct Array { T items[N]; };
 
 // A thread's first fault, as `Fault` in anyaccel-core encodes it. Later ones may come of made-up values.
 struct Faults {
-    // No `Fault` has this code. It stands for that of another thread in the block.
+    // Every `Fault` of a source line has a greater code. This one stands for that of another thread in the block.
     enum : u32 { ELSEWHERE = 3 };
     u32 code;
-    bool check(bool holds, u32 fault) { return code = code != 0 || holds ? code : fault, holds; }
+    bool check(bool holds, u32 fault) {
+        if (!holds) code = code != 0 ? code : fault;
+        return holds;
+    }
     // Afterwards all of a block's threads agree on whether there has been a fault, so they leave loops together.
     void barrier() { check(!__syncthreads_or(code), ELSEWHERE); }
 };
@@ -65,19 +83,24 @@ template <int N, typename T> Array<T, N> repeated(T item) {
     return array;
 }
 
-// A block's threads set a shared variable to zero together.
-template <u32 THREADS, typename Word, typename T> void clear(T& shared) {
-    const u32 words = sizeof(T) / sizeof(Word);
-#pragma unroll
-    for (u32 first = 0; first < words; first += THREADS) {
-        if (first + THREADS <= words || first + threadIdx.x < words) ((Word*)&shared)[first + threadIdx.x] = 0;
-    }
-    __syncthreads();
-}
-
 // Neighbouring elements, aligned so that they move in one access.
 template <typename T, int N> struct alignas(N * sizeof(T)) Pack { T items[N]; };
 template <int N, typename T> Pack<T, N>& pack_at(T* first) { return *(Pack<T, N>*)first; }
+
+// A shared variable, aligned and padded so that it can be read and cleared 16 bytes at a time.
+template <typename T, int N = (sizeof(T) + 15) / 16> union Shared {
+    T value;
+    Pack<u32, 4> words[N];
+};
+
+// A block's threads set a shared variable to zero together.
+template <u32 THREADS, typename T, int N> void clear(Shared<T, N>& shared) {
+#pragma unroll
+    for (u32 first = 0; first < N; first += THREADS) {
+        if (first + THREADS <= N || first + threadIdx.x < N) shared.words[first + threadIdx.x] = {};
+    }
+    __syncthreads();
+}
 
 template <typename Bits, typename T, typename Change> T exchange(T* element, Change change) {
     Bits seen = *(volatile Bits*)element, expected;
@@ -104,28 +127,28 @@ template <typename T, int N> struct Tensor {
     T* data;
     Index lens;
     i64 strides[N];
-    usize len(int axis) const { return lens.items[axis]; }
-    bool find(Faults& faults, u32 fault, Index index, T*& element) const {
+    usize len(int axis) const { return Count(lens.items[axis]); }
+    bool has(Index index) const {
         bool inside = true;
-        u64 offset = 0;
+#pragma unroll
+        for (int axis = 0; axis < N; axis++) inside &= is_below(index.items[axis], len(axis));
+        return inside;
+    }
+    T* find(Index index) const {
+        Count offset = 0;
 #pragma unroll
         for (int axis = 0; axis < N; axis++) {
-            inside &= index.items[axis] < lens.items[axis];
-            offset += index.items[axis] * strides[axis];
+            offset += Count(index.items[axis]) * (HAS_PACKED_ROWS && axis == N - 1 ? 1 : Count(strides[axis]));
         }
-        element = data + (inside ? i64(offset) : 0);
-        return faults.check(inside, fault);
+        return data + widened(offset);
     }
 #define ACCESS(name, access, ...) \
-    T name(Faults& faults, u32 fault, __VA_ARGS__) const { \
-        T* element; \
-        return find(faults, fault, index, element) ? T(access) : T{}; \
-    }
-    ACCESS(read, pack_at<1>(element).items[0], Index index)
-    ACCESS(write, pack_at<1>(element).items[0] = x, Index index, T x)
-    ACCESS(fetch_add, atomic_add(element, x), Index index, T x)
-    ACCESS(fetch_min, atomic_min(element, x), Index index, T x)
-    ACCESS(fetch_max, atomic_max(element, x), Index index, T x)
+    T name(Faults& faults, u32 fault, __VA_ARGS__) const { return faults.check(has(index), fault) ? T(access) : T{}; }
+    ACCESS(read, pack_at<1>(find(index)).items[0], Index index)
+    ACCESS(write, pack_at<1>(find(index)).items[0] = x, Index index, T x)
+    ACCESS(fetch_add, atomic_add(find(index), x), Index index, T x)
+    ACCESS(fetch_min, atomic_min(find(index), x), Index index, T x)
+    ACCESS(fetch_max, atomic_max(find(index), x), Index index, T x)
 };
 
 // A texture with normalised coordinates. Its layout is that of `push_texture` in arguments.rs.

@@ -149,7 +149,7 @@ impl<'m> Printer<'m> {
             body.line(
                 1,
                 if variable.space == Space::Shared {
-                    format!("__shared__ {ty} {name};")
+                    format!("__shared__ Shared<{ty}> {name};")
                 } else {
                     format!("{ty} {name}{{}};")
                 },
@@ -241,8 +241,7 @@ impl Body<'_, '_> {
                     barrier.into()
                 }
                 Statement::Clear(id) => {
-                    let word = 8 * self.function.variables[id.0].ty.align();
-                    format!("clear<{}, u{word}>({});", self.threads(), self.variable(id.0))
+                    format!("clear<{}>({});", self.threads(), self.variable(id.0))
                 }
             };
             self.line(depth, last_line);
@@ -290,6 +289,9 @@ impl Body<'_, '_> {
                 (self.parameter(position), &self.function.parameters[position].ty)
             }
         };
+        if self.function.space_of(place) == Space::Shared {
+            text += ".value";
+        }
         for step in &place.path {
             let (suffix, position) = match *step {
                 Step::Part(position) => (member(ty, position), position),
@@ -342,6 +344,16 @@ impl Body<'_, '_> {
                 (UnaryOp::Neg, ty, x) if ty.is_float() => format!("(- {x})"),
                 (UnaryOp::Neg, ty, x) => binary(BinaryOp::Sub, ty, "0", &x),
             },
+            Operation::Binary(op @ (BinaryOp::Lt | BinaryOp::Ge), x, len)
+                if matches!(function[*len].operation, Operation::Len(..)) =>
+            {
+                format!(
+                    "({}is_below({}, {}))",
+                    if *op == BinaryOp::Ge { "!" } else { "" },
+                    self.text(*x),
+                    self.text(*len)
+                )
+            }
             Operation::Binary(op, x, y) => binary(*op, scalar(x), &self.text(*x), &self.text(*y)),
             Operation::Math(math, arguments) => {
                 call_math(*math, scalar(&arguments[0]), &self.all(arguments).join(", "))

@@ -12,8 +12,10 @@ const THREADS: u64 = 256;
 /// The widest access that a thread can make.
 const VECTOR_BYTES: usize = 16;
 /// Larger jobs loop inside the kernel. With this, 32-bit counters below `NARROW_COUNT` cannot wrap.
-const MAX_BLOCKS: u64 = 1 << 22;
-const NARROW_COUNT: usize = 1 << 31;
+pub(super) const MAX_BLOCKS: u64 = 1 << 22;
+/// The limit of a grid's second and third dimension.
+const MAX_GRID_HEIGHT: usize = 65_535;
+pub(super) const NARROW_COUNT: usize = 1 << 31;
 /// A reduction is cut into parts until each multiprocessor has this many blocks.
 const BLOCKS_PER_PROCESSOR: u64 = 32;
 /// The groups of values that make another thread worth its share of the merging.
@@ -63,21 +65,38 @@ impl Schedule {
         }
         .unwrap_or(([1, 1], 0));
         let (mut uniform, mut constants) = (0, None::<Vec<u8>>);
+        let mut greatest = kept.total().max(reduced.total());
+        let (mut is_reversed, mut has_packed_rows) = (false, true);
         for (position, argument) in op.arguments().iter().enumerate() {
             match argument {
                 Argument::Uniform(_) => uniform |= 1 << position,
+                Argument::Whole { operand, .. } => {
+                    greatest = operand
+                        .shape()
+                        .iter()
+                        .fold(greatest.max(operand.layout().span().1), |a, &b| a.max(b));
+                    is_reversed |= operand.strides().iter().any(|&stride| stride < 0);
+                    has_packed_rows &=
+                        operand.strides().last() == Some(&1) || operand.shape().last() <= Some(&1);
+                }
                 Argument::Constant(value) => {
                     constants.get_or_insert_default().extend(value.bytes())
                 }
                 _ => {}
             }
         }
+        let outer = &kept.counts[..kept.counts.len() - 1];
         let variant = Variant {
             program: op.program().id,
             reducer: op.reducer().map(|reducer| reducer.id()),
             ranks: [kept.counts.len(), reduced.counts.len()],
             widths,
-            counts_are_wide: kept.total().max(reduced.total()) >= NARROW_COUNT,
+            is_wide: greatest >= NARROW_COUNT || is_reversed,
+            has_packed_rows,
+            fits_grid: is_by_blocks
+                && kept.total() as u64 <= MAX_BLOCKS
+                && outer.len() < 3
+                && outer.iter().all(|&count| count <= MAX_GRID_HEIGHT),
             uniform,
             repeated,
             constants,
@@ -95,7 +114,9 @@ impl Schedule {
             Pass { grid: [blocks as u32, parts as u32, 1], lanes, lanes_are_adjacent }
         };
         if self.is_by_blocks {
-            return (pass(THREADS, true, 1), None);
+            let (flat, mut counts) = (pass(THREADS, true, 1), self.kept.counts.iter().rev());
+            let grid = [(); 3].map(|()| counts.next().map_or(1, |&count| count as u32));
+            return (if self.variant.fits_grid { Pass { grid, ..flat } } else { flat }, None);
         }
         let useful = values.div_ceil(MIN_PER_THREAD);
         // Across a reduced axis, a whole warp of neighbouring results keeps the reads coalesced.
@@ -105,7 +126,7 @@ impl Schedule {
         let wanted_blocks = u64::from(processors) * BLOCKS_PER_PROCESSOR;
         let parts = (wanted_blocks / results.div_ceil(THREADS / lanes))
             .min(useful / lanes)
-            .clamp(1, u16::MAX.into());
+            .clamp(1, MAX_GRID_HEIGHT as u64);
         let merge = (parts > 1).then(|| pass(parts.next_power_of_two().min(THREADS), true, 1));
         (pass(lanes, self.along, parts), merge)
     }
