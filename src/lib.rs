@@ -88,7 +88,7 @@ pub mod __private {
 ///
 #[doc = include_str!("../docs/backends.md")]
 pub mod backend {
-    pub use anyaccel_core::kernel::{Immediate, KernelIr, LateCheck, ReducerIr, Texels};
+    pub use anyaccel_core::kernel::{Immediate, KernelId, KernelIr, LateCheck, ReducerIr, Texels};
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
     pub use anyaccel_core::ops::{
         AllocateEntries, Argument, Assign, Blas, Csr, Decompose, Decomposition, Fft, FftKind, Fill,

@@ -1,6 +1,6 @@
 //! `anyaccel doctor`.
 
-use anyaccel::{DeviceInfo, Error, Library, Rejection, Report, RuntimeBuilder};
+use anyaccel::{Capabilities, DeviceInfo, Error, Library, Rejection, Report, RuntimeBuilder};
 use serde_json::{Value, json};
 
 /// What to print, and why a program with these settings could not run, if it could not.
@@ -39,6 +39,23 @@ fn device(device: &DeviceInfo) -> Value {
         "processors": device.processors(),
         "total_memory": device.total_memory(),
         "unified_addressing": device.unified_addressing(),
+        "capabilities": capabilities(device.capabilities()),
+    })
+}
+
+fn capabilities(has: &Capabilities) -> Value {
+    let limit = |most: usize| (most < usize::MAX).then_some(most);
+    json!({
+        "f64": has.f64,
+        "i64": has.i64,
+        "f16": has.f16,
+        "bytes": has.bytes,
+        "float_atomics": has.float_atomics,
+        "textures": has.textures,
+        "subgroup_size": has.subgroup_size,
+        "shared_bytes": limit(has.shared_bytes),
+        "block_threads": limit(has.block_threads),
+        "buffer_bytes": limit(has.buffer_bytes),
     })
 }
 
@@ -75,6 +92,13 @@ mod tests {
         assert!(
             json["rejected"][0]["reason"].is_string() && json["rejected"][0]["remedy"].is_string()
         );
+    }
+
+    #[test]
+    fn capabilities_give_null_for_no_limit() {
+        let json = capabilities(&Capabilities::CUDA);
+        assert_eq!((&json["f64"], &json["block_threads"]), (&json!(true), &json!(1024)));
+        assert_eq!(json.get("buffer_bytes"), Some(&Value::Null));
     }
 
     #[test]

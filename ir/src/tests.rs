@@ -34,7 +34,7 @@ fn add_up() -> Function {
 #[test]
 fn a_module_prints_as_a_listing() {
     let listing = "\
-@0 = fn add_up(total: &mut u32, n: u32) -> Tuple()
+@0 = fn add_up(total: &mut u32, n: u32) -> ()
     %0: u32 = Parameter(1)
     %1: u32 = 2
     Loop

@@ -101,7 +101,7 @@ pub enum Type {
 /// The parts of a [`Type::Struct`].
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Struct {
-    /// Its name in the source, which need not be unique.
+    /// Its name in the source, which need not be unique. A tuple has none.
     pub name: &'static str,
     /// Its fields, in the order in which they lie.
     pub fields: Vec<Field>,
@@ -142,7 +142,7 @@ impl Type {
 
     /// `()`, which a function returns if it returns nothing.
     pub fn unit() -> Self {
-        Self::new_struct("Tuple", Vec::new())
+        Self::new_struct("", Vec::new())
     }
 
     /// A complex number with parts of this type.
@@ -157,7 +157,7 @@ impl Type {
 
     /// Whether it is `()`.
     pub fn is_unit(&self) -> bool {
-        matches!(self, Self::Struct(own) if own.fields.is_empty())
+        matches!(self, Self::Struct(own) if own.name.is_empty() && own.fields.is_empty())
     }
 
     /// The scalar that it is, if it is one.

@@ -1,7 +1,7 @@
 //! Compiled `#[kernel]` functions, and each stream's list of its recent ones.
 
 use super::module::Module;
-use std::any::TypeId;
+use anyaccel_core::kernel::KernelId;
 use std::sync::{Arc, Weak};
 
 const MAX_RECENT: usize = 16;
@@ -9,8 +9,7 @@ const MAX_RECENT: usize = 16;
 /// All that the generated code depends on.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Variant {
-    pub program: TypeId,
-    pub reducer: Option<TypeId>,
+    pub kernel: KernelId,
     /// The numbers of kept and of reduced loops.
     pub ranks: [usize; 2],
     /// How many neighbouring invocations a thread runs together, along each nest's innermost loop.

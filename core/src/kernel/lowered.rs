@@ -35,17 +35,28 @@ pub struct ReducerIr {
     pub finish: FunctionId,
 }
 
-type Key = (TypeId, Option<TypeId>);
+/// Equal for the launches that have the same [`KernelIr`], throughout a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelId {
+    program: TypeId,
+    reducer: Option<TypeId>,
+}
 
 thread_local! {
     /// It needs no limit, since the program has only so many kernels.
-    static KNOWN: RefCell<HashMap<Key, Arc<KernelIr>>> = RefCell::default();
+    static KNOWN: RefCell<HashMap<KernelId, Arc<KernelIr>>> = RefCell::default();
 }
 
 impl Kernel {
+    /// The key under which to keep what is compiled from [`ir`](Self::ir).
+    #[inline]
+    pub fn id(&self) -> KernelId {
+        KernelId { program: self.program().id, reducer: self.reducer().map(|reducer| reducer.id()) }
+    }
+
     /// The code to run. Each thread builds it once.
     pub fn ir(&self) -> Result<Arc<KernelIr>> {
-        let key = (self.program().id, self.reducer().map(|reducer| reducer.id()));
+        let key = self.id();
         if let Ok(Some(known)) = KNOWN.try_with(|known| known.borrow().get(&key).cloned()) {
             return Ok(known);
         }

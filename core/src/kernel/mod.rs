@@ -11,7 +11,7 @@ mod value;
 
 pub use fault::Fault;
 pub use loop_nest::LoopNest;
-pub use lowered::{KernelIr, ReducerIr};
+pub use lowered::{KernelId, KernelIr, ReducerIr};
 pub use raw::{Language, NativeStream, RawCode, RawLaunch};
 pub use scalar::Scalar;
 pub use texels::{Edge, Filter, Texels};

@@ -120,7 +120,7 @@ macro_rules! tuples {
     ($(($($type:ident $label:literal $member:tt),*))*) => {$(
         // SAFETY: the type is that of these fields, in their order.
         unsafe impl<$($type: Value),*> Value for ($($type,)*) {
-            struct_value!([tuple] "Tuple" { $($label $member: $type),* });
+            struct_value!([tuple] "" { $($label $member: $type),* });
         }
     )*};
 }

@@ -87,8 +87,7 @@ impl Schedule {
         }
         let outer = &kept.counts[..kept.counts.len() - 1];
         let variant = Variant {
-            program: op.program().id,
-            reducer: op.reducer().map(|reducer| reducer.id()),
+            kernel: op.id(),
             ranks: [kept.counts.len(), reduced.counts.len()],
             widths,
             is_wide: greatest >= NARROW_COUNT || is_reversed,
