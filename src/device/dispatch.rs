@@ -66,11 +66,11 @@ impl Device {
         if op.family().is_none() {
             return self.health();
         }
-        let access = |(&storage, (operand, usage)): (_, (&Operand, _))| Access {
-            view: View { storage, region: operand.region() },
-            usage,
-        };
-        let accesses: SmallVec<[_; 4]> = storages.iter().zip(op.usages()).map(access).collect();
+        // `collect` would copy each region several times, which shows in a small call.
+        let mut accesses = SmallVec::<[_; 4]>::new();
+        for (&storage, &(operand, usage)) in storages.iter().zip(&op.usages()) {
+            accesses.push(Access { view: View { storage, region: operand.region() }, usage });
+        }
         // SAFETY: the accesses are the operands, for whose rights the caller answers.
         unsafe { self.dispatch(op, &accesses) }
     }
@@ -239,8 +239,9 @@ impl View<'_> {
     /// The other operands lie in `others`, in order, and are initialised. The caller has the right to
     /// write the outputs, and nobody has the right to write the inputs.
     pub(crate) unsafe fn submit(&self, op: &Op, others: &[&Storage]) -> Result<()> {
-        let storages: SmallVec<[_; 3]> =
-            [self.storage].into_iter().chain(others.iter().copied()).collect();
+        let mut storages = SmallVec::<[_; 4]>::new();
+        storages.push(self.storage);
+        others.iter().for_each(|other| storages.push(other));
         // SAFETY: the storages are the operands', for whose rights the caller answers.
         unsafe { self.device().submit(op, &storages) }
     }

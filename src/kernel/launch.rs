@@ -3,7 +3,7 @@
 use super::{Atomic, AtomicNumber, Input, KernelCode, Output};
 use crate::device::{Buffer, Storage, View};
 use crate::{
-    DType, Device, Element, Result, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut,
+    DType, Device, Element, Error, Result, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut,
 };
 use anyaccel_core::kernel::{Immediate, Program, Reducer, Value};
 use anyaccel_core::ops::{self, Argument, Arguments, Results};
@@ -146,10 +146,11 @@ impl<R: Element> Launch<'_, R> {
 
     /// [`collect`](Self::collect) into an output, which has the launch's shape.
     pub fn collect_into(self, output: &mut TensorRef<R>) -> Result<()> {
-        let (pending, output) = (self.pending, output.untyped());
-        let (device, shape) = (pending.device(Some(&output))?, pending.shape(Some(&output))?);
+        let output = output.untyped();
+        let (device, shape) =
+            (self.pending.device(Some(&output))?, self.pending.shape(Some(&output))?);
         // SAFETY: the borrow gives the right to write the output, whose type is `R`.
-        unsafe { pending.submit(device, &shape, Some((output, None))) }
+        unsafe { self.pending.submit(device, &shape, Some((output, None))) }
     }
 }
 
@@ -198,7 +199,9 @@ impl<'a> Pending<'a> {
 
     pub(super) fn push(&mut self, argument: Argument, storage: Option<&'a Storage>) {
         self.arguments.push(argument);
-        self.storages.extend(storage);
+        if let Some(storage) = storage {
+            self.storages.push(storage);
+        }
     }
 
     pub(crate) fn device<'b>(&self, output: Option<&View<'b>>) -> Result<&'b Device>
@@ -242,13 +245,17 @@ impl<'a> Pending<'a> {
         shape: &[usize],
         output: Option<(View<'_>, Option<Reduction>)>,
     ) -> Result<()> {
-        let results = output.map(|(view, reduction)| Results { output: view.operand(), reduction });
-        let op = ops::kernel(self.program, self.arguments, shape, results)?;
-        let mut storages: SmallVec<[_; 8]> = self.storages.iter().copied().collect();
-        storages.extend(output.map(|(view, _)| view.storage));
+        let mut storages = SmallVec::<[_; 8]>::from_slice(&self.storages);
+        let results = output.map(|(view, reduction)| {
+            storages.push(view.storage);
+            Results { output: view.operand(), reduction }
+        });
+        // The launch is used where it lies, since moving its kilobyte shows in a small call.
+        let op = ops::kernel(self.program, self.arguments, shape, results);
+        let op = op.as_ref().map_err(Error::clone)?;
         // SAFETY: the borrows give the right to write the arguments that are written, and keep writers from the
         // rest. The caller answers for the output.
-        unsafe { device.submit(&op, &storages) }
+        unsafe { device.submit(op, &storages) }
     }
 
     fn code(self) -> Result<KernelCode> {

@@ -147,7 +147,9 @@ pub fn kernel(
 fn fit(argument: &mut Argument, shape: &[usize]) -> Result<()> {
     match argument {
         Argument::Output(output) => check_output(output, shape)?,
-        Argument::Input(input) => *input = input.with_layout(input.layout().broadcast(shape)?),
+        Argument::Input(input) if !input.shape().iter().eq(shape) => {
+            *input = input.with_layout(input.layout().broadcast(shape)?)
+        }
         Argument::Whole { operand, rank, .. } if operand.shape().len() != *rank => {
             bail!(InvalidShape, "it must have {rank} axes, not shape {:?}", operand.shape())
         }
@@ -196,15 +198,19 @@ impl Operation for Kernel {
     }
 
     fn usages(&self) -> Usages<'_> {
-        let given = self.arguments.iter().filter_map(|argument| {
-            Some((
-                argument.operand()?,
-                if argument.is_written() { Usage::Update } else { Usage::Read },
-            ))
-        });
-        given
-            .chain(self.results.iter().map(|results| (&results.output, Usage::Overwrite)))
-            .collect()
+        let mut usages = Usages::new();
+        for argument in &self.arguments {
+            if let Some(operand) = argument.operand() {
+                usages.push((
+                    operand,
+                    if argument.is_written() { Usage::Update } else { Usage::Read },
+                ));
+            }
+        }
+        if let Some(results) = &self.results {
+            usages.push((&results.output, Usage::Overwrite));
+        }
+        usages
     }
 
     fn is_long(&self) -> bool {

@@ -241,8 +241,11 @@ impl Operation for Op {
 
     fn usages(&self) -> Usages<'_> {
         let written = if self.reads_output() { Usage::Update } else { Usage::Overwrite };
-        let usage = |index| if index < self.outputs() { written } else { Usage::Read };
-        self.operands().zip((0..).map(usage)).collect()
+        let (mut usages, outputs) = (Usages::new(), self.outputs());
+        for (index, operand) in self.operands().enumerate() {
+            usages.push((operand, if index < outputs { written } else { Usage::Read }));
+        }
+        usages
     }
 
     fn is_long(&self) -> bool {
