@@ -376,6 +376,9 @@ fn shifts_and_frequencies_are_numpys() {
         tensor.fftshift_into(&mut shifted, &rows).unwrap();
         assert_eq!(shifted.download().unwrap(), rows_shifted);
         assert_eq!(shifted.ifftshift_with(&rows).unwrap().download().unwrap(), plain);
+        let mut restored = device.zeros([2, 3]).unwrap();
+        shifted.ifftshift_into(&mut restored, &rows).unwrap();
+        assert_eq!(restored.download().unwrap(), plain);
     });
 }
 

@@ -206,6 +206,13 @@ fn into_twins_broadcast_to_their_output() {
             output.download().unwrap(),
             array![[2.0, 2.0], [4.0, 4.0], [6.0, 6.0]].mapv(f16::of).into_dyn()
         );
+        let (mut squares, mut whole) =
+            (device.zeros([2, 3]).unwrap(), device.zeros([2, 3]).unwrap());
+        x.powi_into(2, &mut squares).unwrap();
+        squares.cast_into::<i32>(&mut whole).unwrap();
+        assert_eq!(values(whole.try_clone()), [1, 4, 9, 1, 4, 9]);
+        vector(device, &[true, false, true]).select_into(7, -1, &mut whole).unwrap();
+        assert_eq!(values(Ok(whole)), [7, -1, 7, 7, -1, 7]);
         assert_eq!(device.zeros::<f32>([0, 3]).unwrap().exp().unwrap().shape(), [0, 3]);
     });
 }
