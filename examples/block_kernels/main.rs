@@ -18,7 +18,8 @@ fn main() -> Result<()> {
 
     // Heat that starts away from the edges is all still there after one step.
     let (mut heat, mut later) = (device.zeros(shape)?, device.zeros(shape)?);
-    heat.slice_mut(s![1..-1, 1..-1])?.assign(&x.slice(s![1..-1, 1..-1])?)?;
+    let inside = s![1..shape[0] - 1, 1..shape[1] - 1];
+    heat.slice_mut(inside)?.assign(&x.slice(inside)?)?;
     kernels::diffuse::with(&heat, &mut later, 0.2).over(tiles).run()?;
     let [before, after] = [heat.sum()?.item()?, later.sum()?.item()?];
     assert!((after - before).abs() < 1e-5 * before && later.norm()?.item()? < heat.norm()?.item()?);

@@ -189,7 +189,7 @@ fn rounds_until_all_are_one(block: &Block<16>, start: &u32, calls: &Atomic<u32, 
             let n = numbers[thread];
             is_busy[thread] = n != 1;
             if n != 1 {
-                numbers[thread] = if n % 2 == 0 { n / 2 } else { 3 * n + 1 };
+                numbers[thread] = if n.is_multiple_of(2) { n / 2 } else { 3 * n + 1 };
                 calls.fetch_add(0, 1);
             }
         });
