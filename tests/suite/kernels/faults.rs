@@ -148,8 +148,8 @@ fn barely_outside(block: &Block<8>, kind: &u32) -> u8 {
     let mut shared = block.shared::<[u8; 8]>();
     block.each(|thread| match *kind {
         0 => shared[thread + 1] = 1,
-        1 => shared[thread / 2 * 2 + (thread + 1) % 3] = 1,
-        2 => shared[(thread & 4) * 2] = 1,
+        1 => shared[thread / 7 + thread % 8] = 1,
+        2 => shared[(thread & 4) / 4 + thread] = 1,
         3 => shared[if thread == 0 { 8 } else { thread }] = 1,
         4 => shared[thread - 1] = 1,
         5 => {
