@@ -25,6 +25,11 @@ impl View<'_> {
         }
     }
 
+    /// Host memory of the same layout, for an output that will be overwritten.
+    fn blank(&self) -> Result<Values> {
+        Values::copied(&self.operand(), |_, _, _| Ok(()))
+    }
+
     fn copy_out(&self) -> Result<Values> {
         self.storage.wait()?;
         let (backend, stream) = (self.device().backend()?, self.device().current_stream()?);
@@ -76,7 +81,7 @@ fn find_races(op: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
     let copy = |access: &Access<'_>| match access.usage {
         Usage::Read => access.view.inspect(),
         Usage::Update => access.view.copy_out(),
-        Usage::Overwrite => Values::copied(&access.view.operand(), |_, _, _| Ok(())),
+        Usage::Overwrite => access.view.blank(),
     };
     // What cannot be inspected has failed already, and says so where it is awaited.
     let Ok(copies) = accesses.iter().map(copy).collect::<Result<Vec<_>>>() else { return Ok(()) };
@@ -129,10 +134,8 @@ impl Device {
                 outputs.filter(|_| had_none).filter_map(|access| access.view.inspect().ok()),
             )
         } else if self.verifies_results() {
-            let blank =
-                |access: &Access<'_>| Values::copied(&access.view.operand(), |_, _, _| Ok(()));
             let before =
-                |access| if is_read(&access) { access.view.inspect() } else { blank(access) };
+                |access| if is_read(&access) { access.view.inspect() } else { access.view.blank() };
             let before: Result<Vec<_>> = accesses.iter().map(before).collect();
             run()?;
             let after = |access| {
