@@ -22,7 +22,7 @@ sanitize() {
         xargs -P 8 -n 1 timeout --verbose 600 compute-sanitizer --error-exitcode 1 \
             --report-api-errors no --require-cuda-init no tests/suite --exact || return
     # The test of the race detector races on purpose.
-    for program in 'tests/suite kernels::blocks:: views:: --skip lines_of_a_race --test-threads 1' examples/block_kernels; do
+    for program in 'tests/suite kernels::blocks:: views:: ops:: --skip lines_of_a_race --test-threads 1' examples/block_kernels; do
         compute-sanitizer --tool racecheck --error-exitcode 1 --require-cuda-init no $program || return
     done
 }
@@ -58,7 +58,7 @@ for part; do
         soak) step soak ;;
         churn) ANYACCEL_TEST_SECONDS=300 step dumping tests/suite --ignored churn:: ;;
         benchmarks)
-            for name in products small resident kernels block-kernels solvers host placement latency; do step bin/anyaccel-benches "$name"; done
+            for name in products small resident kernels block-kernels operations solvers host placement latency; do step bin/anyaccel-benches "$name"; done
             step blas/nvblas.sh blas/libblas.so.3
             ;;
         *) failures+=("there is no part named $part") ;;

@@ -65,12 +65,17 @@ pub use device::{Device, DeviceStats, Event, PinnedArray, Recording, Stream};
 pub use kernel::field::Field;
 pub use multi::{Panels, collective};
 pub use ops::convolution::{ConvolveMode, ConvolveOptions};
-pub use ops::{FftPlan, Keep, ReducedAxes, blas, concatenate, concatenate_into};
+pub use ops::{
+    FftPlan, Keep, Metric, PadMode, ReducedAxes, SearchSide, Unique, Window, blas, concatenate,
+    concatenate_into, einsum, stack, tensordot,
+};
 pub use runtime::host::functions::*;
 pub use runtime::host::{MatmulDim, Placement};
 pub use runtime::{Report, Runtime, RuntimeBuilder, Stats, sim, testing};
 pub use solvers::{iterative, linalg, matrix_market, sparse};
-pub use tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+pub use tensor::{
+    Indexing, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut, broadcast_together, meshgrid,
+};
 pub use {half, ndarray, num_complex};
 
 /// What the `#[kernel]` macro's output and the drop-in BLAS use. None of it is a stable interface.

@@ -1,6 +1,7 @@
 //! Copying, filling and scaling, for any strides.
 
 use crate::Workers;
+use crate::strided::{Strided, copy_tile};
 use anyaccel_core::ops::Fill;
 use anyaccel_core::{Address, DType, Layout, Loops, Operand, Result, bail};
 use half::{bf16, f16};
@@ -28,56 +29,46 @@ pub(crate) unsafe fn fill(workers: &Workers, op: &Fill) {
 ///
 /// The operands are valid host memory of one shape and type, and do not overlap.
 pub(crate) unsafe fn copy(workers: &Workers, input: &Operand, output: &Operand) {
-    // SAFETY: the caller vouches for the operands, and byte arrays need no alignment.
-    unsafe {
-        match output.dtype().size() {
-            1 => copy_as::<[u8; 1]>(workers, input, output),
-            2 => copy_as::<[u8; 2]>(workers, input, output),
-            4 => copy_as::<[u8; 4]>(workers, input, output),
-            8 => copy_as::<[u8; 8]>(workers, input, output),
-            _ => copy_as::<[u8; 16]>(workers, input, output),
-        }
-    }
-}
-
-unsafe fn copy_as<T: Copy>(workers: &Workers, input: &Operand, output: &Operand) {
     let mut loops = Loops::new([output.layout(), input.layout()]);
-    let (columns, [to_step, from_step]) = loops.take_innermost();
-    // If the input is dense along another loop than the output, go through both in blocks.
+    let (columns, across) = loops.take_innermost();
+    // If the input is dense along another loop than the output, go through both in squares.
     let dense = (0..loops.counts.len()).find(|&level| loops.strides[1][level].unsigned_abs() == 1);
-    let (rows, [to_row, from_row], run) = match dense.filter(|_| from_step.unsigned_abs() > 1) {
-        Some(level) => {
-            let (rows, steps) = loops.take(level);
-            (rows, steps, BLOCK)
+    // A loop too short to fill a tile is run between tiles, so that the output is still written in order.
+    let long = loops.counts.len().checked_sub(2).filter(|&level| {
+        loops.counts[level + 1] * columns < BLOCK * BLOCK
+            && loops.counts[level] > loops.counts[level + 1]
+    });
+    let mut between = 1;
+    let ((rows, down), [height, run]) = match dense.filter(|_| across[1].unsigned_abs() > 1) {
+        Some(level) => (loops.take(level), [(BLOCK * BLOCK / columns).max(BLOCK), BLOCK]),
+        None if long.is_some() => {
+            between = loops.counts[loops.counts.len() - 1];
+            (
+                loops.take(loops.counts.len() - 2),
+                [(BLOCK * BLOCK * 4 / between / columns).max(1), RUN],
+            )
         }
-        None => (1, [0, 0], RUN),
+        None => (loops.take_innermost(), [(RUN / columns).max(1), RUN]),
     };
-    let (runs, bands) = (columns.div_ceil(run), rows.div_ceil(BLOCK));
+    let (runs, bands) = (columns.div_ceil(run), rows.div_ceil(height));
     let width = workers.width(output.bytes() as f64, GRAIN);
-    workers.for_ranges(width, loops.total() * bands * runs, &|_, blocks| {
-        for block in blocks {
-            let (first_column, band) = (block % runs * run, block / runs);
-            let (first_row, [to, from]) = (band % bands * BLOCK, loops.offsets(band / bands));
-            let len = run.min(columns - first_column);
-            let column = first_column as isize;
-            for row in first_row as isize..rows.min(first_row + BLOCK) as isize {
-                let to = output.address_at(to + row * to_row + column * to_step).as_ptr::<T>();
-                let from =
-                    input.address_at(from + row * from_row + column * from_step).as_ptr::<T>();
-                // SAFETY: the run lies within both operands, and no other block writes it.
-                unsafe {
-                    match (to_step, from_step) {
-                        (1, 1) => to.copy_from_nonoverlapping(from, len),
-                        (1, 0) => {
-                            let value = from.read();
-                            (0..len).for_each(|i| to.add(i).write(value));
-                        }
-                        _ => (0..len as isize).for_each(|i| {
-                            to.offset(i * to_step).write(from.offset(i * from_step).read())
-                        }),
-                    }
+    workers.for_ranges(width, loops.total() * bands * runs, &|_, tiles| {
+        for tile in tiles {
+            let (column, band) = (tile % runs * run, tile / runs);
+            let (band, inner) = (band / between, band % between);
+            let (row, offsets) =
+                (band % bands * height, loops.offsets(band / bands * between + inner));
+            let side = |operand: &Operand, side: usize| {
+                let offset =
+                    offsets[side] + row as isize * down[side] + column as isize * across[side];
+                Strided {
+                    first: operand.address_at(offset).as_ptr(),
+                    steps: [down[side], across[side]],
                 }
-            }
+            };
+            let shape = [height.min(rows - row), run.min(columns - column)];
+            // SAFETY: the tile lies within both operands, and no other tile writes it.
+            unsafe { copy_tile(output.dtype().size(), side(input, 1), side(output, 0), shape) };
         }
     });
 }

@@ -8,7 +8,9 @@ mod elementwise;
 mod fft;
 mod gemm;
 mod kernel;
+pub mod sort;
 mod sparse;
+mod strided;
 #[cfg(target_arch = "x86_64")]
 mod vectors;
 mod workers;
@@ -18,8 +20,8 @@ pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
 use anyaccel_core::ops::{
-    AllocateEntries, Assign, Blas, Decompose, Family, Fft, Fill, Gemm, Kernel, Scale, Sparse,
-    SparseBinary,
+    AllocateEntries, Assign, Blas, Decompose, Family, Fft, FftKind, Fill, Gemm, Kernel, Scale,
+    Sparse, SparseBinary,
 };
 use anyaccel_core::process::PerProcess;
 use anyaccel_core::{
@@ -82,6 +84,23 @@ impl CpuBackend {
     pub unsafe fn multiply_serially(dtype: DType, matrices: &[Matrix; 3]) -> bool {
         // SAFETY: the caller gives valid host memory, and no other thread uses the output.
         unsafe { gemm::run_plainly(dtype, matrices) }
+    }
+
+    /// Transforms one packed row of `len` points on the calling thread, given as `[input, output]`. Returns false if
+    /// it leaves that to [`Routines::fft`], as it does a long row and the first of each length.
+    ///
+    /// # Safety
+    ///
+    /// The rows are valid host memory of the transform's lengths and types. They start at one address or are apart.
+    #[inline]
+    pub unsafe fn transform_serially(
+        &self,
+        transform: (DType, FftKind, usize),
+        rows: [Address; 2],
+        scale: f64,
+    ) -> bool {
+        // SAFETY: the caller vouches for the rows.
+        unsafe { fft::run_short(&self.workers, transform, rows, scale) }
     }
 
     fn plans(&self) -> &fft::Plans {

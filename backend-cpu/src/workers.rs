@@ -100,6 +100,19 @@ impl Workers {
         });
     }
 
+    /// Gives each item to one of up to `width` threads. Items can be parts of mutable slices.
+    #[inline]
+    pub fn share<I: Iterator + Send>(&self, width: usize, items: I, task: impl Fn(I::Item) + Sync) {
+        let items = Mutex::new(items);
+        let drain = |_, _| {
+            let next = || lock(&items).next();
+            while let Some(item) = next() {
+                task(item);
+            }
+        };
+        self.for_each(width, width, &drain);
+    }
+
     /// Calls `work`, which uses rayon itself, with the number of parts to cut it into: `width`, or 1
     /// if no thread can be had. It does not depend on other callers, so results repeat.
     pub(crate) fn in_own_pool<R: Send>(

@@ -43,6 +43,12 @@ impl DType {
         matches!(self, Self::Complex32 | Self::Complex64)
     }
 
+    /// Whether it is `f32`, `f64`, `f16` or `bf16`.
+    #[inline]
+    pub const fn is_real_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
+    }
+
     /// The type of a complex element's parts; any other type unchanged.
     #[inline]
     pub const fn real(self) -> Self {

@@ -110,6 +110,21 @@ pub(crate) fn element_count(shape: &[usize]) -> Option<usize> {
     (count <= isize::MAX as usize).then_some(if shape.contains(&0) { 0 } else { count })
 }
 
+/// The shape that two broadcast to by NumPy's rules, if there is one. Neither has too many axes.
+#[inline]
+pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims<usize>> {
+    let (long, short) = if a.len() > b.len() { (a, b) } else { (b, a) };
+    let mut shape: Dims<usize> = long.iter().copied().collect();
+    for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *len == 1 {
+            *len = other;
+        } else if other != 1 && other != *len {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
 impl Layout {
     /// The row-major layout of a shape.
     #[inline]

@@ -33,7 +33,7 @@ pub use capabilities::Capabilities;
 pub use dtype::{DType, Element, Float, Real};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{DeviceInfo, DeviceKind, MemoryUsage, Version};
-pub use layout::{Dims, Layout, MAX_RANK};
+pub use layout::{Dims, Layout, MAX_RANK, broadcast_shapes};
 pub use loops::Loops;
 pub use operand::{Address, Location, Operand};
 pub use region::Region;

@@ -66,7 +66,8 @@ pub fn diffuse(
         // Four rows of threads each take one side of the halo.
         if first < 4 {
             let edge = first % 2 * (TILE + 1);
-            let (i, j) = if first < 2 { (edge, j + 1) } else { (j + 1, edge) };
+            let i = if first < 2 { edge } else { j + 1 };
+            let j = if first < 2 { j + 1 } else { edge };
             let (row, column) = ((top + i).wrapping_sub(1), (left + j).wrapping_sub(1));
             if row < rows && column < columns {
                 tile[i][j] = x[[row, column]];
@@ -79,7 +80,8 @@ pub fn diffuse(
     block.each(|thread| {
         for step in 0..STEPS {
             let (i, j) = (thread / TILE + step * ROWS_AT_ONCE, thread % TILE);
-            if top + i < rows && left + j < columns {
+            // A test against `y`'s own shape saves the check of the write.
+            if top + i < y.shape()[0] && left + j < y.shape()[1] {
                 let own = tile[i + 1][j + 1];
                 let around =
                     tile[i][j + 1] + tile[i + 2][j + 1] + tile[i + 1][j] + tile[i + 1][j + 2];

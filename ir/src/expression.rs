@@ -2,6 +2,10 @@
 
 use crate::{FunctionId, Type, VariableId};
 
+/// How many neighbouring threads a [`Shuffle`](Operation::Shuffle) can reach. A device whose subgroups are smaller
+/// passes the values through shared memory.
+pub const SHUFFLE_WIDTH: usize = 32;
+
 /// A position in [`Function::expressions`](crate::Function::expressions).
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ExpressionId(pub usize);
@@ -58,11 +62,17 @@ pub enum Operation {
     Read(Element),
     /// Combines a tensor's element with a value atomically, and gives what it held.
     Atomic(AtomicOp, Element, ExpressionId),
+    /// [`Atomic`](Self::Atomic) for a `u32` or an `i32` in shared memory.
+    SharedAtomic(AtomicOp, Place, ExpressionId),
+    /// Another thread's value of a per-thread variable. That thread is in the same run of [`SHUFFLE_WIDTH`] threads. It
+    /// stands at the top level of a phase that does not write the variable.
+    Shuffle(VariableId, ExpressionId),
     /// A texture's value at a point, with one `f32` for each axis.
     Sample(ExpressionId, Vec<ExpressionId>),
     /// The thread's number in its block, as a `usize`. Only a phase has one.
     Thread,
-    /// Whether a fault has been recorded. After a phase, that includes the faults of the block's other threads.
+    /// Whether a fault has been recorded. In uniform code, and in what that calls, it includes the faults of the
+    /// block's other threads.
     Faulted,
 }
 
@@ -167,7 +177,7 @@ pub enum AtomicOp {
 
 macro_rules! math {
     ($($variant:ident $name:literal)*) => {
-        /// Rust's methods of the same [`name`](Self::name), for `f32` and `f64` or, from `CountOnes` on, for integers.
+        /// The kernel language's methods of the same [`name`](Self::name), for `f32` and `f64` or, from `CountOnes` on, for integers.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(missing_docs)]
         pub enum Math {
@@ -194,6 +204,7 @@ math! {
     Cbrt "cbrt" Exp "exp" Exp2 "exp2" ExpM1 "exp_m1" Ln "ln" Ln1p "ln_1p" Log2 "log2" Log10 "log10"
     Sin "sin" Cos "cos" Tan "tan" Asin "asin" Acos "acos" Atan "atan"
     Sinh "sinh" Cosh "cosh" Tanh "tanh" Asinh "asinh" Acosh "acosh" Atanh "atanh"
+    Erf "erf" Erfc "erfc" LogGamma "log_gamma"
     Powf "powf" Atan2 "atan2" Hypot "hypot"
     CountOnes "count_ones" LeadingZeros "leading_zeros" TrailingZeros "trailing_zeros" ReverseBits "reverse_bits"
 }
@@ -239,6 +250,8 @@ impl Operation {
             Self::Load(place) => place.indices().collect(),
             Self::Read(element) => element.operands().collect(),
             Self::Atomic(_, element, value) => element.operands().chain([*value]).collect(),
+            Self::SharedAtomic(_, place, value) => place.indices().chain([*value]).collect(),
+            Self::Shuffle(_, thread) => vec![*thread],
             Self::Sample(texture, point) => point.iter().copied().chain([*texture]).collect(),
             Self::Call(_, arguments) => {
                 let used = |argument: &Argument| match argument {

@@ -8,6 +8,7 @@
 //! The operations are a small scalar core. Complex numbers arrive as structs, `f16` and `bf16` are only
 //! stored and converted, and whatever Rust would check has an explicit [`Statement::Check`] in front of it.
 
+mod effects;
 mod expression;
 mod function;
 mod interpret;
@@ -17,9 +18,10 @@ mod tests;
 mod types;
 mod validate;
 
+pub use effects::Effects;
 pub use expression::{
     Argument, AtomicOp, BinaryOp, Element, Expression, ExpressionId, Math, Operation, Place, Root,
-    Step, UnaryOp,
+    SHUFFLE_WIDTH, Step, UnaryOp,
 };
 pub use function::{
     Block, FaultKind, Function, FunctionId, Module, Parameter, Space, Statement, Variable,

@@ -209,6 +209,19 @@ impl<'a> Validator<'a> {
                 self.all_are(&[*value], ty)?;
                 !self.is_uniform() && self.element(element)? == ty && ty.scalar()?.size() >= 4
             }
+            Operation::SharedAtomic(_, place, value) => {
+                self.all_are(&[*value], self.place(place)?)?;
+                self.all_are(&[*value], ty)?;
+                self.is_in_phase
+                    && self.function.space_of(place) == Space::Shared
+                    && (is(Scalar::U32) || is(Scalar::I32))
+            }
+            Operation::Shuffle(variable, thread) => {
+                let variable = self.function.variables.get(variable.0)?;
+                self.is_in_phase
+                    && (variable.space, &variable.ty) == (Space::PerThread, ty)
+                    && self.scalar(*thread)? == Scalar::Usize
+            }
             Operation::Sample(texture, point) => {
                 self.all_are(point, ty)?;
                 is(Scalar::F32) && *self.type_of(*texture)? == Type::Texture(point.len())

@@ -14,7 +14,7 @@ pub mod syntax;
 
 pub use anyaccel_macros::{Value, kernel};
 pub use language::{
-    Analytic, Atomic, AtomicNumber, Block, Cast, Input, Integral, Number, Ordered, Output,
+    Analytic, Atomic, AtomicNumber, Bitwise, Block, Cast, Input, Integral, Number, Ordered, Output,
     RealFloat,
 };
 

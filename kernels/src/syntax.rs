@@ -1,7 +1,7 @@
 //! A function as the macro saw it, without types. A `Gap` or a `Variable` is a number, and a `Line` is the source's.
 #![allow(missing_docs)]
 
-pub use anyaccel_core::ir::{BinaryOp, UnaryOp};
+pub use anyaccel_core::ir::{AtomicOp, BinaryOp, UnaryOp};
 // The tree is written with this module's names alone, whatever the user's code has renamed.
 pub use std::option::Option::{None, Some};
 
@@ -73,6 +73,10 @@ pub enum Node {
     PerThread(Variable, Name, List<Node>),
     Phase(&'static Closure),
     Reduce(Variable, &'static Closure),
+    /// In groups of so many threads.
+    ReduceGroups(Variable, Child, &'static Closure),
+    /// An atomic update of a place in shared memory.
+    SharedAtomic(AtomicOp, Child, Child, Line),
     Scan(Variable, &'static Closure),
     MultiplyAdd([Variable; 3], Line),
 }

@@ -2,6 +2,7 @@
 
 mod accelerator;
 mod access;
+mod cpu_loop;
 mod deferred;
 mod diagnostics;
 mod dispatch;
@@ -25,6 +26,7 @@ pub(crate) mod verification;
 
 pub(crate) use access::Access;
 pub(crate) use anyaccel_core::ops::Usage;
+pub(crate) use cpu_loop::{LoopOperands, Views};
 pub(crate) use host_array::{lend, lend_mut, new_array};
 pub use pinned::PinnedArray;
 pub(crate) use recorder::{is_active as is_recording, refuse as refuse_to_record, unrecorded};

@@ -28,6 +28,10 @@ pub trait TensorOrScalar<T> {
     fn as_scalar(&self) -> Option<T> {
         None
     }
+
+    /// The tensor, or the value as one on this device.
+    #[doc(hidden)]
+    fn to_tensor(&self, device: &Device) -> Result<TensorCow<'_, T>>;
 }
 
 impl<T: Element> TensorOrScalar<T> for T {
@@ -41,6 +45,11 @@ impl<T: Element> TensorOrScalar<T> for T {
     fn as_scalar(&self) -> Option<T> {
         Some(*self)
     }
+
+    fn to_tensor(&self, device: &Device) -> Result<TensorCow<'_, T>> {
+        let mut tensor = Tensor::new(device.allocate(T::DTYPE, &[])?);
+        tensor.fill(*self).map(|()| tensor.into())
+    }
 }
 
 macro_rules! tensors {
@@ -52,6 +61,10 @@ macro_rules! tensors {
             {
                 let view: View<'a> = $view(self);
                 launch.push(Argument::Input(view.operand()), Some(view.storage));
+            }
+
+            fn to_tensor(&self, _: &Device) -> Result<TensorCow<'_, T>> {
+                Ok(self.view().into())
             }
         }
     )*};

@@ -8,7 +8,7 @@ mod texture;
 
 pub use anyaccel_core::kernel::{Edge, Filter, KernelCode, Value};
 pub use anyaccel_kernels::{
-    Analytic, Atomic, AtomicNumber, Block, Cast, Input, Integral, Number, Ordered, Output,
+    Analytic, Atomic, AtomicNumber, Bitwise, Block, Cast, Input, Integral, Number, Ordered, Output,
     RealFloat, Value,
 };
 pub use launch::{Launch, TensorOrScalar};

@@ -1,7 +1,7 @@
-//! The four operations and the remainder, as methods and as operators.
+//! The four operations, as methods and as operators, and remainders and powers.
 
 use super::elementwise;
-use crate::kernel::{Number, Ordered, TensorOrScalar};
+use crate::kernel::{Cast, Number, Ordered, RealFloat, TensorOrScalar};
 use crate::{Result, Tensor, TensorCow, TensorRef, TensorView, kernel};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
@@ -35,12 +35,90 @@ elementwise! {
     rsub, rsub_into [other] -> T = *other - *x;
     /// `other / self`.
     rdiv, rdiv_into [other] -> T = *other / *x;
+    /// Each element times itself.
+    square, square_into [] -> T = *x * *x;
+    /// Each element to a power of its own type. For integers that wraps, and a negative power rounds towards zero.
+    #[doc(alias = "power")]
+    pow, pow_into [exponent] -> T = power(*x, *exponent);
 }
 
 elementwise! {
     impl[T: Ordered] T, x;
     /// The remainders of [`div`](Self::div) rounded towards zero, as Rust's `%` gives them.
     rem, rem_into [other] -> T = *x % *other;
+    /// The quotients rounded down, as Python's `//` gives them.
+    #[doc(alias = "floor_divide")]
+    floor_div, floor_div_into [other] -> T = floored::<T, false>(*x, *other);
+    /// The remainders of [`floor_div`](Self::floor_div), which have the divisor's sign, as Python's `%` gives them.
+    #[doc(alias = "remainder", alias = "mod")]
+    floor_rem, floor_rem_into [other] -> T = floored::<T, true>(*x, *other);
+}
+
+/// The quotient, or the remainder.
+#[kernel(helper)]
+fn floored<T: Ordered, const REST: bool>(x: T, divisor: T) -> T {
+    if const { T::DTYPE.is_real_float() && size_of::<T>() == 8 } {
+        return floored_float::<f64, REST>(x.cast(), divisor.cast()).cast();
+    }
+    if const { T::DTYPE.is_real_float() } {
+        return floored_float::<f32, REST>(x.cast(), divisor.cast()).cast();
+    }
+    let quotient = x / divisor;
+    let rest = x - quotient * divisor;
+    let is_over = (rest != T::ZERO) & ((rest < T::ZERO) != (divisor < T::ZERO));
+    if REST {
+        rest + if is_over { divisor } else { T::ZERO }
+    } else {
+        quotient - if is_over { T::ONE } else { T::ZERO }
+    }
+}
+
+/// A rounded quotient's floor is at most one too great, and then the remainder has the wrong sign.
+#[kernel(helper)]
+#[inline(always)]
+fn floored_float<T: RealFloat, const REST: bool>(x: T, divisor: T) -> T {
+    let whole = (x / divisor).floor();
+    // With digits to spare in the quotient, this is the remainder, and comes far sooner than that of `%`.
+    let mut rest = if whole == T::ZERO { x } else { whole.mul_add(-divisor, x) };
+    if REST && !(whole.abs() < T::of(0.25) / T::EPSILON && divisor.is_finite()) {
+        rest = x % divisor;
+    }
+    let is_over = (rest != T::ZERO) & ((rest < T::ZERO) != (divisor < T::ZERO));
+    if REST {
+        return if is_over { rest + divisor } else { rest }.copysign(divisor);
+    }
+    let whole = if is_over { whole - T::ONE } else { whole };
+    if x.is_infinite() & (divisor != T::ZERO) { T::NAN } else { whole }
+}
+
+#[kernel(helper)]
+fn power<T: Number>(base: T, exponent: T) -> T {
+    if const { T::DTYPE.is_complex() } {
+        let (base, exponent) = (base.cast::<Complex64>(), exponent.cast::<Complex64>());
+        let is_small_and_whole =
+            exponent.im == 0.0 && exponent.re == exponent.re.trunc() && exponent.re.abs() < 100.0;
+        return match base == Complex64::ZERO && exponent.re > 0.0 {
+            true => T::ZERO,
+            false if is_small_and_whole => base.powi(exponent.re as i32).cast(),
+            false => (base.ln() * exponent).exp().cast(),
+        };
+    }
+    if const { T::DTYPE.is_real_float() && size_of::<T>() == 8 } {
+        return base.cast::<f64>().powf(exponent.cast()).cast();
+    }
+    if const { T::DTYPE.is_real_float() } {
+        return base.cast::<f32>().powf(exponent.cast()).cast();
+    }
+    let (mut result, mut square, mut bits) = (T::ONE, base, exponent.cast::<i64>().unsigned_abs());
+    while bits != 0 {
+        result = if bits & 1 == 1 { result * square } else { result };
+        (square, bits) = (square * square, bits >> 1);
+    }
+    if exponent.cast::<i64>() < 0 && base.cast::<i64>().unsigned_abs() != 1 {
+        T::ZERO
+    } else {
+        result
+    }
 }
 
 elementwise! {

@@ -1,4 +1,4 @@
-//! Comparisons, masks, and choices between elements.
+//! Comparisons, and choices between elements.
 
 use super::elementwise;
 use crate::kernel::{Ordered, TensorOrScalar};
@@ -28,19 +28,8 @@ elementwise! {
     /// The greater of each pair, or NaN if either is.
     maximum, maximum_into [other] -> T = extreme::merge::<T, true>(*x, *other);
     /// The [`maximum`](Self::maximum) with `low`, and then the [`minimum`](Self::minimum) with `high`.
+    #[doc(alias = "clip")]
     clamp, clamp_into [low, high] -> T = extreme::merge::<T, false>(extreme::merge::<T, true>(*x, *low), *high);
-}
-
-elementwise! {
-    impl[] bool, x;
-    /// Where both masks hold.
-    and, and_into [other] -> bool = *x & *other;
-    /// Where either mask holds.
-    or, or_into [other] -> bool = *x | *other;
-    /// Where exactly one mask holds.
-    xor, xor_into [other] -> bool = *x ^ *other;
-    /// Where the mask does not hold.
-    not, not_into [] -> bool = !*x;
 }
 
 #[kernel]
@@ -51,6 +40,7 @@ fn select<T: Element>(mask: &bool, chosen: &T, otherwise: &T) -> T {
 
 impl TensorRef<bool> {
     /// `chosen` where the mask holds and `otherwise` elsewhere, as NumPy's `where`.
+    #[doc(alias = "where")]
     pub fn select<T: Element>(
         &self,
         chosen: impl TensorOrScalar<T>,

@@ -1,175 +1,285 @@
-//! Adds at indices without atomics. For a GPU, a stable radix sort brings each destination's terms
-//! together, and one invocation adds them in order. The CPU is faster going through them as they come.
+//! Sums at indices, with the same result on every device and in every run. The CPU goes through the indices as
+//! they come. A GPU sorts them, which brings each destination's terms together in their order. Under `fast` precision
+//! it leaves the order to chance instead.
 
-use super::gather::resolve;
-use super::{around, change_reshaped};
-use crate::kernel::{Input, Integral, Number, Output};
-use crate::{AxisIndex, Result, Tensor, TensorRef, kernel};
-use anyaccel_core::{bail, resolve_axis};
-use ndarray::s;
+use super::cumulative::repeatable_sums;
+use super::gather::{out_of_bounds, resolve};
+use super::lanes::{around, change_reshaped, with_len};
+use super::slices::{rows_per_piece, width};
+use super::sort::sorted_keys;
+use crate::kernel::{Atomic, AtomicNumber, Input, Integral, Number, Output};
+use crate::{AxisIndex, DType, Element, Precision, Result, Tensor, TensorRef, kernel};
+use anyaccel_core::{bail, lock, resolve_axis};
+use anyaccel_kernels::__private::vectorised;
+use std::sync::Mutex;
 
-const DIGIT_BITS: u32 = 6;
-const DIGITS: usize = 1 << DIGIT_BITS;
-/// The keys that one invocation counts and places.
-const SEGMENT: usize = 256;
-/// The neighbouring lanes that one of the CPU's invocations adds to.
-const BAND: usize = 64;
+/// Many terms are added in chunks of this many, or of four for each destination if that is more. Each chunk's sums start
+/// from zero, so chunks can be done at once.
+const MIN_CHUNK: usize = 4096;
+/// The key of a place that only fills up the last chunk, or whose index is bad, is the number of destinations.
+const MAX_DESTINATIONS: usize = u32::MAX as usize;
 
-/// A bad index faults and becomes zero, so that the sort can trust its keys.
+/// Its name is the one that a fault gives.
 #[kernel]
-fn index_add<T: Number, I: Integral>(index: &I, target: &Input<T, 1>) -> i64 {
-    let key = resolve(*index, target.len());
-    let _ = target[key];
-    if key < target.len() { key as i64 } else { 0 }
+fn index_add<I: Integral>(index: &I, destinations: &Input<u32, 1>) -> u32 {
+    checked_key(*index, destinations)
 }
 
-/// Each invocation owns a band of the target's lanes.
-#[kernel]
-fn add_in_turn<T: Number>(
-    #[index] [outer, band]: [usize; 2],
-    keys: &Input<i64, 1>,
-    source: &Input<T, 3>,
-    target: &Output<T, 3>,
-) {
-    for i in 0..keys.len() {
-        for inner in band * BAND..source.shape()[2].min((band + 1) * BAND) {
-            let at = [outer, keys[i] as usize, inner];
-            target.set(at, target.get(at) + source[[outer, i, inner]]);
-        }
-    }
-}
-
+/// Only the length of `destinations` matters.
 #[kernel(helper)]
-fn digit(key: i64, shift: u32) -> usize {
-    (key >> shift) as usize & (DIGITS - 1)
-}
-
-/// Each invocation owns its column of `counts`.
-#[kernel]
-fn count_digits(
-    #[index] segment: usize,
-    keys: &Input<i64, 1>,
-    shift: u32,
-    counts: &Output<i64, 2>,
-) {
-    let mut own = [0u16; DIGITS];
-    for i in segment * SEGMENT..keys.len().min((segment + 1) * SEGMENT) {
-        own[digit(keys[i], shift)] += 1;
-    }
-    #[allow(clippy::needless_range_loop)]
-    for digit in 0..DIGITS {
-        counts.set([digit, segment], own[digit].into());
-    }
-}
-
-/// `ends` is the running sum of the counts, so each invocation owns the places before its ends.
-#[kernel]
-fn place_keys(
-    #[index] segment: usize,
-    keys: &Input<i64, 1>,
-    origins: &Input<i64, 1>,
-    shift: u32,
-    ends: &Input<i64, 2>,
-    sorted_keys: &Output<i64, 1>,
-    sorted_origins: &Output<i64, 1>,
-) {
-    let mut placed = [0u16; DIGITS];
-    for i in (segment * SEGMENT..keys.len().min((segment + 1) * SEGMENT)).rev() {
-        let digit = digit(keys[i], shift);
-        placed[digit] += 1;
-        let place = ends[[digit, segment]] as usize - usize::from(placed[digit]);
-        sorted_keys.set(place, keys[i]);
-        sorted_origins.set(place, origins[i]);
-    }
+pub(super) fn checked_key<I: Integral>(index: I, destinations: &Input<u32, 1>) -> u32 {
+    let key = resolve(index, destinations.len());
+    if key < destinations.len() { key as u32 } else { destinations[key] }
 }
 
 /// The invocation at the start of a run of equal keys owns that destination.
 #[kernel]
 fn add_runs<T: Number>(
-    #[index] position: usize,
-    keys: &Input<i64, 1>,
-    origins: &Input<i64, 1>,
+    #[index] [outer, chunk, first, inner]: [usize; 4],
+    keys: &Input<u32, 2>,
+    origins: &Input<u32, 2>,
     source: &Input<T, 3>,
-    target: &Output<T, 3>,
+    sums: &Output<T, 4>,
 ) {
-    let [_, count, width] = source.shape();
-    let (outer, mut i, inner) =
-        (position / width / count, position / width % count, position % width);
-    let key = keys[i];
-    if i > 0 && keys[i - 1] == key {
+    const TOGETHER: usize = 4;
+    let (key, len) = (keys[[chunk, first]], keys.shape()[1]);
+    if first > 0 && keys[[chunk, first - 1]] == key || key as usize >= sums.shape()[2] {
         return;
     }
-    let mut sum = target.get([outer, key as usize, inner]);
-    while i < count && keys[i] == key {
-        sum += source[[outer, origins[i] as usize, inner]];
-        i += 1;
+    let (at, mut next) = ([outer, chunk, key as usize, inner], first);
+    let mut sum = sums.get(at);
+    loop {
+        // The loads of several terms are in flight together.
+        let (mut terms, mut count) = ([T::ZERO; TOGETHER], 0);
+        for i in 0..TOGETHER {
+            let own = (next + i).min(len - 1);
+            let origin = origins[[chunk, own]] as usize;
+            if next + i < len && keys[[chunk, own]] == key {
+                (terms[i], count) = (source[[outer, chunk * len + origin, inner]], i + 1);
+            }
+        }
+        for i in 0..TOGETHER {
+            sum = if i < count { sum + terms[i] } else { sum };
+        }
+        next += TOGETHER;
+        if count < TOGETHER {
+            break;
+        }
     }
-    target.set([outer, key as usize, inner], sum);
+    sums.set(at, sum);
 }
 
-/// Sorts keys that are below `bound`, and gives where each came from too.
-fn sort(mut keys: Tensor<i64>, bound: usize) -> Result<[Tensor<i64>; 2]> {
-    let (device, count) = (keys.device().clone(), keys.len());
-    let (mut origins, segments) = (device.arange::<i64>(count)?, count.div_ceil(SEGMENT));
-    let (mut sorted_keys, mut sorted_origins) = (device.zeros([count])?, device.zeros([count])?);
-    for shift in (0..bound.next_power_of_two().ilog2()).step_by(DIGIT_BITS as usize) {
-        let counts = device.filled(&[DIGITS, segments], |counts| {
-            // Each invocation writes only its own column, and reads none.
-            count_digits::with(&keys, shift, counts).over([segments]).run()
-        })?;
-        let ends = counts.reshape([counts.len()])?.cumsum(0)?.into_shape(counts.shape())?;
-        // `ends` is the running sum of these keys' counts, so each key gets a place of its own.
-        place_keys::with(&keys, &origins, shift, &ends, &mut sorted_keys, &mut sorted_origins)
-            .over([segments])
-            .run()?;
-        (keys, origins, sorted_keys, sorted_origins) = (sorted_keys, sorted_origins, keys, origins);
+#[kernel]
+fn add_atomically<T: AtomicNumber, I: Integral>(
+    #[index] [outer, _, inner]: [usize; 3],
+    index: &I,
+    term: &T,
+    target: &Atomic<T, 3>,
+) {
+    target.fetch_add([outer, resolve(*index, target.shape()[1]), inner], *term);
+}
+
+/// `sums` has an axis of chunks after its first.
+fn add_on_the_cpu<T: Number, I: Integral>(
+    indices: &TensorRef<I>,
+    source: &TensorRef<T>,
+    chunk: usize,
+    sums: &mut TensorRef<T>,
+) -> Result<()> {
+    let (len, inner) = (sums.shape()[2], sums.shape()[3]);
+    source.device().run_loop(
+        "index_add",
+        (indices, source, sums),
+        move |workers, (indices, source, sums)| {
+            let chunks = source
+                .chunks(indices.len() * inner)
+                .flat_map(|source| indices.chunks(chunk).zip(source.chunks(chunk * inner)));
+            // Short lanes are one chunk each, and a thread takes many.
+            let together = if chunk == indices.len() { rows_per_piece(chunk * inner) } else { 1 };
+            let mut whole = source.chunks(together * chunk * inner);
+            let pieces = chunks.map_while(|own| {
+                if together > 1 { Some((indices, whole.next()?)) } else { Some(own) }
+            });
+            let outcome = Mutex::new(Ok(()));
+            workers.share(
+                width(workers, source.len(), 3),
+                pieces.zip(sums.chunks_mut(together * len * inner)),
+                |((indices, source), sums)| {
+                    let lanes = source
+                        .chunks_exact(indices.len() * inner)
+                        .zip(sums.chunks_exact_mut(len * inner));
+                    let bad = vectorised(
+                        #[inline(always)]
+                        || {
+                            for (source, sums) in lanes {
+                                add_chunk(indices, source, inner, sums)?;
+                            }
+                            Ok(())
+                        },
+                    );
+                    if let Err::<(), I>(index) = bad {
+                        *lock(&outcome) = Err(out_of_bounds("index_add", index.cast(), len));
+                    }
+                },
+            );
+            lock(&outcome).clone()
+        },
+    )
+}
+
+/// Stops at an index that is out of bounds.
+#[inline(always)]
+fn add_chunk<T: Number, I: Integral>(
+    indices: &[I],
+    source: &[T],
+    inner: usize,
+    sums: &mut [T],
+) -> std::result::Result<(), I> {
+    if inner == 1 {
+        for (&index, &term) in indices.iter().zip(source) {
+            let sum = sums.get_mut(resolve(index, sums.len())).ok_or(index)?;
+            *sum = sum.plus(term);
+        }
+        return Ok(());
     }
-    Ok([keys, origins])
+    let len = sums.len() / inner;
+    for (&index, terms) in indices.iter().zip(source.chunks_exact(inner)) {
+        let position = Some(resolve(index, len)).filter(|&own| own < len).ok_or(index)?;
+        for (sum, &term) in sums[position * inner..].iter_mut().zip(terms) {
+            *sum = sum.plus(term);
+        }
+    }
+    Ok(())
+}
+
+/// A vector of `len` elements that take no memory.
+pub(super) fn destinations(like: &Tensor<u32>, len: usize) -> Result<crate::TensorView<'_, u32>> {
+    if len >= MAX_DESTINATIONS {
+        bail!(
+            InvalidShape,
+            "an axis of {len} is too long to scatter into: the limit is {}",
+            MAX_DESTINATIONS - 1
+        );
+    }
+    like.broadcast([len])
+}
+
+fn add_by_sorting<T: Number, I: Integral>(
+    indices: &TensorRef<I>,
+    source: &TensorRef<T>,
+    chunk: usize,
+    sums: &mut TensorRef<T>,
+) -> Result<()> {
+    let (device, count, &[outer, chunks, len, inner]) =
+        (source.device(), indices.len(), sums.shape())
+    else {
+        return Ok(());
+    };
+    let unread = device.filled(&[1], |_| Ok(()))?;
+    let keys = device.filled(&[chunks * chunk], |keys| {
+        keys.view_mut().into_narrowed(0, count..chunks * chunk).fill(len as u32)?;
+        index_add::with(indices, &destinations(&unread, len)?)
+            .collect_into(&mut keys.view_mut().into_narrowed(0, 0..count))
+    })?;
+    let [keys, origins] = sorted_keys(keys.into_shape([chunks, chunk])?, len as u32)?;
+    add_runs::with(&keys, &origins, source, sums).over([outer, chunks, chunk, inner]).run()
+}
+
+/// Returns false unless the order may be left to chance.
+fn add_unordered<T: Number, I: Integral>(
+    indices: &TensorRef<I>,
+    source: &TensorRef<T>,
+    target: &mut TensorRef<T>,
+) -> Result<bool> {
+    fn add_as<T: Element, A: AtomicNumber, I: Integral>(
+        indices: &TensorRef<I>,
+        source: &TensorRef<T>,
+        target: &mut TensorRef<T>,
+    ) -> Result<bool> {
+        let (Some(source), Some(mut target)) =
+            (source.same_type::<A>(), target.same_type_mut::<A>())
+        else {
+            return Ok(false);
+        };
+        add_atomically::with(indices.reshape([indices.len(), 1])?, source, &mut target)
+            .over(source.shape())
+            .run()
+            .map(|()| true)
+    }
+    let is_fast = source.device().precision() == Precision::Fast
+        && source.device().info().capabilities().float_atomics;
+    if const { matches!(T::DTYPE, DType::F32) } && is_fast {
+        add_as::<T, f32, I>(indices, source, target)
+    } else if const { matches!(T::DTYPE, DType::F64) } && is_fast {
+        add_as::<T, f64, I>(indices, source, target)
+    } else {
+        Ok(false)
+    }
 }
 
 impl<T: Number> TensorRef<T> {
     /// Adds each position of `source` along an axis to the position here that `indices` gives for it.
     /// A negative index counts from the end, and `source` is broadcast.
     ///
-    /// Terms with the same index are added in their order, as by NumPy's `add.at`, so every device
-    /// gives the same bits. One thread adds them, so a GPU is slow if most indices are equal.
+    /// Every device gives the same bits, run after run. Up to 4096 indices, or four for each position here, are added in
+    /// their order, as by NumPy's `add.at`; more are added in chunks of that size. Under `fast` precision a GPU adds `f32`
+    /// and `f64` in any order, which is quicker where the axis is long.
     ///
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) unless `indices` has one axis and `source` fits.
     /// An index out of bounds is a [`KernelFault`](crate::ErrorKind::KernelFault).
+    #[doc(alias = "scatter_add")]
     pub fn index_add<I: Integral>(
         &mut self,
         indices: &TensorRef<I>,
         axis: impl AxisIndex,
         source: &Self,
     ) -> Result<()> {
-        let axis = resolve_axis(self.shape(), axis.signed())?;
+        let (device, axis) = (source.device(), resolve_axis(self.shape(), axis.signed())?);
         let [outer, len, inner] = around(self.shape(), axis);
         let &[count] = indices.shape() else {
             bail!(InvalidShape, "the indices must have one axis, not shape {:?}", indices.shape());
         };
-        let mut shape = self.shape().to_vec();
-        shape[axis] = count;
-        let source = source.broadcast(shape)?;
-        [indices.device(), source.device()]
+        let source = source.broadcast(&*with_len(self.shape(), axis, count))?;
+        [indices.device(), device]
             .into_iter()
             .try_for_each(|device| self.device().check_same(device))?;
         if source.is_empty() {
             return Ok(());
         }
-        let source = source.to_shape([outer, count, inner])?;
-        change_reshaped(self, &[outer, len, inner], |target| {
-            let keys = index_add::launch(indices, &*target.slice(s![0, .., 0])?)?;
-            if target.device().is_cpu() {
-                // Each invocation uses only its own band of lanes.
-                return add_in_turn::with(&keys, &source, target)
-                    .over([outer, inner.div_ceil(BAND)])
-                    .run();
+        if len == 0 {
+            bail!(
+                InvalidShape,
+                "axis {axis} of shape {:?} has no position to add to",
+                self.shape()
+            );
+        }
+        let (is_cpu, chunk) = (device.is_cpu(), len.saturating_mul(4).max(MIN_CHUNK).min(count));
+        let (indices, source) = match is_cpu {
+            true => {
+                (indices.view().into_packed(&[count])?, source.into_packed(&[outer, count, inner])?)
             }
-            let [keys, origins] = sort(keys, len)?;
-            // The keys are sorted, so each destination has one run, and only its first invocation writes.
-            add_runs::with(&keys, &origins, &source, target).over([source.len()]).run()
+            false => (indices.to_shape([count])?, source.into_reshaped(&[outer, count, inner])?),
+        };
+        let add = if is_cpu { add_on_the_cpu } else { add_by_sorting };
+        change_reshaped(self, &[outer, len, inner], is_cpu, |target| {
+            if !is_cpu && add_unordered(&indices, &source, target)? {
+                return Ok(());
+            }
+            if chunk == count {
+                return add(
+                    &indices,
+                    &source,
+                    chunk,
+                    &mut *target.view_mut().into_shape([outer, 1, len, inner])?,
+                );
+            }
+            let mut sums = device.zeros([outer, count.div_ceil(chunk), len, inner])?;
+            add(&indices, &source, chunk, &mut sums)?;
+            let sums =
+                repeatable_sums(sums.into_shape([outer, count.div_ceil(chunk), len * inner])?)?;
+            target.add_assign(sums.reshape([outer, len, inner])?)
         })
     }
 }

@@ -1,29 +1,34 @@
 //! Functions of each element, complex parts, and casts.
 
 use super::elementwise;
-use crate::kernel::{Analytic, Cast, Number, Ordered, RealFloat};
+use crate::kernel::{Analytic, Cast, Launch, Number, RealFloat};
 use crate::{Element, Real, Result, Tensor, TensorRef, kernel};
-use num_complex::Complex;
+use anyaccel_core::kernel::Row;
+use anyaccel_kernels::__private::{Circular, Order, circular_row};
+use num_complex::{Complex, Complex64};
 
 elementwise! {
     impl[T: Number] T, x;
     /// The absolute values. That of the least signed integer wraps to itself.
     abs, abs_into [] -> T::Magnitude = x.magnitude();
-}
-
-elementwise! {
-    impl[T: Ordered] T, x;
-    /// −1, 0 or 1 for each element, and NaN for NaN.
-    sign, sign_into [] -> T = if *x == T::ZERO { T::ZERO } else { x.signum() };
+    /// −1, 0 or 1 for each element, and NaN for NaN. A complex number is divided by its absolute value.
+    sign, sign_into [] -> T = if *x == T::ZERO {
+        T::ZERO
+    } else if const { T::DTYPE.is_complex() } {
+        (x.cast::<Complex64>() / x.cast::<Complex64>().norm()).cast()
+    } else {
+        x.cast::<T::Magnitude>().signum().cast()
+    };
 }
 
 /// Entries that are the number's method of the same name.
 macro_rules! methods {
-    ($bound:ident: $($name:ident $into:ident [$($other:ident)?] -> $result:ty,)*) => {
+    ($bound:ident: $($(#[$alias:meta])* $name:ident $into:ident [$($other:ident)?] -> $result:ty,)*) => {
         elementwise! {
             impl[T: $bound] T, x;
             $(
                 #[doc = concat!("[`", stringify!($bound), "::", stringify!($name), "`] of each element.")]
+                $(#[$alias])*
                 $name, $into [$($other)?] -> $result = x.$name($(*$other)?);
             )*
         }
@@ -33,20 +38,24 @@ macro_rules! methods {
 methods! { Analytic:
     real real_into [] -> T::Part,
     imag imag_into [] -> T::Part,
+    #[doc(alias = "angle")]
     arg arg_into [] -> T::Part,
+    norm_sqr norm_sqr_into [] -> T::Part,
     conj conj_into [] -> T,
+    #[doc(alias = "reciprocal")]
     recip recip_into [] -> T,
     sqrt sqrt_into [] -> T,
     exp exp_into [] -> T,
+    #[doc(alias = "log")]
     ln ln_into [] -> T,
-    sin sin_into [] -> T,
-    cos cos_into [] -> T,
-    tan tan_into [] -> T,
     sinh sinh_into [] -> T,
     cosh cosh_into [] -> T,
     tanh tanh_into [] -> T,
+    #[doc(alias = "isnan")]
     is_nan is_nan_into [] -> bool,
+    #[doc(alias = "isfinite")]
     is_finite is_finite_into [] -> bool,
+    #[doc(alias = "isinf")]
     is_infinite is_infinite_into [] -> bool,
 }
 
@@ -55,27 +64,33 @@ methods! { RealFloat:
     ceil ceil_into [] -> T,
     trunc trunc_into [] -> T,
     round round_into [] -> T,
-    round_ties_even round_ties_even_into [] -> T,
     cbrt cbrt_into [] -> T,
     exp2 exp2_into [] -> T,
-    exp_m1 exp_m1_into [] -> T,
-    ln_1p ln_1p_into [] -> T,
-    log2 log2_into [] -> T,
-    log10 log10_into [] -> T,
-    asin asin_into [] -> T,
-    acos acos_into [] -> T,
-    atan atan_into [] -> T,
-    asinh asinh_into [] -> T,
-    acosh acosh_into [] -> T,
-    atanh atanh_into [] -> T,
+    #[doc(alias = "arctan2")]
     atan2 atan2_into [other] -> T,
     hypot hypot_into [other] -> T,
+    copysign copysign_into [sign] -> T,
+    erf erf_into [] -> T,
+    erfc erfc_into [] -> T,
+    #[doc(alias = "lgamma", alias = "gammaln")]
+    log_gamma log_gamma_into [] -> T,
+    #[doc(alias = "signbit")]
+    is_sign_negative is_sign_negative_into [] -> bool,
 }
 
 elementwise! {
     impl[T: RealFloat] T, x;
     /// Each element to a real power, which may be a tensor too.
     powf, powf_into [exponent] -> T = x.powf(*exponent);
+    /// `ln(exp(self) + exp(other))`, with no overflow on the way.
+    #[doc(alias = "logaddexp")]
+    log_add_exp, log_add_exp_into [other] -> T = {
+        let (high, low) = if *x > *other { (*x, *other) } else { (*other, *x) };
+        high + (if high == low { T::ZERO } else { low - high }).exp().ln_1p()
+    };
+    /// The next number of this type in the direction of another.
+    #[doc(alias = "nextafter")]
+    next_after, next_after_into [towards] -> T = next_after_value(*x, *towards);
 }
 
 elementwise! {
@@ -83,6 +98,58 @@ elementwise! {
     /// Complex numbers that have these elements as their real parts.
     with_imag, with_imag_into [imag] -> Complex<T> = Complex::new(*x, *imag);
 }
+
+/// It steps through the bits of an `f64` or an `f32`. Below a half's least normal number, its steps are all alike.
+#[kernel(helper)]
+fn next_after_value<T: RealFloat>(x: T, towards: T) -> T {
+    let least = T::MIN_POSITIVE * T::EPSILON;
+    if x.is_nan() || towards.is_nan() || x == towards {
+        return if x.is_nan() { x } else { towards };
+    }
+    let outwards = (towards > x) == (x > T::ZERO);
+    if x.abs() <= T::MIN_POSITIVE {
+        let next = x + if towards > x { least } else { -least };
+        return if x == T::ZERO { next } else { next.copysign(x) };
+    }
+    if x.is_infinite() {
+        return T::MAX.copysign(x);
+    }
+    if const { size_of::<T>() == 8 } {
+        let bits = x.cast::<f64>().to_bits();
+        return f64::from_bits(if outwards { bits + 1 } else { bits - 1 }).cast();
+    }
+    let (bits, step) =
+        (x.cast::<f32>().to_bits(), const { 1u32 << 24u32.saturating_sub(T::MANTISSA_DIGITS) });
+    f32::from_bits(if outwards { bits + step } else { bits - step }).cast()
+}
+
+/// On the CPU these first try a way that needs no table, and is quicker, but takes only moderate angles.
+macro_rules! circular {
+    ($($name:ident $into:ident $function:ident,)*) => {$(
+        #[kernel]
+        fn $name<T: Analytic>(x: &T) -> T {
+            x.$name()
+        }
+
+        impl<T: Analytic> TensorRef<T> {
+            #[doc = concat!("[`Analytic::", stringify!($name), "`] of each element.")]
+            pub fn $name(&self) -> Result<Tensor<T>> {
+                self.device().filled(self.shape(), |output| self.$into(output))
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") into an output, to whose shape the input is broadcast.")]
+            pub fn $into(&self, output: &mut Self) -> Result<()> {
+                let mut launch: Launch<'_, T> = $name::with(self);
+                // SAFETY: backends pass rows of this launch, whose kernel is that function of one input.
+                launch.pending.program.run = |row: &Row<'_>| unsafe {
+                    circular_row::<T>(|| Circular::$function, row, |row| ($name::with::<T>(T::ZERO).pending.program.run)(row))
+                };
+                launch.collect_into(output)
+            }
+        }
+    )*};
+}
+circular!(sin sin_into Sin, cos cos_into Cos, tan tan_into Tan,);
 
 #[kernel]
 fn powi<T: Analytic>(x: &T, exponent: i32) -> T {

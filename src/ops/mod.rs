@@ -1,27 +1,52 @@
 //! Operations on tensors: array operations, which are `#[kernel]` functions, and products, BLAS, FFTs and
 //! convolutions, which backends provide.
 
+// A kernel has no iterators.
+#![allow(clippy::needless_range_loop)]
+
 mod arithmetic;
 mod axes;
+mod bitwise;
 pub mod blas;
 mod comparison;
+mod complex;
 mod constructors;
 pub(crate) mod convolution;
-mod cumsum;
+mod cumulative;
+mod distances;
+mod einsum;
+mod extract;
 pub(crate) mod fft;
 mod fft_plan;
 mod gather;
+mod histogram;
 mod index_add;
+mod join;
+mod lanes;
 mod maths;
+mod pad;
 mod product;
+mod put_along;
 mod random;
+mod rearrange;
 mod reductions;
+mod search;
+mod signal;
+mod slices;
+mod softmax;
+mod sort;
+mod statistics;
+mod unique;
 
 pub use axes::{Keep, ReducedAxes};
+pub use distances::Metric;
+pub use einsum::{einsum, tensordot};
 pub use fft_plan::FftPlan;
-pub use gather::{concatenate, concatenate_into};
-
-use crate::{Element, Result, TensorRef};
+pub use join::{concatenate, concatenate_into, stack};
+pub use pad::PadMode;
+pub use search::SearchSide;
+pub use signal::Window;
+pub use unique::Unique;
 
 /// Defines a kernel for each entry, a method that collects it, and that method's `_into` twin.
 /// The kernel's elements are `x`, from `self`, and those in the brackets.
@@ -60,22 +85,3 @@ macro_rules! elementwise {
     };
 }
 use elementwise;
-
-/// The lengths of all that lies before an axis, of the axis, and of all that lies after it.
-fn around(shape: &[usize], axis: usize) -> [usize; 3] {
-    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
-}
-
-/// Lets `work` change a tensor under another shape, through a copy if strides cannot express that.
-fn change_reshaped<T: Element>(
-    tensor: &mut TensorRef<T>,
-    shape: &[usize],
-    work: impl FnOnce(&mut TensorRef<T>) -> Result<()>,
-) -> Result<()> {
-    if let Ok(mut view) = tensor.view_mut().into_shape(shape) {
-        return work(&mut view);
-    }
-    let mut copy = tensor.try_clone()?;
-    work(&mut *copy.view_mut().into_shape(shape)?)?;
-    tensor.assign(&copy)
-}

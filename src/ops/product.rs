@@ -59,7 +59,7 @@ impl<T: Float> TensorRef<T> {
     }
 }
 
-fn matmul(a: &View<'_>, b: &View<'_>) -> Result<Buffer> {
+pub(super) fn matmul(a: &View<'_>, b: &View<'_>) -> Result<Buffer> {
     a.device().check_same(b.device())?;
     let output = a
         .device()

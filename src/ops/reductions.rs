@@ -1,16 +1,17 @@
 //! Reductions over any axes, of a tensor's elements or of a kernel's return values.
 
 use super::axes::{Listed, ReducedAxes};
+use super::lanes::{Reduced, result_shape};
 use crate::device::{Buffer, View};
 use crate::kernel::launch::Pending;
 use crate::kernel::{Analytic, Launch, Number, Ordered};
 use crate::{DType, Device, Element, Result, Tensor, TensorRef};
 use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer};
-use anyaccel_core::{Address, Dims, Layout, Operand, bail, ops, resolve_axes};
-use anyaccel_kernels::reducers::{all, extreme, norm, position, scaled_norm, sum};
+use anyaccel_core::{Address, Layout, Operand, bail, ops};
+use anyaccel_kernels::reducers::{all, extreme, norm, position, product, scaled_norm, sum};
 
 impl<T: Element> TensorRef<T> {
-    fn elements(&self) -> Launch<'_, T> {
+    pub(super) fn elements(&self) -> Launch<'_, T> {
         Pending::elements(self.untyped()).into_launch()
     }
 }
@@ -26,20 +27,21 @@ impl Reduction {
     /// `None` reduces every axis.
     fn collect(self, launch: Pending<'_>, listed: Option<Listed>) -> Result<Buffer> {
         let (device, shape) = (launch.device(None)?, launch.shape(None)?);
-        let listed = listed.unwrap_or_else(|| Listed {
-            axes: (0..shape.len() as isize).collect(),
-            are_kept: false,
-        });
-        let result = result_shape(&shape, &self.resolve(&listed, &shape)?, listed.are_kept);
+        let result = Reduced::new(self.name, &shape, listed.as_ref())?.shape;
         let output = device.allocate(self.reducer.output(), &result)?;
         // SAFETY: the output is new, and has the reducer's type.
-        unsafe { self.write(launch, &listed, output.view()) }.map(|()| output)
+        unsafe { self.write(launch, listed.as_ref(), output.view()) }.map(|()| output)
     }
 
     /// # Safety
     ///
     /// The caller has the right to write the output, which has the reducer's type.
-    unsafe fn write(self, launch: Pending<'_>, listed: &Listed, output: View<'_>) -> Result<()> {
+    unsafe fn write(
+        self,
+        launch: Pending<'_>,
+        listed: Option<&Listed>,
+        output: View<'_>,
+    ) -> Result<()> {
         let (device, shape) = (launch.device(Some(&output))?, launch.shape(None)?);
         if let (Some(_), Some(dtype)) = (launch.program.threads, launch.program.returns) {
             // A block's threads are busy with the block's own work, so its results are reduced afterwards.
@@ -47,14 +49,14 @@ impl Reduction {
             // SAFETY: the caller answers for the output.
             return unsafe { self.write(Pending::elements(returned.view()), listed, output) };
         }
-        let axes = self.resolve(listed, &shape)?;
+        let Reduced { axes, shape: result, count } = Reduced::new(self.name, &shape, listed)?;
         let with_ones = result_shape(&shape, &axes, true);
         if output.region.shape() != &*with_ones {
-            ops::check_output(&output.operand(), &result_shape(&shape, &axes, listed.are_kept))?;
+            ops::check_output(&output.operand(), &result)?;
         }
         let output =
             output.with(output.region.with_layout(output.region.layout().reshape(&with_ones)?));
-        let has_no_values = axes.iter().any(|&axis| shape[axis] == 0);
+        let has_no_values = count == 0;
         if has_no_values && self.needs_values {
             bail!(
                 InvalidShape,
@@ -79,7 +81,7 @@ impl Reduction {
         // caller has the right to write the output.
         unsafe {
             self.reducer.start(state.as_mut_ptr().cast(), 1);
-            self.reducer.finish(state.as_ptr().cast(), 0, result.as_mut_ptr().cast());
+            self.reducer.finish(state.as_ptr().cast(), 1, 0, (result.as_mut_ptr().cast(), 1));
             value.view().upload(&Operand::new(
                 Address::new(result.as_ptr()),
                 self.reducer.output(),
@@ -88,21 +90,28 @@ impl Reduction {
             output.assign(&value.view())
         }
     }
+}
 
-    fn resolve(self, listed: &Listed, shape: &[usize]) -> Result<Dims<usize>> {
-        resolve_axes(shape, &listed.axes).map_err(|error| {
-            error.context(format_args!(
-                "the {} needs distinct axes that exist, not {:?}",
-                self.name, listed.axes
-            ))
-        })
+impl<R: Element> Launch<'_, R> {
+    /// Combines the return values with a reducer of `R`s whose results are `O`s.
+    pub(super) fn reduced<O: Element>(
+        self,
+        name: &'static str,
+        reducer: &'static dyn Reducer,
+        listed: Option<Listed>,
+    ) -> Result<Tensor<O>> {
+        assert_eq!(reducer.output(), O::DTYPE);
+        Reduction { name, reducer, needs_values: false }
+            .collect(self.pending, listed)
+            .map(Tensor::new)
     }
 }
 
-fn result_shape(shape: &[usize], axes: &[usize], are_kept: bool) -> Dims<usize> {
-    let len =
-        |axis: usize| if axes.contains(&axis) { are_kept.then_some(1) } else { Some(shape[axis]) };
-    (0..shape.len()).filter_map(len).collect()
+impl<R: Number> Launch<'_, R> {
+    /// [`sum_axes`](Self::sum_axes), in which integers wrap in their own type.
+    pub(super) fn sum_in_own_type<A>(self, axes: impl ReducedAxes<A>) -> Result<Tensor<R>> {
+        self.reduced("sum", sum::get::<R, R::Wide, R, false>(), Some(axes.listed()))
+    }
 }
 
 /// Gives launches and tensors each reduction in three forms.
@@ -111,25 +120,30 @@ macro_rules! reductions {
         $(#[$doc:meta])*
         impl[$($generics:tt)*] $element:ty: $name:ident, $axes:ident, $into:ident -> $result:ty = $reducer:expr, needs_values: $needs:literal;
     )*) => {$(
+        // So that only programs which use it compile its loops.
+        #[inline]
         fn $name<$($generics)*>(_: &Launch<'_, $element>) -> Reduction {
             Reduction { name: stringify!($name), reducer: $reducer, needs_values: $needs }
         }
 
         impl<$($generics)*> Launch<'_, $element> {
             #[doc = concat!("Runs the kernel, and gives the [`", stringify!($name), "`](TensorRef::", stringify!($name), ") of what it returns, which is never stored.")]
+            #[inline]
             pub fn $name(self) -> Result<Tensor<$result>> {
                 $name(&self).collect(self.pending, None).map(Tensor::new)
             }
 
             #[doc = concat!("The same as [`", stringify!($axes), "`](TensorRef::", stringify!($axes), ") of what the kernel returns.")]
+            #[inline]
             pub fn $axes<A>(self, axes: impl ReducedAxes<A>) -> Result<Tensor<$result>> {
                 $name(&self).collect(self.pending, Some(axes.listed())).map(Tensor::new)
             }
 
             #[doc = concat!("The same as [`", stringify!($into), "`](TensorRef::", stringify!($into), ") of what the kernel returns.")]
+            #[inline]
             pub fn $into<A>(self, axes: impl ReducedAxes<A>, output: &mut TensorRef<$result>) -> Result<()> {
                 // SAFETY: the borrow gives the right to write the output, and the table below pairs its type with the reducer.
-                unsafe { $name(&self).write(self.pending, &axes.listed(), output.untyped()) }
+                unsafe { $name(&self).write(self.pending, Some(&axes.listed()), output.untyped()) }
             }
         }
 
@@ -137,6 +151,7 @@ macro_rules! reductions {
             $(#[$doc])*
             ///
             /// The result has no axes and stays on the device; [`item`](Self::item) waits for it.
+            #[inline]
             pub fn $name(&self) -> Result<Tensor<$result>> {
                 self.elements().$name()
             }
@@ -146,11 +161,13 @@ macro_rules! reductions {
             /// # Errors
             ///
             /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if an axis is missing or named twice.
+            #[inline]
             pub fn $axes<A>(&self, axes: impl ReducedAxes<A>) -> Result<Tensor<$result>> {
                 self.elements().$axes(axes)
             }
 
             #[doc = concat!("[`", stringify!($axes), "`](Self::", stringify!($axes), ") into an output, which lacks the axes or has them with length 1.")]
+            #[inline]
             pub fn $into<A>(&self, axes: impl ReducedAxes<A>, output: &mut TensorRef<$result>) -> Result<()> {
                 self.elements().$into(axes, output)
             }
@@ -161,6 +178,8 @@ macro_rules! reductions {
 reductions! {
     /// The sum of the elements. Floats are added in double precision, and integers in a wrapping `i64`.
     impl[T: Number] T: sum, sum_axes, sum_into -> T::Sum = sum::get::<T, T::Wide, T::Sum, false>(), needs_values: false;
+    /// The product of the elements, in double precision or a wrapping `i64`. It overflows only if the result does.
+    impl[T: Number] T: prod, prod_axes, prod_into -> T::Sum = product::get::<T, T::Wide, T::Sum>(), needs_values: false;
     /// The mean of the elements, added in double precision. That of none is NaN.
     impl[T: Number] T: mean, mean_axes, mean_into -> T::Mean =
         sum::get::<T, <T::Mean as Number>::Wide, T::Mean, true>(), needs_values: false;
@@ -176,6 +195,7 @@ reductions! {
     impl[T: Analytic] T: norm, norm_axes, norm_into -> T::Part =
         if const { matches!(T::DTYPE.real(), DType::F64) } { scaled_norm::get::<T>() } else { norm::get::<T>() }, needs_values: false;
     /// How many elements are true.
+    #[doc(alias = "count_nonzero")]
     impl[] bool: count, count_axes, count_into -> i64 = sum::get::<bool, i64, i64, false>(), needs_values: false;
     /// Whether an element is true.
     impl[] bool: any, any_axes, any_into -> bool = sum::get::<bool, i64, bool, false>(), needs_values: false;

@@ -1,6 +1,10 @@
 //! Arrays that stay on one device. The typed layer is thin: the work is in non-generic code.
 
+mod axes;
+mod internal;
 mod views;
+
+pub use axes::{Indexing, broadcast_together, meshgrid};
 
 use crate::device::{Buffer, Storage, View, lend, lend_mut, new_array};
 use crate::{Device, Element, Result};

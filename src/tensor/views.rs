@@ -39,10 +39,6 @@ fn slice(region: &Region, ranges: &[SliceInfoElem]) -> Result<Region> {
 
 // These keep the view's own lifetime, so that they chain.
 impl<T: Element> TensorView<'_, T> {
-    fn with_layout(self, layout: Layout) -> Self {
-        Self { raw: RawView { region: self.raw.region.with_layout(layout), ..self.raw }, ..self }
-    }
-
     /// See [`TensorRef::t`].
     #[must_use]
     pub fn t(self) -> Self {
@@ -85,7 +81,7 @@ impl<T: Element> TensorView<'_, T> {
 
 impl<'a, T: Element> TensorViewMut<'a, T> {
     /// Any rearrangement but a broadcast keeps the elements distinct.
-    fn rearranged(
+    pub(super) fn rearranged(
         self,
         change: impl FnOnce(TensorView<'a, T>) -> Result<TensorView<'a, T>>,
     ) -> Result<Self> {
@@ -197,15 +193,7 @@ impl<T: Element> TensorRef<T> {
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the sizes differ.
     pub fn to_shape(&self, shape: impl AsRef<[usize]>) -> Result<TensorCow<'_, T>> {
-        let shape = shape.as_ref();
-        match self.reshape(shape) {
-            Ok(view) => Ok(TensorCow { raw: view.raw, copy: None, borrow: PhantomData }),
-            Err(error) if Layout::contiguous(shape)?.len() != self.len() => Err(error),
-            Err(_) => {
-                let copy = self.try_clone()?.into_shape(shape)?;
-                Ok(TensorCow { raw: copy.raw, copy: Some(copy), borrow: PhantomData })
-            }
-        }
+        self.view().into_reshaped(shape.as_ref())
     }
 
     /// Repeats the elements to fill a shape, by NumPy's rules.

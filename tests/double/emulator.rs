@@ -68,7 +68,8 @@ unsafe fn check_with_nvrtc(
 }
 
 fn build(compiler: &OsStr, source: &str) -> Result<Vec<u8>, Vec<u8>> {
-    let has_barriers = source.contains("__syncthreads") && !source.contains("{ map(job); }");
+    let has_barriers = source.contains("__syncthreads")
+        && !["{ map(job); }", "{ spread(job); }"].iter().any(|entry| source.contains(entry));
     let mut text =
         format!("#define HAS_BARRIERS {has_barriers}\n{}\n{source}\n", include_str!("gpu.h"));
     for (assembly, replacement) in INLINE_PTX {

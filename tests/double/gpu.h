@@ -29,6 +29,8 @@ inline float from_half(unsigned short x) { return same_bits<_Float16>(x); }
 inline unsigned short to_half(float x) { return same_bits<unsigned short>(_Float16(x)); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+inline unsigned __umulhi(unsigned x, unsigned y) { return (unsigned long long)x * y >> 32; }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 inline unsigned long long __brevll(unsigned long long x) {
     unsigned long long reversed = 0;
@@ -104,6 +106,15 @@ static int __syncthreads_or(int vote) {
     return outcome;
 }
 
+// Two sets of words take turns, so that one pause in each shuffle is enough.
+static thread_local unsigned posted[2][1024], shuffles[1024];
+static unsigned __shfl_sync(unsigned, unsigned word, int lane) {
+    unsigned* const words = posted[shuffles[threadIdx.x]++ % 2];
+    words[threadIdx.x] = word;
+    __syncthreads();
+    return words[threadIdx.x / 32 * 32 + lane % 32];
+}
+
 static thread_local unsigned finished;
 static void thread_main() {
     for (;;) {
@@ -126,6 +137,7 @@ static void run_grid(void (*run)(void**), const Dim* sizes, void** parameters) {
     const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
     char* stacks = HAS_BARRIERS ? (char*)malloc(size_t(threads) * Block::STACK_BYTES) : nullptr;
     block = (Block*)malloc(sizeof(Block));
+    memset(shuffles, 0, sizeof shuffles);
     block->run = run, block->parameters = parameters;
     ucontext_t start;
     if (HAS_BARRIERS) getcontext(&start);

@@ -10,7 +10,8 @@ use anyaccel::num_complex::Complex32;
 use anyaccel::sim::Simulation;
 use anyaccel::sparse::CsrMatrix;
 use anyaccel::{
-    ConvolveOptions, Device, FftOptions, FftPlan, Form, Panels, Result, Runtime, collective, linalg,
+    ConvolveOptions, Device, FftOptions, FftPlan, Form, Metric, PadMode, Panels, Result, Runtime,
+    Window, collective, linalg,
 };
 use std::sync::mpsc;
 use std::time::Duration;
@@ -50,6 +51,25 @@ const BY_ARGUMENT: &[(&str, Call)] = calls! {
     x.permute([n, 0]);
     x.cumsum(n);
     x.sum_axes([n]);
+    x.tile([n, n]);
+    x.repeat(n, 0);
+    x.repeat_each(&*device.full([2], n as i64)?, 0);
+    x.roll(n as isize, 1);
+    x.pad([[n, n], [0, n]], PadMode::Reflect);
+    x.tril(n as isize).and(x.triu((n as isize).wrapping_neg()));
+    x.diagonal(n as isize).and(x.diagonal((n as isize).wrapping_neg()));
+    x.diff(n, 0);
+    x.sliding_windows(n, 1, 0);
+    x.sliding_windows(1, n, 0);
+    x.top_k(n, 0);
+    x.var(n);
+    x.histogram(n, None);
+    device.ones::<i32>([2])?.bincount(n);
+    device.full([2], n as i64)?.bincount(0);
+    device.permutation::<i64>(n, 0);
+    device.window::<f32>(Window::Hann, n);
+    b.stft(&b, n);
+    z.istft(&b, n);
     x.powi(n as i32 | i32::MIN);
     x.wait_timeout(Duration::MAX);
     x.slice(s![..;(n >> 1) as isize, ..;-((n >> 1) as isize)])?.try_clone();
@@ -88,6 +108,23 @@ const ON_EMPTY: &[(&str, Call)] = calls! {
     tall.argmax_axes([0]);
     wide.norm_axes([1]);
     tall.cumsum(0).and(tall.cumsum(1)).and(wide.cumsum(0)).and(wide.cumsum(1));
+    tall.sort(1).and(wide.sort(0)).and(tall.sort(0));
+    tall.argsort(1).and(wide.argsort(0));
+    tall.top_k(0, 1);
+    tall.unique_all();
+    tall.nonzero();
+    tall.softmax(0).and(tall.softmax(1)).and(wide.log_softmax(0));
+    tall.var_axes([0], 0).and(tall.median_axes([0]));
+    wide.median_axes([0]);
+    tall.tile([1, n]).and(tall.repeat(n, 1)).and(wide.roll(1, 1)).and(tall.tril(0));
+    tall.pad([[0, 0], [0, 0]], PadMode::Edge);
+    tall.diff(n / 2, 0);
+    tall.histogram(2, None);
+    anyaccel::stack(&[&tall, &tall], 1);
+    anyaccel::einsum("ij,jk", &[&wide, &tall]);
+    anyaccel::einsum("ij,jk", &[&tall, &wide]);
+    wide.pairwise_distances(&wide, Metric::Euclidean);
+    tall.pairwise_distances(&tall, Metric::Cosine);
     tall.take(&indices, 1).and(wide.take(&indices, 0));
     tall.index_add(&indices, 1, &wide.t());
     wide.index_add(&indices, 0, &tall.t());
@@ -134,6 +171,14 @@ const ON_BROADCAST: &[(&str, Call)] = calls! {
     line.try_clone();
     line.to(runtime.cpu());
     line.cumsum(0);
+    line.sort(0);
+    square.argsort(0);
+    line.softmax(0);
+    line.unique();
+    line.median();
+    line.roll(1, 0);
+    line.outer(&line);
+    square.pairwise_distances(&square, Metric::Manhattan);
     square.take(&*device.zeros::<i32>([])?.broadcast([side])?, 0);
     anyaccel::concatenate(&[&line, &line], 0);
     device.upload(&host);

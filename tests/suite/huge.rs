@@ -3,7 +3,7 @@
 use crate::support::devices::{on_every_device, on_every_selection};
 use anyaccel::half::f16;
 use anyaccel::ndarray::{Array1, Array2, s};
-use anyaccel::{DeviceKind, Family};
+use anyaccel::{DeviceKind, Family, SearchSide};
 
 #[test]
 #[ignore = "needs 5 GB of memory"]
@@ -70,5 +70,21 @@ fn argmax_past_two_billion_elements() {
         assert_eq!(bytes.argmax().unwrap().item().unwrap(), PLACE as i64);
         bytes.add_assign(2).unwrap();
         assert_eq!(bytes.sum().unwrap().item().unwrap(), 2 * (PLACE as i64 + 100) + 1);
+    });
+}
+
+#[test]
+#[ignore = "needs 7 GB of memory"]
+fn searches_and_rearrangements_past_two_billion_elements() {
+    const PLACE: usize = 2_147_483_653;
+    on_every_device(Some(Family::Kernel), |_, device| {
+        let mut bytes = device.zeros::<u8>([PLACE + 100]).unwrap();
+        bytes.slice_mut(s![PLACE..]).unwrap().fill(3).unwrap();
+        let found = bytes.search_sorted(3, SearchSide::Left).unwrap();
+        assert_eq!(found.item().unwrap(), PLACE as i64);
+        let counts = bytes.bincount(0).unwrap().download().unwrap();
+        assert_eq!(counts.as_slice().unwrap(), [PLACE as i64, 0, 0, 100]);
+        let places = bytes.roll(-7, 0).unwrap().flat_nonzero().unwrap().download().unwrap();
+        assert!(places.iter().copied().eq(PLACE as i64 - 7..PLACE as i64 + 93));
     });
 }

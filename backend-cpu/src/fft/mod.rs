@@ -46,6 +46,53 @@ pub(crate) unsafe fn run(workers: &Workers, plans: &Plans, op: &Fft) -> Result<(
     }
 }
 
+/// Transforms one packed row, if this thread has a plan for it at hand. Returns whether it has.
+///
+/// # Safety
+///
+/// The rows are valid host memory of the transform's lengths and types. They start at one address or are apart.
+#[inline]
+pub(crate) unsafe fn run_short(
+    workers: &Workers,
+    (precision, kind, len): (DType, FftKind, usize),
+    rows: [Address; 2],
+    scale: f64,
+) -> bool {
+    unsafe fn run_as<T: Planned + Real>(
+        workers: &Workers,
+        key: (FftKind, usize),
+        rows: [Address; 2],
+        scale: f64,
+    ) -> bool {
+        let run = |plan: &Plan<T>| {
+            // SAFETY: the caller vouches for the rows, and the scratch has the plan's length.
+            let with = |scratch: Address| unsafe {
+                plan.row.run(
+                    rows,
+                    1,
+                    T::narrow(scale.into()),
+                    Means { scratch: scratch.as_ptr(), workers, width: 1 },
+                )
+            };
+            match plan.row.scratch_len(rows[0] == rows[1], 1) {
+                0 => {
+                    with(Address::new(std::ptr::dangling::<u128>()));
+                    Ok(())
+                }
+                len => with_scratch(len * T::COMPLEX.size(), with),
+            }
+        };
+        Plans::with_recent(key, run).is_some_and(|outcome| outcome.is_ok())
+    }
+    // SAFETY: each arm's precision is the rows'.
+    unsafe {
+        match precision {
+            DType::F32 => run_as::<f32>(workers, (kind, len), rows, scale),
+            _ => run_as::<f64>(workers, (kind, len), rows, scale),
+        }
+    }
+}
+
 pub(crate) fn plan(plans: &Plans, op: &Fft) -> Result<Box<dyn Any + Send + Sync>> {
     Ok(match op.output().dtype().real() {
         DType::F32 => Box::new(plan_axes::<f32>(plans, op)?),
@@ -71,20 +118,13 @@ fn plan_axes<T: Planned>(plans: &Plans, op: &Fft) -> Result<AxisPlans<T>> {
 
 unsafe fn run_as<T: Planned + Real>(workers: &Workers, plans: &Plans, op: &Fft) -> Result<()> {
     let width = workers.width(op.flops(), GRAIN);
-    if let (&[len], [1], [1], 1) =
-        (op.signal_shape(), op.input().strides(), op.output().strides(), width)
+    let rows = [op.input().address(), op.output().address()];
+    // A short signal takes less time than the planning of passes.
+    if let (&[len], [1], [1], 1) = (op.signal_shape(), op.input().strides(), op.output().strides(), width)
+        // SAFETY: the caller vouches for the operands, which are packed.
+        && unsafe { run_short(workers, (T::DTYPE, op.kind(), len), rows, op.scale()) }
     {
-        // A short signal takes less time than the planning of passes.
-        let (plan, rows) =
-            (plans.get::<T>(op.kind(), len)?, [op.input().address(), op.output().address()]);
-        return with_scratch(
-            plan.row.scratch_len(op.is_in_place(), 1) * T::COMPLEX.size(),
-            |scratch| {
-                let means = Means { scratch: scratch.as_ptr(), workers, width };
-                // SAFETY: the caller vouches for the operands, which are packed.
-                unsafe { plan.row.run(rows, 1, T::narrow(op.scale().into()), means) }
-            },
-        );
+        return Ok(());
     }
     let steps = plan_axes::<T>(plans, op)?;
     let count = op.axes().len();

@@ -15,7 +15,7 @@ const MAX_PLANS: usize = 64;
 const MAX_BYTES: usize = 256 << 20;
 /// A thread remembers this many plans of up to `SHORT` points, and finds them with no lock.
 const RECENT: usize = 4;
-const SHORT: usize = 4096;
+const SHORT: usize = 8192;
 
 pub(crate) struct Plan<T> {
     pub row: Row<T>,
@@ -65,6 +65,23 @@ impl Plans {
             single: PlanCache::new(MAX_PLANS, MAX_BYTES),
             double: PlanCache::new(MAX_PLANS, MAX_BYTES),
         }
+    }
+
+    /// Lends a short plan that this thread has used lately. That touches no count which threads share.
+    #[inline]
+    pub(super) fn with_recent<T: Planned, R>(
+        key: Key,
+        work: impl FnOnce(&Plan<T>) -> R,
+    ) -> Option<R> {
+        let find = |recent: &Recent<T>| {
+            recent
+                .borrow()
+                .iter()
+                .flatten()
+                .find(|entry| entry.0 == key)
+                .map(|entry| work(&entry.1))
+        };
+        T::recent().try_with(find).ok().flatten()
     }
 
     pub(super) fn get<T: Planned>(&self, kind: FftKind, len: usize) -> Result<Arc<Plan<T>>> {

@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 enum Method<T> {
     FourStep(Box<FourStep<T>>),
-    Library(Arc<dyn Fft<T>>),
+    /// With the length of its scratch.
+    Library(Arc<dyn Fft<T>>, usize),
 }
 
 pub(crate) struct Row<T> {
@@ -46,7 +47,11 @@ impl<T: FftNum> Row<T> {
         let method = match kernels.and_then(|kernels| FourStep::new(inner_len, is_inverse, kernels))
         {
             Some(plan) => Method::FourStep(Box::new(plan)),
-            None => Method::Library(FftPlanner::new().plan_fft(inner_len, direction)),
+            None => {
+                let plan = FftPlanner::new().plan_fft(inner_len, direction);
+                let scratch = plan.get_inplace_scratch_len().max(plan.get_immutable_scratch_len());
+                Method::Library(plan, scratch)
+            }
         };
         let mut twiddles = Vec::new();
         if inner_len < len {
@@ -80,7 +85,7 @@ impl<T: FftNum> Row<T> {
                 plan.block_len() * width + self.spare_len(true)
             }
             Method::FourStep(plan) => plan.block_len() * width,
-            Method::Library(plan) => plan.get_inplace_scratch_len(),
+            Method::Library(_, scratch) => *scratch,
         };
         own + self.spare_len(is_in_place)
     }
@@ -140,15 +145,18 @@ impl<T: FftNum> Row<T> {
         // SAFETY: the caller vouches for the rows and the scratch, of which each thread has its own block.
         unsafe {
             match &self.method {
-                Method::Library(plan) => {
-                    if from != to {
-                        to.copy_from_nonoverlapping(from, count * self.inner_len);
-                    }
+                Method::Library(plan, scratch) => {
                     let rows = slice::from_raw_parts_mut(to, count * self.inner_len);
-                    plan.process_with_scratch(
-                        rows,
-                        slice::from_raw_parts_mut(means.scratch, plan.get_inplace_scratch_len()),
-                    );
+                    let scratch = slice::from_raw_parts_mut(means.scratch, *scratch);
+                    if from == to {
+                        plan.process_with_scratch(rows, scratch);
+                    } else {
+                        plan.process_immutable_with_scratch(
+                            slice::from_raw_parts(from, rows.len()),
+                            rows,
+                            scratch,
+                        );
+                    }
                     if scale != T::one() {
                         rows.iter_mut().for_each(|x| *x = *x * scale);
                     }

@@ -1,28 +1,28 @@
-//! Spreads a kernel's invocations over the threads, a row at a time.
+//! Spreads a kernel's invocations over the threads, a tile at a time.
 
 mod reduce;
-mod rows;
+mod tiles;
 
 use crate::Workers;
 use anyaccel_core::Result;
 use anyaccel_core::kernel::{Fault, LoopNest};
 use anyaccel_core::ops::{Argument, Kernel};
-use rows::{Axis, Rows};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use tiles::{Axis, Offsets, Runner, Tiling};
 
 /// The simple operations that make another thread worth waking.
 const GRAIN: f64 = 4e5;
 /// Invocations can differ greatly in cost, so each thread takes several pieces.
 const MAX_PIECES_PER_THREAD: usize = 16;
-/// A row this short costs more to set up than a longer one costs to gather.
-const SHORT_ROW: usize = 16;
+/// A tile this small costs more to set up than a longer row costs to gather.
+const SMALL_TILE: usize = 64;
 
 /// # Safety
 ///
 /// The operands are valid host memory, and no other thread uses those that are written.
 pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
-    let (mut outer, reduced, reduced_is_dense) = op.loop_nests();
+    let (mut rest, reduced, reduced_is_dense) = op.loop_nests();
     // Moving an element costs about as much as an operation on it.
     let weight = f64::from(op.program().weight) + op.operands().count() as f64;
     let work = op.invocations() as f64 * weight;
@@ -32,19 +32,31 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
     let team = Team { workers, width, pieces, fault: AtomicU32::new(0) };
     if let Some(reducer) = op.reducer() {
         // SAFETY: the caller gives valid host memory, and no other thread uses the output.
-        unsafe { reduce::run(&team, op, reducer, [outer, reduced], reduced_is_dense)? };
-    } else {
-        let level = row_level(op, &outer);
-        let axis = Axis::take(&mut outer, level);
-        team.share(op.invocations(), &|range| {
-            Rows::with(op, &axis, |rows| {
-                rows.cover(&outer, &[], range, |rows, offsets, len| {
-                    // SAFETY: the ranges are disjoint, and within the launch.
-                    unsafe { rows.run(offsets, len) };
-                })
-            })
-        });
+        unsafe { reduce::run(&team, op, reducer, [rest, reduced], reduced_is_dense)? };
+        return Ok(Fault(team.fault.into_inner()));
     }
+    let beside = rest.counts.iter().nth_back(1).copied().unwrap_or(1);
+    let level = row_level(op, &rest, beside);
+    let across = Axis::take(&mut rest, level);
+    let tiling = Tiling::new(
+        op,
+        across,
+        Axis::take_innermost(&mut rest),
+        op.invocations().div_ceil(pieces),
+        usize::MAX,
+    );
+    let [bands, columns] = tiling.counts();
+    team.share(rest.total() * bands * columns, &|tiles| {
+        Runner::with(op, &tiling, |runner| {
+            for tile in tiles {
+                let mut offsets: Offsets = smallvec::smallvec![0; rest.steps.len()];
+                rest.advance(tile / columns / bands, &mut offsets);
+                let shape = tiling.locate([tile / columns % bands, tile % columns], &mut offsets);
+                // SAFETY: the tiles are disjoint, and within the launch.
+                unsafe { runner.run(&offsets, shape) };
+            }
+        })
+    });
     Ok(Fault(team.fault.into_inner()))
 }
 
@@ -68,8 +80,8 @@ impl Team<'_> {
     }
 }
 
-/// The loop that rows can best run along, if any can.
-fn row_level(op: &Kernel, nest: &LoopNest) -> Option<usize> {
+/// The loop that rows can best run along, if any can, where a tile could have so many rows `beside` each other.
+fn row_level(op: &Kernel, nest: &LoopNest, beside: usize) -> Option<usize> {
     let (levels, mut counters) = (0..nest.counts.len(), 0);
     for argument in op.arguments() {
         counters += argument.counters();
@@ -78,6 +90,7 @@ fn row_level(op: &Kernel, nest: &LoopNest) -> Option<usize> {
             return levels.rev().find(|&level| nest.steps[counters - 1][level] == 1);
         }
     }
-    let dense = levels.clone().next_back().filter(|&level| nest.counts[level] >= SHORT_ROW);
+    let dense =
+        levels.clone().next_back().filter(|&level| nest.counts[level] * beside >= SMALL_TILE);
     dense.or_else(|| levels.max_by_key(|&level| nest.counts[level]))
 }

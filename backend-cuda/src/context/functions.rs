@@ -14,12 +14,14 @@ pub(crate) struct Variant {
     pub ranks: [usize; 2],
     /// How many neighbouring invocations a thread runs together, along each nest's innermost loop.
     pub widths: [usize; 2],
-    /// Whether a count, or a whole tensor's length or offset, can be negative or pass 31 bits.
+    /// Whether a count, a length or an offset can pass 31 bits, or a whole tensor's offset can be negative.
     pub is_wide: bool,
     /// Whether every whole tensor's last axis has stride 1.
     pub has_packed_rows: bool,
     /// Whether each loop of a block kernel is one dimension of the grid, so that no thread needs to divide.
     pub fits_grid: bool,
+    /// Whether each thread of a map runs several invocations that are not neighbours.
+    pub is_spread: bool,
     /// A bit for each argument: an input that is a value, and one that is the same across a width.
     pub uniform: u32,
     pub repeated: u32,

@@ -1,6 +1,7 @@
 //! What a `#[kernel]` function is to a backend: native code for the CPU, and its IR on request.
 
 mod fault;
+mod halves;
 mod interpret;
 mod loop_nest;
 mod lowered;
@@ -56,6 +57,17 @@ pub struct Row<'a> {
     pub results: *mut u8,
 }
 
+/// Packed rows of values.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Tile {
+    pub first: *const u8,
+    pub rows: usize,
+    pub columns: usize,
+    /// The step between rows, in elements.
+    pub pitch: isize,
+}
+
 /// Combines a kernel's return values, in any order and grouping. Its states are opaque bytes, of
 /// at most [`MAX_STATE_BYTES`], aligned to 8. The pointers given to the methods are to `len` packed
 /// items, and positions count row-major through the reduced axes.
@@ -73,14 +85,14 @@ pub trait Reducer: Sync {
     fn lower(&self, module: &mut ir::Module) -> Result<ReducerIr>;
     /// Sets states to that of no values.
     unsafe fn start(&self, states: *mut u8, len: usize);
-    /// Adds values to one state. Their positions are `[first, step]`.
-    unsafe fn add_all(&self, state: *mut u8, values: *const u8, len: usize, positions: [usize; 2]);
-    /// Adds one value to each state.
-    unsafe fn add_each(&self, states: *mut u8, values: *const u8, len: usize, position: usize);
+    /// Adds each row of a tile to a state of its own. The columns' positions are `[first, step]`.
+    unsafe fn add_rows(&self, states: *mut u8, tile: Tile, positions: [usize; 2]);
+    /// Adds each column of a tile to a state of its own. The rows' positions are `[first, step]`.
+    unsafe fn add_columns(&self, states: *mut u8, tile: Tile, positions: [usize; 2]);
     /// Adds another state to each.
     unsafe fn merge(&self, states: *mut u8, others: *const u8, len: usize);
-    /// Writes the result of a state of `count` values.
-    unsafe fn finish(&self, state: *const u8, count: usize, output: *mut u8);
+    /// Writes the results of states of `count` values. The output is a first element and a step.
+    unsafe fn finish(&self, states: *const u8, len: usize, count: usize, output: (*mut u8, isize));
 }
 
 /// The most that a [`Reducer`]'s state may take.

@@ -1,6 +1,6 @@
 //! Single numbers, and how they convert.
 
-use super::{Bytes, Value};
+use super::{Bytes, Value, halves};
 use crate::{Real, ir};
 use half::{bf16, f16};
 use num_complex::Complex;
@@ -93,8 +93,11 @@ scalars! {
     [f64 F64] 0.0, U::convert_f64, {
         conversions!(|value| value as Self);
     }
-    [f16 F16, bf16 BF16] Self::ZERO, |x: Self| U::convert_f32(x.to_f32()), {
-        conversions!(|value| Self::from_f32(value as f32));
+    [f16 F16] Self::ZERO, |x| U::convert_f32(halves::from_f16(x)), {
+        conversions!(|value| halves::to_f16(value as f32));
+    }
+    [bf16 BF16] Self::ZERO, |x| U::convert_f32(halves::from_bf16(x)), {
+        conversions!(|value| halves::to_bf16(value as f32));
     }
     [bool Bool] false, |x| U::convert_u64(x as u64), {
         conversions!(|value| value as f64 != 0.0);

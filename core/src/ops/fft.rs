@@ -67,6 +67,24 @@ impl FftOptions {
         crate::resolve_axes(shape, listed)
     }
 
+    #[inline]
+    fn scale(&self, kind: FftKind, points: f64) -> f64 {
+        match (self.norm, kind.is_inverse()) {
+            (Norm::Ortho, _) => points.sqrt().recip(),
+            (Norm::Backward, true) | (Norm::Forward, false) => points.recip(),
+            (Norm::Backward, false) | (Norm::Forward, true) => 1.0,
+        }
+    }
+
+    /// The scale of a transform of a vector of `len` points, unless the options name other axes than its one.
+    #[doc(hidden)]
+    #[inline]
+    pub fn scale_of_vector(&self, kind: FftKind, len: usize) -> Option<f64> {
+        let is_whole =
+            !matches!(&self.axes, AxisChoice::Listed(axes) if !matches!(axes[..], [0 | -1]));
+        is_whole.then(|| self.scale(kind, len as f64))
+    }
+
     /// The axis that a real transform halves.
     #[doc(hidden)]
     pub fn real_axis(&self, shape: &[usize]) -> Result<usize> {
@@ -238,11 +256,7 @@ pub fn fft(kind: FftKind, input: &Operand, output: &Operand, options: &FftOption
         return assign(input, output);
     }
     let points: f64 = axes.iter().map(|&axis| op.signal_shape()[axis] as f64).product();
-    op.scale = match (options.norm, kind.is_inverse()) {
-        (Norm::Ortho, _) => points.sqrt().recip(),
-        (Norm::Backward, true) | (Norm::Forward, false) => points.recip(),
-        (Norm::Backward, false) | (Norm::Forward, true) => 1.0,
-    };
+    op.scale = options.scale(kind, points);
     Ok(Op::Fft(op))
 }
 

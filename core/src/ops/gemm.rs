@@ -45,7 +45,8 @@ pub enum Precision {
     /// Any method that keeps the documented error bound.
     #[default]
     Default,
-    /// Also TF32, which keeps 10 of the 23 fraction bits of `f32` and `Complex32` inputs.
+    /// Also TF32, which keeps 10 of the 23 fraction bits of `f32` and `Complex32` inputs. A GPU may also do
+    /// `index_add` and `put_along` in any order.
     Fast,
 }
 

@@ -3,7 +3,7 @@
 use super::operation::{LONG_ELEMENTS, LONG_FLOPS};
 use super::{Family, Operation, Usage, Usages, check_output};
 use crate::kernel::{Immediate, LoopNest, Program, Reducer, Texels};
-use crate::{Backend, Dims, Layout, Operand, Queued, Result, StreamId, bail};
+use crate::{Backend, Dims, Layout, Operand, Queued, Result, StreamId, bail, broadcast_shapes};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -94,20 +94,15 @@ pub fn kernel_shape(program: &Program, arguments: &[Argument]) -> Result<Option<
     }
     for argument in arguments {
         let Argument::Input(input) = argument else { continue };
-        let (known, own) = (shape.unwrap_or_default(), input.layout().shape);
-        let (mut long, short) = if own.len() > known.len() { (own, known) } else { (known, own) };
-        for (len, &other) in long.iter_mut().rev().zip(short.iter().rev()) {
-            if *len == 1 {
-                *len = other;
-            } else if other != 1 && other != *len {
-                bail!(
-                    InvalidShape,
-                    "`{}` cannot broadcast shapes {known:?} and {own:?} together",
-                    program.name
-                );
-            }
+        let (known, own) = (shape.unwrap_or_default(), input.shape());
+        shape = broadcast_shapes(&known, own);
+        if shape.is_none() {
+            bail!(
+                InvalidShape,
+                "`{}` cannot broadcast shapes {known:?} and {own:?} together",
+                program.name
+            );
         }
-        shape = Some(long);
     }
     Ok(shape)
 }

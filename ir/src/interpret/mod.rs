@@ -367,6 +367,19 @@ impl Machine<'_> {
                 self.resources.write(tensor, index, bytes);
                 old
             }
+            Operation::SharedAtomic(op, place, value) => {
+                // Like reads, these race with writes and not with each other.
+                let address = self.access(call, place, own.len(), false)?;
+                let (value, ty) = (self.bits(call, *value), scalar(value));
+                let bytes = &mut self.memory[address..address + own.len()];
+                let old = evaluate::from_bytes(bytes);
+                evaluate::to_bytes(evaluate::atomic(*op, ty, old, value), bytes);
+                old
+            }
+            Operation::Shuffle(variable, thread) => {
+                let first = call.frame.variables[variable.0].start;
+                return self.copy(first + self.bits(call, *thread) as usize * own.len(), own);
+            }
             Operation::Unary(op, x) => evaluate::unary(*op, scalar(x), self.bits(call, *x)),
             Operation::Binary(op, x, y) => {
                 evaluate::binary(*op, scalar(x), self.bits(call, *x), self.bits(call, *y))

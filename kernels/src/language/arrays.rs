@@ -1,7 +1,7 @@
 //! Indexing that records a fault in place of a panic.
 
 use super::faults::unless_zero;
-use super::{Checked, in_bounds, inlined};
+use super::{Checked, in_bounds};
 use anyaccel_core::kernel::Value;
 
 #[diagnostic::on_unimplemented(message = "a kernel cannot index `{Self}` with `{Index}`")]

@@ -1,7 +1,7 @@
 //! Tensors that any invocation may update.
 
 use super::tensors::{Held, Position, Resource, Whole, whole_parameter};
-use super::{Arithmetic, Checked, Len, Order, Ordered, Shape, in_bounds, inlined};
+use super::{Arithmetic, Checked, Len, Order, Ordered, Shape, in_bounds};
 use anyaccel_core::ir;
 use anyaccel_core::kernel::Row;
 use std::ops::Deref;

@@ -2,7 +2,7 @@
 //! are those of C99's Annex G.
 
 use super::floats::integer_power;
-use super::{Analytic, Arithmetic, Checked, Negate, RealFloat, inlined};
+use super::{Analytic, Arithmetic, Checked, Negate, RealFloat};
 use crate::gaps::Definition;
 use crate::kernel;
 use anyaccel_core::Real;

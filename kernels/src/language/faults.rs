@@ -1,7 +1,6 @@
 //! A fault ends its invocation and its row. Such early exits, unlike flags, are what the optimiser
 //! knows how to move out of a vector loop.
 
-use super::inlined;
 use anyaccel_core::kernel::Fault;
 
 pub type Checked<T> = Result<T, Fault>;

@@ -1,10 +1,11 @@
 //! Real floats. Half precision is computed in f32 and rounded once.
 
-use super::{Analytic, Number, RealFloat};
-use super::{Checked, Negate, Order, inlined, own_arithmetic, power};
-use anyaccel_core::kernel::Scalar;
+use super::maths::{self, Circular};
+use super::{Analytic, Number, RealFloat, inputs, results, vectorised};
+use super::{Checked, Negate, Order, own_arithmetic, power};
+use anyaccel_core::DType;
+use anyaccel_core::kernel::{Fault, Row, Scalar};
 use half::{bf16, f16};
-use libm::Libm;
 
 #[diagnostic::on_unimplemented(message = "in a kernel this is for `f32` and `f64`, not `{Self}`")]
 pub trait Bits {
@@ -29,12 +30,33 @@ bits!(f32, u32; f64, u64;);
 own_arithmetic! {
     f32, f32 => f32;
     f64, f64 => f64;
-    f16, f16 => f16;
-    bf16, bf16 => bf16;
 }
+
+/// `half`'s own operators choose their instructions at run time, which no loop can vectorise.
+macro_rules! half_arithmetic {
+    ($($type:ty)*) => {$(
+        impl super::Arithmetic<Self> for $type {
+            type Out = Self;
+            inlined! {
+                fn plus(self, other: Self) -> Self { (self.convert_to::<f32>() + other.convert_to::<f32>()).convert_to() }
+                fn minus(self, other: Self) -> Self { (self.convert_to::<f32>() - other.convert_to::<f32>()).convert_to() }
+                fn times(self, other: Self) -> Self { (self.convert_to::<f32>() * other.convert_to::<f32>()).convert_to() }
+                fn over(self, other: Self, _: u32) -> Checked<Self> {
+                    Ok((self.convert_to::<f32>() / other.convert_to::<f32>()).convert_to())
+                }
+            }
+        }
+    )*};
+}
+half_arithmetic!(f16 bf16);
 
 /// Methods that call the function of the same name on `$owner`, with widened arguments.
 macro_rules! widened {
+    (ours $module:ident: $($name:ident($($argument:ident),*))*) => {
+        inlined!($(fn $name(self $(, $argument: Self)*) -> Self {
+            maths::$module::$name(self.convert_to() $(, $argument.convert_to())*).convert_to()
+        })*);
+    };
     ($owner:ty: $($name:ident($($argument:ident),*))*) => {
         inlined!($(fn $name(self $(, $argument: Self)*) -> Self {
             <$owner>::$name(self.convert_to() $(, $argument.convert_to())*).convert_to()
@@ -43,7 +65,7 @@ macro_rules! widened {
 }
 
 macro_rules! floats {
-    ($($type:ident in $wide:ident, $pi:expr;)*) => {$(
+    ($($type:ident in $wide:ident, $module:ident, $pi:expr;)*) => {$(
         impl Negate for $type {
             inlined!(fn negate(self) -> Self { -self });
         }
@@ -59,16 +81,17 @@ macro_rules! floats {
 
         impl Analytic for $type {
             type Part = Self;
-            widened!($wide: sqrt() exp() ln() sin() cos() tan() sinh() cosh() tanh() recip() powf(exponent));
+            widened!($wide: sqrt() recip());
+            widened!(ours $module: exp() ln() sin() cos() tan() sinh() cosh() tanh() powf(exponent));
             inlined! {
                 fn from_parts(re: Self, _: Self) -> Self { re }
                 fn real(self) -> Self { self }
                 fn imag(self) -> Self { <Self as Number>::ZERO }
                 fn conj(self) -> Self { self }
                 fn norm(self) -> Self { Order::abs(self) }
-                fn norm_sqr(self) -> Self { self * self }
+                fn norm_sqr(self) -> Self { super::Arithmetic::times(self, self) }
                 fn arg(self) -> Self { RealFloat::atan2(<Self as Number>::ZERO, self) }
-                fn scale(self, factor: Self) -> Self { self * factor }
+                fn scale(self, factor: Self) -> Self { super::Arithmetic::times(self, factor) }
                 fn is_nan(self) -> bool { self.is_nan() }
                 fn is_finite(self) -> bool { self.is_finite() }
                 fn is_infinite(self) -> bool { self.is_infinite() }
@@ -84,16 +107,11 @@ macro_rules! floats {
             const MIN_POSITIVE: Self = Self::MIN_POSITIVE;
             const PI: Self = $pi;
             const MANTISSA_DIGITS: u32 = Self::MANTISSA_DIGITS;
-            widened!($wide: floor() ceil() trunc() fract() round() round_ties_even() cbrt() exp2() exp_m1()
-                ln_1p() log2() log10() asin() acos() atan() atan2(other) hypot(other) copysign(sign)
+            widened!($wide: floor() ceil() trunc() fract() round() round_ties_even() copysign(sign)
                 mul_add(factor, addend) rem_euclid(other) div_euclid(other) to_degrees() to_radians());
-            // The standard library's formulas lose most of their digits near 1.
-            widened!(Libm<$wide>: asinh() atanh());
+            widened!(ours $module: cbrt() exp2() exp_m1() ln_1p() log2() log10() asin() acos() atan() atan2(other)
+                hypot(other) asinh() acosh() atanh() erf() erfc() log_gamma());
             inlined! {
-                fn acosh(self) -> Self {
-                    // libm gives some negative numbers a value.
-                    if self < <Self as Number>::ONE { Self::NAN } else { Libm::<$wide>::acosh(self.convert_to()).convert_to() }
-                }
                 fn is_sign_negative(self) -> bool { self.is_sign_negative() }
                 fn is_sign_positive(self) -> bool { self.is_sign_positive() }
             }
@@ -102,14 +120,45 @@ macro_rules! floats {
 }
 
 floats! {
-    f32 in f32, std::f32::consts::PI;
-    f64 in f64, std::f64::consts::PI;
-    f16 in f32, f16::PI;
-    bf16 in f32, bf16::PI;
+    f32 in f32, single, std::f32::consts::PI;
+    f64 in f64, double, std::f64::consts::PI;
+    f16 in f32, single, f16::PI;
+    bf16 in f32, single, bf16::PI;
 }
 
 #[inline(always)]
 pub(super) fn integer_power<T: Analytic>(base: T, exponent: i32) -> T {
     let result = power(T::ONE, base, exponent.unsigned_abs());
     if exponent < 0 { result.recip() } else { result }
+}
+
+/// A faster way to run a row of `general`, a kernel that returns this function of its one input. It gives the same bits.
+///
+/// `function` is a closure, so that it is still a constant in the vectorised loop.
+///
+/// # Safety
+///
+/// The row is one of such a kernel.
+#[inline(always)]
+pub unsafe fn circular_row<T: Analytic>(
+    function: impl Fn() -> Circular,
+    row: &Row<'_>,
+    general: unsafe fn(&Row<'_>) -> Fault,
+) -> Fault {
+    // SAFETY: the row's input and results are of type `T`, which each arm names.
+    unsafe {
+        let is_done = vectorised(
+            #[inline(always)]
+            || match T::DTYPE {
+                DType::F32 => {
+                    maths::single::of_moderate_angles(function(), inputs(row, 0), results(row))
+                }
+                DType::F64 => {
+                    maths::double::of_moderate_angles(function(), inputs(row, 0), results(row))
+                }
+                _ => false,
+            },
+        );
+        if is_done { Fault::NONE } else { general(row) }
+    }
 }

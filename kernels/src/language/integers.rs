@@ -1,7 +1,7 @@
 //! Integers, which wrap.
 
 use super::faults::unless_zero;
-use super::{Arithmetic, Checked, Negate, Order, inlined, power};
+use super::{Arithmetic, Checked, Negate, Order, power};
 use anyaccel_core::kernel::Scalar;
 
 #[diagnostic::on_unimplemented(

@@ -2,6 +2,15 @@
 //! or depends on the build profile, and `lower` gives each the same meaning in the IR.
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
+/// A loop vectorises only if all that it calls is inlined.
+macro_rules! inlined {
+    ($($function:item)*) => {$(
+        #[inline(always)]
+        $function
+    )*};
+}
+pub(crate) use inlined;
+
 mod arrays;
 mod atomic;
 mod block;
@@ -9,6 +18,7 @@ pub(crate) mod complex;
 mod faults;
 mod floats;
 mod integers;
+mod maths;
 #[cfg(all(windows, target_env = "gnu", target_arch = "x86_64"))]
 mod mingw;
 mod number;
@@ -18,13 +28,14 @@ mod tensors;
 
 pub use arrays::{Len, Read, Shape, place, step};
 pub use atomic::{Atomic, AtomicNumber, Update};
-pub use block::{Block, reduce, scan};
+pub use block::{Block, reduce, reduce_groups, scan};
 pub use complex::{cis, complex, from_polar};
 pub use faults::Checked;
 use faults::in_bounds;
-pub use floats::Bits;
+pub use floats::{Bits, circular_row};
 pub use integers::{Integer, Logic};
-pub use number::{Analytic, Cast, Integral, Number, Ordered, RealFloat};
+pub use maths::Circular;
+pub use number::{Analytic, Bitwise, Cast, Integral, Number, Ordered, RealFloat};
 pub use output::{Access, Output};
 pub use rows::*;
 pub use tensors::{Input, Resource, Sample};
@@ -97,12 +108,3 @@ macro_rules! own_arithmetic {
     )*};
 }
 use own_arithmetic;
-
-/// A loop vectorises only if all that it calls is inlined.
-macro_rules! inlined {
-    ($($function:item)*) => {$(
-        #[inline(always)]
-        $function
-    )*};
-}
-pub(crate) use inlined;

@@ -1,11 +1,12 @@
 //! The bounds that generic kernels and array operations use.
 
-use super::{Arithmetic, Negate, Order};
+use super::{Arithmetic, Integer, Logic, Negate, Order};
 use anyaccel_core::Element;
 use anyaccel_core::kernel::Scalar;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, Sub, SubAssign};
+use std::ops::{BitAnd, BitOr, BitXor, Not, Shl, Shr};
 
 /// `as` for generic code, and for the types that `as` does not know.
 pub trait Cast: Scalar {
@@ -67,7 +68,24 @@ pub trait Ordered: Number + PartialOrd + Rem<Output = Self> + Order {
 }
 
 /// An element that can be an index: `i32`, `i64`, `u32` or `u8`.
-pub trait Integral: Ordered {}
+pub trait Integral:
+    Ordered + Bitwise + Shl<u32, Output = Self> + Shr<u32, Output = Self> + Integer
+{
+}
+
+/// An element with `&`, `|`, `^` and `!`: an integer or `bool`.
+#[diagnostic::on_unimplemented(message = "this is for integers and `bool`, not `{Self}`")]
+pub trait Bitwise:
+    Element
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Not<Output = Self>
+    + Logic
+{
+}
+
+impl Bitwise for bool {}
 
 macro_rules! methods {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty, $doc:literal;)*) => {$(
@@ -155,6 +173,9 @@ pub trait RealFloat: Analytic<Part = Self> + Ordered {
         asinh() -> Self, "The inverse hyperbolic sine.";
         acosh() -> Self, "The inverse hyperbolic cosine.";
         atanh() -> Self, "The inverse hyperbolic tangent.";
+        erf() -> Self, "The error function.";
+        erfc() -> Self, "One less the error function, accurate where that is small.";
+        log_gamma() -> Self, "The logarithm of the gamma function's absolute value.";
         to_degrees() -> Self, "Converts from radians.";
         to_radians() -> Self, "Converts from degrees.";
         is_sign_negative() -> bool, "Whether the sign bit is set.";
@@ -204,6 +225,7 @@ macro_rules! integers {
         }
 
         impl Integral for $type {}
+        impl Bitwise for $type {}
     )*};
 }
 integers!(i32 i64 u32 u8);

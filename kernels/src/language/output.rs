@@ -1,7 +1,7 @@
 //! Tensors of which an invocation may write any element.
 
 use super::tensors::{Held, Position, Resource, Whole, whole_parameter};
-use super::{Checked, Len, Shape, in_bounds, inlined};
+use super::{Checked, Len, Shape, in_bounds};
 use anyaccel_core::kernel::Row;
 use anyaccel_core::{Element, ir};
 use std::mem::MaybeUninit;

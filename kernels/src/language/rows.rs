@@ -1,6 +1,6 @@
 //! Reads a row's slots as the types that its kernel declares.
 
-use super::{Checked, inlined};
+use super::Checked;
 use crate::gaps::Describe;
 use anyaccel_core::kernel::{Row, Value};
 use anyaccel_core::ops::Argument;
@@ -63,6 +63,21 @@ pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("fma")
         && is_x86_feature_detected!("f16c")
+}
+
+/// Compiles `work` once more for processors with AVX2. The closure needs `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the processor has these features.
+        return unsafe { with_avx2(work) };
+    }
+    work()
 }
 
 inlined! {

@@ -1,6 +1,6 @@
 //! Whole tensors, as invocations see them.
 
-use super::{Checked, Len, Read, Shape, in_bounds, inlined};
+use super::{Checked, Len, Read, Shape, in_bounds};
 use anyaccel_core::kernel::Row;
 use anyaccel_core::{Element, Operand, ir};
 use std::ops::{Deref, Index};

@@ -4,7 +4,7 @@ use super::builder::Value;
 use super::expression::item;
 use super::numbers::convert;
 use super::{Lowering, Operand, type_in};
-use crate::syntax::{Closure, Node};
+use crate::syntax::Node;
 use anyaccel_core::ir::{Operation, Place, Root, Scalar, Space, Statement, Type};
 
 impl<'b> Lowering<'b> {
@@ -27,6 +27,13 @@ impl<'b> Lowering<'b> {
             }
             Node::Phase(closure) => self.phase(|thread| _ = self.closure(closure, &[thread])),
             Node::Reduce(values, combine) => return self.reduce(&place(values), combine),
+            Node::ReduceGroups(values, width, combine) => {
+                self.reduce_groups(&place(values), self.value(width), combine)
+            }
+            Node::SharedAtomic(op, target, value, line) => {
+                let (target, value) = (Place { line, ..self.place(target) }, self.value(value));
+                return builder.add(value.ty(), Operation::SharedAtomic(op, target, value.id));
+            }
             Node::Scan(values, combine) => return self.scan(&place(values), combine),
             Node::MultiplyAdd(tiles, line) => self.multiply_add(tiles.map(place), line),
             _ => return self.unknown("a block's operation"),
@@ -34,60 +41,12 @@ impl<'b> Lowering<'b> {
         builder.unit()
     }
 
-    fn phase(&self, work: impl FnOnce(Value<'b>)) {
+    pub(super) fn phase(&self, work: impl FnOnce(Value<'b>)) {
         self.is_in_phase.set(true);
         let (body, _) =
             self.builder.nested(|| work(self.builder.add(Scalar::Usize, Operation::Thread)));
         self.is_in_phase.set(false);
         self.builder.push(Statement::Phase(body));
-    }
-
-    /// Copies the threads' values to a shared array, and runs a phase for each of 1, 2, 4, … below their number.
-    fn rounds(&self, values: &Place, round: impl FnOnce(&Place, Value<'b>, Value<'b>)) -> Place {
-        let (builder, ty) = (self.builder, self.builder.type_of(values).array(self.threads));
-        let known =
-            self.scratch.borrow().iter().find(|place| builder.type_of(place) == ty).cloned();
-        let all = known.unwrap_or_else(|| {
-            let place = builder.variable("scratch", ty, Space::Shared);
-            self.scratch.borrow_mut().push(place.clone());
-            place
-        });
-        self.phase(|thread| builder.store(&item(&all, thread, 0), builder.load(values)));
-        let distance = builder.hold("distance", builder.index(1));
-        builder.repeat(|| {
-            let current = builder.load(&distance);
-            builder.break_if(current.ge(builder.index(self.threads)));
-            self.phase(|thread| round(&all, thread, current));
-            builder.store(&distance, current + current);
-        });
-        all
-    }
-
-    fn combine(&self, closure: &Closure, all: &Place, [first, second, result]: [Value<'b>; 3]) {
-        let operands = [first, second].map(|index| self.load(&item(all, index, 0)));
-        self.builder.store(&item(all, result, 0), self.closure(closure, &operands));
-    }
-
-    fn reduce(&self, values: &Place, combine: &Closure) -> Value<'b> {
-        let all = self.rounds(values, |all, thread, distance| {
-            let first = thread * (distance + distance);
-            let is_pair = (first + distance).lt(self.builder.index(self.threads));
-            self.builder
-                .when(is_pair, || self.combine(combine, all, [first, first + distance, first]));
-        });
-        self.load(&item(&all, self.builder.index(0), 0))
-    }
-
-    fn scan(&self, values: &Place, combine: &Closure) -> Value<'b> {
-        let builder = self.builder;
-        let all = self.rounds(values, |all, thread, half| {
-            builder.when((thread & half).ne(half.zero()), || {
-                self.combine(combine, all, [(thread & -half) - half.integer(1), thread, thread]);
-            });
-        });
-        let total = builder.load(&item(&all, builder.index(self.threads - 1), 0));
-        self.phase(|thread| builder.store(values, builder.load(&item(&all, thread, 0))));
-        total
     }
 
     fn multiply_add(&self, [a, b, sums]: [Place; 3], line: u32) {

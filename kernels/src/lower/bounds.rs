@@ -39,6 +39,10 @@ impl Bounds {
             Operation::Constant(bits) => Some(bits),
             Operation::Thread => function.threads?.checked_sub(1).map(|last| last as u64),
             Operation::Convert(x) => self.of(x),
+            // This is how `min` is lowered.
+            Operation::Select(condition, x, y) if matches!(function[condition].operation, Operation::Binary(BinaryOp::Lt, a, b) if (a, b) == (x, y)) => {
+                Some(self.of(x)?.min(self.of(y)?))
+            }
             Operation::Select(_, x, y) => Some(self.of(x)?.max(self.of(y)?)),
             Operation::Binary(BinaryOp::Add, x, y) => self.of(x)?.checked_add(self.of(y)?),
             Operation::Binary(BinaryOp::Mul, x, y) => self.of(x)?.checked_mul(self.of(y)?),

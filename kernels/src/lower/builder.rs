@@ -146,6 +146,20 @@ impl Builder {
         )
     }
 
+    /// Whether the statements only compute values from the thread's own, so that running them does no harm.
+    pub(super) fn has_no_effect(&self, block: &Block) -> bool {
+        let function = self.function.borrow();
+        block.iter().all(|statement| {
+            let Statement::Let(id) = statement else { return false };
+            match &function[*id].operation {
+                Operation::Load(place) => function.space_of(place) != Space::Shared,
+                Operation::Part(..) | Operation::Len(..) | Operation::Convert(_) => true,
+                Operation::Unary(..) | Operation::Binary(..) | Operation::Select(..) => true,
+                _ => false,
+            }
+        })
+    }
+
     pub(super) fn branch(
         &self,
         condition: Value<'_>,

@@ -123,9 +123,8 @@ impl<'b> Lowering<'b> {
         let (builder, own) = (self.builder, Rc::new(Loop::default()));
         self.loops.borrow_mut().push(own.clone());
         builder.repeat(|| {
-            if is_long.bits() != Some(0) {
-                builder.break_if(is_long & builder.add(Scalar::Bool, Operation::Faulted));
-            }
+            builder
+                .when(is_long, || builder.break_if(builder.add(Scalar::Bool, Operation::Faulted)));
             body();
         });
         self.loops.borrow_mut().pop();

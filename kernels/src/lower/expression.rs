@@ -1,11 +1,12 @@
 //! Expressions and places.
 
-use super::builder::Value;
+use super::builder::{Merge, Value};
 use super::{Lowering, Operand, type_in};
 use crate::gaps::Gap;
 use crate::syntax::{Constructor, Member, Node, Target};
 use anyaccel_core::ir::{
-    Argument, AtomicOp, Element, FaultKind, Operation, Place, Scalar, Space, Statement, Step, Type,
+    Argument, AtomicOp, BinaryOp, Element, FaultKind, Operation, Place, Scalar, Space, Statement,
+    Step, Type,
 };
 
 /// The position of a field or an item.
@@ -37,10 +38,8 @@ impl<'b> Lowering<'b> {
             },
             Node::Unary(op, x) => self.unary(op, self.value(x)),
             Node::Binary(op, x, y, line) => self.binary(op, self.value(x), self.value(y), line),
-            Node::And(x, y) => {
-                self.choose(self.value(x), || self.value(y), || builder.truth(false))
-            }
-            Node::Or(x, y) => self.choose(self.value(x), || builder.truth(true), || self.value(y)),
+            Node::And(x, y) => self.short_circuit(BinaryOp::And, self.value(x), y),
+            Node::Or(x, y) => self.short_circuit(BinaryOp::Or, self.value(x), y),
             Node::Construct(constructor, ty, nodes) => {
                 self.construct(constructor, type_in(&self.gaps[ty]), &self.values(nodes))
             }
@@ -84,10 +83,32 @@ impl<'b> Lowering<'b> {
             | Node::PerThread(..)
             | Node::Phase(_)
             | Node::Reduce(..)
+            | Node::ReduceGroups(..)
+            | Node::SharedAtomic(..)
             | Node::Scan(..)
             | Node::MultiplyAdd(..) => self.block_operation(node),
             _ => self.control(node),
         }
+    }
+
+    /// `&&` or `||`. Without a branch, a GPU's compiler can use both conditions to drop later bounds checks.
+    fn short_circuit(&self, op: BinaryOp, x: Value<'b>, y: &Node) -> Value<'b> {
+        let (builder, result, mut right) = (self.builder, Merge::default(), x);
+        let is_needed = if op == BinaryOp::And { x } else { !x };
+        if let Some(truth) = is_needed.bits() {
+            return if truth != 0 { self.value(y) } else { x };
+        }
+        let (mut evaluation, ends) = builder.nested(|| right = self.value(y));
+        if builder.has_no_effect(&evaluation) {
+            evaluation.into_iter().for_each(|statement| builder.push(statement));
+            return x.binary(op, right);
+        }
+        result.give(x);
+        if ends {
+            evaluation.extend(builder.nested(|| result.give(right)).0);
+        }
+        builder.push(Statement::If(is_needed.id, evaluation, Vec::new()));
+        result.take(builder)
     }
 
     pub(super) fn values(&self, nodes: &[Node]) -> Vec<Value<'b>> {

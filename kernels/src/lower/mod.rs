@@ -3,6 +3,7 @@
 mod block;
 mod bounds;
 mod builder;
+mod collective;
 mod complex;
 mod control;
 mod expression;

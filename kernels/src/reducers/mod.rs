@@ -3,10 +3,16 @@
 //! in either order, and `finish` gives the result.
 #![allow(clippy::extra_unused_type_parameters, clippy::eq_op)]
 
+pub mod exponentials;
+pub mod extreme;
 mod native;
+pub mod position;
+pub mod product;
+pub mod squares;
 
-use crate::{Analytic, Cast, Number, Ordered, kernel};
+use crate::{Analytic, Cast, Number, kernel};
 use anyaccel_core::Element;
+pub use native::fold;
 use native::reducer;
 use num_complex::Complex64;
 
@@ -35,64 +41,6 @@ pub mod sum {
     }
 
     reducer!([T: Element, A: Number, O: Element, const MEAN: bool] [T, A, O] [T, A, O, MEAN] T => A => O);
-}
-
-/// The least or the greatest value, or NaN if there is one.
-pub mod extreme {
-    use super::*;
-
-    #[kernel(helper)]
-    pub(super) fn start<T: Ordered, const MAX: bool>() -> T {
-        if MAX { T::LOWEST } else { T::HIGHEST }
-    }
-
-    #[kernel(helper)]
-    fn lift<T: Ordered, const MAX: bool>(value: T, _: usize) -> T {
-        value
-    }
-
-    /// The more extreme of two, or NaN if either is.
-    #[kernel(helper)]
-    pub fn merge<T: Ordered, const MAX: bool>(a: T, b: T) -> T {
-        if (if MAX { b > a } else { b < a }) | (b != b) { b } else { a }
-    }
-
-    #[kernel(helper)]
-    fn finish<T: Ordered, const MAX: bool>(best: T, _: usize) -> T {
-        best
-    }
-
-    reducer!([T: Ordered, const MAX: bool] [T, MAX] [T, MAX] T => T => T);
-}
-
-/// The first position of what [`extreme`] gives.
-pub mod position {
-    use super::*;
-
-    #[kernel(helper)]
-    fn start<T: Ordered, const MAX: bool>() -> (T, usize) {
-        (extreme::start::<T, MAX>(), usize::MAX)
-    }
-
-    #[kernel(helper)]
-    fn lift<T: Ordered, const MAX: bool>(value: T, position: usize) -> (T, usize) {
-        (value, position)
-    }
-
-    #[kernel(helper)]
-    fn merge<T: Ordered, const MAX: bool>(a: (T, usize), b: (T, usize)) -> (T, usize) {
-        let (a_is_nan, b_is_nan) = (a.0 != a.0, b.0 != b.0);
-        let beats = (if MAX { b.0 > a.0 } else { b.0 < a.0 }) | (b_is_nan & !a_is_nan);
-        let ties = (a.0 == b.0) | (a_is_nan & b_is_nan);
-        if beats | (ties & (b.1 < a.1)) { b } else { a }
-    }
-
-    #[kernel(helper)]
-    fn finish<T: Ordered, const MAX: bool>(best: (T, usize), _: usize) -> i64 {
-        best.1 as i64
-    }
-
-    reducer!([T: Ordered, const MAX: bool] [T, MAX] [T, MAX] T => (T, usize) => i64, uses_positions);
 }
 
 /// The Euclidean norm of numbers whose squares an f64 can hold.

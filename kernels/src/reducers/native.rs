@@ -1,9 +1,9 @@
 //! Turns a reducer's four helpers into the loops and the IR that backends take.
 
 use crate::gaps::Definition;
-use crate::language::inlined;
+use crate::language::{inlined, vectorised};
 use crate::lower::lower_all;
-use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer, ReducerIr, Value};
+use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer, ReducerIr, Tile, Value};
 use anyaccel_core::{DType, Element, Result, ir};
 use std::any::TypeId;
 use std::marker::PhantomData;
@@ -12,7 +12,49 @@ use std::slice;
 /// So many states side by side hide an addition's latency, and fill the vector registers.
 const LANES: usize = 32;
 
-pub(crate) trait Steps: 'static {
+/// A tile's items.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a, T> {
+    tile: Tile,
+    items: PhantomData<&'a [T]>,
+}
+
+impl<'a, T> Rows<'a, T> {
+    inlined! {
+        /// # Safety
+        ///
+        /// The tile holds `T`s, which nothing writes during `'a`.
+        unsafe fn new(tile: Tile) -> Self {
+            Self { tile, items: PhantomData }
+        }
+
+        pub fn count(self) -> usize {
+            self.tile.rows
+        }
+
+        pub fn row(self, row: usize) -> &'a [T] {
+            let Tile { first, rows, columns, pitch } = self.tile;
+            assert!(row < rows);
+            // SAFETY: the tile has this row.
+            unsafe { slice::from_raw_parts(first.cast::<T>().offset(row as isize * pitch), columns) }
+        }
+
+        pub fn columns(self, first: usize, columns: usize) -> Self {
+            assert!(first + columns <= self.tile.columns);
+            let first = self.tile.first.wrapping_add(first * size_of::<T>());
+            Self { tile: Tile { first, columns, ..self.tile }, ..self }
+        }
+
+        /// All the items, if the rows lie end to end.
+        fn joined(self) -> Option<&'a [T]> {
+            let Tile { rows, columns, pitch, .. } = self.tile;
+            let tile = Tile { rows: 1, columns: rows * columns, ..self.tile };
+            (pitch == columns as isize).then(|| Self { tile, ..self }.row(0))
+        }
+    }
+}
+
+pub(crate) trait Steps: Sized + 'static {
     type Item: Element;
     type State: Value;
     type Output: Element;
@@ -22,12 +64,35 @@ pub(crate) trait Steps: 'static {
     fn merge(a: Self::State, b: Self::State) -> Self::State;
     fn finish(state: Self::State, count: usize) -> Self::Output;
     fn definitions() -> [Definition; 4];
+
+    #[inline(always)]
+    fn lift_four([a, b, c, d]: [Self::Item; 4]) -> Self::State {
+        let upper = Self::merge(Self::lift(a, 0), Self::lift(b, 0));
+        Self::merge(upper, Self::merge(Self::lift(c, 0), Self::lift(d, 0)))
+    }
+
+    /// A reducer that uses positions has its own, as it has for `add_row`.
+    #[inline(always)]
+    fn add_columns(states: &mut [Self::State], rows: Rows<'_, Self::Item>, _positions: [usize; 2]) {
+        Loops::<Self>::add_columns_of(states, rows);
+    }
+
+    #[inline(always)]
+    fn add_row(state: Self::State, values: &[Self::Item], _positions: [usize; 2]) -> Self::State {
+        fold(
+            values,
+            state,
+            #[inline(always)]
+            |value| Self::lift(value, 0),
+            Self::merge,
+        )
+    }
 }
 
 /// Defines `get` for the helpers in scope. The lists are its generic parameters, those that the first
-/// three helpers take, and those that `finish` takes.
+/// three helpers take, and those that `finish` takes. A block at the end replaces defaults of [`Steps`].
 macro_rules! reducer {
-    ([$($declared:tt)*] [$($shared:ident),*] [$($all:ident),*] $item:ty => $state:ty => $output:ty $(, $flag:ident)?) => {
+    ([$($declared:tt)*] [$($shared:ident),*] [$($all:ident),*] $item:ty => $state:ty => $output:ty $(, { $($own:tt)* })?) => {
         use $crate::__private::{Definition, Slot, Value};
 
         struct Own<$($declared)*>(Slot<($item, $state, $output)>);
@@ -41,7 +106,7 @@ macro_rules! reducer {
             type Item = $item;
             type State = $state;
             type Output = $output;
-            $(const USES_POSITIONS: bool = !stringify!($flag).is_empty();)?
+            $($($own)*)?
 
             $crate::language::inlined! {
                 fn start() -> $state { start::__call::<$($shared),*>(Slot::NEW).unwrap_or(Value::ZEROED) }
@@ -76,45 +141,98 @@ impl<S: Steps> Loops<S> {
     };
 
     inlined! {
-        fn add_all(state: &mut S::State, values: &[S::Item], [first, step]: [usize; 2]) {
-            let (groups, rest) = values.as_chunks::<LANES>();
-            let mut position = first;
-            if !groups.is_empty() {
-                let mut lanes = [S::start(); LANES];
-                for group in groups {
-                    for lane in 0..LANES {
-                        lanes[lane] = S::merge(lanes[lane], S::lift(group[lane], position + lane * step));
-                    }
-                    position += LANES * step;
-                }
-                *state = lanes.into_iter().fold(*state, S::merge);
-            }
-            for (offset, &value) in rest.iter().enumerate() {
-                *state = S::merge(*state, S::lift(value, position + offset * step));
+        fn add_each(states: &mut [S::State], values: &[S::Item]) {
+            for (state, &value) in states.iter_mut().zip(values) {
+                *state = S::merge(*state, S::lift(value, 0));
             }
         }
 
-        fn add_each(states: &mut [S::State], values: &[S::Item], position: usize) {
-            for (state, &value) in states.iter_mut().zip(values) {
-                *state = S::merge(*state, S::lift(value, position));
+        /// Four rows at a time, which saves loads and stores of the states.
+        fn add_four(states: &mut [S::State], [a, b, c, d]: [&[S::Item]; 4]) {
+            for ((((state, &a), &b), &c), &d) in states.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                *state = S::merge(*state, S::lift_four([a, b, c, d]));
+            }
+        }
+
+        /// Takes packed rows that are too short for a vector several at a time, as one.
+        fn add_narrow(states: &mut [S::State], values: &[S::Item]) {
+            let mut wide = [S::start(); 2 * LANES];
+            let wide = &mut wide[..2 * LANES / states.len() * states.len()];
+            for rows in values.chunks(wide.len()) {
+                Self::add_each(wide, rows);
+            }
+            for row in wide.chunks(states.len()) {
+                states.iter_mut().zip(row).for_each(|(state, &other)| *state = S::merge(*state, other));
+            }
+        }
+
+        fn add_columns_of(states: &mut [S::State], rows: Rows<'_, S::Item>) {
+            if let Some(all) = rows.joined().filter(|_| states.len() < LANES && rows.count() >= LANES) {
+                return Self::add_narrow(states, all);
+            }
+            for row in (0..rows.count() / 4).map(|four| 4 * four) {
+                Self::add_four(states, [rows.row(row), rows.row(row + 1), rows.row(row + 2), rows.row(row + 3)]);
+            }
+            for row in rows.count() / 4 * 4..rows.count() {
+                Self::add_each(states, rows.row(row));
             }
         }
     }
 }
 
-/// Compiles `work` once more for processors with AVX2.
+/// Lifts values and merges them, in an order that vectorises. The closures need `#[inline(always)]`.
 #[inline(always)]
-fn vectorised(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if crate::language::has_avx2() {
-        #[target_feature(enable = "avx2,fma,f16c")]
-        fn with_avx2(work: impl FnOnce()) {
-            work();
+pub fn fold<T: Copy, S: Copy>(
+    values: &[T],
+    mut state: S,
+    lift: impl Fn(T) -> S,
+    merge: impl Fn(S, S) -> S,
+) -> S {
+    const VECTOR: usize = LANES / 4;
+    let (vectors, rest) = values.as_chunks::<VECTOR>();
+    if let Some((first, mut vectors)) = vectors.split_first() {
+        let mut lanes = [state; VECTOR];
+        (0..VECTOR).for_each(
+            #[inline(always)]
+            |lane| lanes[lane] = lift(first[lane]),
+        );
+        if vectors.len() >= 8 {
+            let (groups, later) = vectors.as_chunks::<4>();
+            let (mut wide, groups) =
+                ([state; LANES], groups.as_flattened().as_flattened().as_chunks::<LANES>().0);
+            (0..LANES).for_each(
+                #[inline(always)]
+                |lane| wide[lane] = lift(groups[0][lane]),
+            );
+            for group in &groups[1..] {
+                (0..LANES).for_each(
+                    #[inline(always)]
+                    |lane| wide[lane] = merge(wide[lane], lift(group[lane])),
+                );
+            }
+            for part in wide.as_chunks::<VECTOR>().0 {
+                (0..VECTOR).for_each(
+                    #[inline(always)]
+                    |lane| lanes[lane] = merge(lanes[lane], part[lane]),
+                );
+            }
+            vectors = later;
         }
-        // SAFETY: the processor has these features.
-        return unsafe { with_avx2(work) };
+        for vector in vectors {
+            (0..VECTOR).for_each(
+                #[inline(always)]
+                |lane| lanes[lane] = merge(lanes[lane], lift(vector[lane])),
+            );
+        }
+        // Hidden from the optimiser, which would otherwise give the lanes above this tree's narrower vectors.
+        let [a, b, c, d, e, f, g, h] = std::hint::black_box(lanes);
+        state =
+            merge(state, merge(merge(merge(a, e), merge(c, g)), merge(merge(b, f), merge(d, h))));
     }
-    work();
+    for &value in rest {
+        state = merge(state, lift(value));
+    }
+    state
 }
 
 impl<S: Steps> Reducer for Loops<S> {
@@ -144,27 +262,27 @@ impl<S: Steps> Reducer for Loops<S> {
         (0..len).for_each(|i| unsafe { states.cast::<S::State>().add(i).write(S::start()) });
     }
 
-    unsafe fn add_all(&self, state: *mut u8, values: *const u8, len: usize, positions: [usize; 2]) {
-        // SAFETY: the caller gives a state of its own, and `len` values.
-        let (state, values) =
-            unsafe { (&mut *state.cast(), slice::from_raw_parts(values.cast(), len)) };
+    unsafe fn add_rows(&self, states: *mut u8, tile: Tile, positions: [usize; 2]) {
+        // SAFETY: the caller gives a state of its own for each row, and a tile of items.
         vectorised(
             #[inline(always)]
-            || Self::add_all(state, values, positions),
+            || unsafe {
+                for row in 0..tile.rows {
+                    let state = states.cast::<S::State>().add(row);
+                    *state = S::add_row(*state, Rows::new(tile).row(row), positions);
+                }
+            },
         );
     }
 
-    unsafe fn add_each(&self, states: *mut u8, values: *const u8, len: usize, position: usize) {
-        // SAFETY: the caller gives `len` states of its own, and `len` values.
-        let (states, values) = unsafe {
-            (
-                slice::from_raw_parts_mut(states.cast(), len),
-                slice::from_raw_parts(values.cast(), len),
-            )
-        };
+    unsafe fn add_columns(&self, states: *mut u8, tile: Tile, positions: [usize; 2]) {
+        // SAFETY: the caller gives a state of its own for each column, and a tile of items.
         vectorised(
             #[inline(always)]
-            || Self::add_each(states, values, position),
+            || unsafe {
+                let states = slice::from_raw_parts_mut(states.cast(), tile.columns);
+                S::add_columns(states, Rows::new(tile), positions);
+            },
         );
     }
 
@@ -174,8 +292,17 @@ impl<S: Steps> Reducer for Loops<S> {
         (0..len).for_each(|i| unsafe { *states.add(i) = S::merge(*states.add(i), *others.add(i)) });
     }
 
-    unsafe fn finish(&self, state: *const u8, count: usize, output: *mut u8) {
-        // SAFETY: the caller gives a state, and room for a result.
-        unsafe { output.cast::<S::Output>().write(S::finish(*state.cast(), count)) }
+    unsafe fn finish(
+        &self,
+        states: *const u8,
+        len: usize,
+        count: usize,
+        (first, step): (*mut u8, isize),
+    ) {
+        let (states, first) = (states.cast::<S::State>(), first.cast::<S::Output>());
+        // SAFETY: the caller gives `len` states, and room for their results.
+        (0..len).for_each(|i| unsafe {
+            first.offset(i as isize * step).write(S::finish(*states.add(i), count))
+        });
     }
 }

@@ -6,7 +6,7 @@ use super::compare::disagreements;
 use super::values::{epsilon, range};
 use crate::{DType, Result};
 use anyaccel_core::Backend;
-use anyaccel_core::ir::{Operation, Scalar};
+use anyaccel_core::ir::{Module, Operation, Scalar};
 use anyaccel_core::ops::{Argument, Kernel};
 use anyaccel_cpu::CpuBackend;
 
@@ -22,6 +22,9 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
     let code = op.ir()?;
     let uses =
         |test: fn(&Operation) -> bool| code.module.expressions().any(|own| test(&own.operation));
+    if learns_from_shared_atomics(&code.module) {
+        return Ok(());
+    }
     let texel_error = op.arguments().iter().map(|argument| match argument {
         Argument::Texture(texels) => texels.greatest() * TEXTURE_ERROR,
         _ => 0.0,
@@ -77,4 +80,12 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// What such a kernel writes may depend on the order of its threads in any way.
+fn learns_from_shared_atomics(module: &Module) -> bool {
+    module.functions.iter().any(|function| {
+        let mut used = function.statements().flat_map(|statement| statement.operands(function));
+        used.any(|id| matches!(function[id].operation, Operation::SharedAtomic(..)))
+    })
 }

@@ -203,6 +203,9 @@ impl Runtime {
         input: &ArrayRef<I, D>,
         len: usize,
     ) -> Result<Array<O, D>> {
+        if let Some(output) = self.small_transform(transform, input, len) {
+            return Ok(output);
+        }
         let mut output = new_array(&ops::fft_shape(transform.0, input.shape(), len, transform.1)?)?;
         self.transform_into(transform, input, &mut output)?;
         Ok(output)
@@ -214,6 +217,9 @@ impl Runtime {
         input: &ArrayRef<I, D>,
         output: &mut ArrayRef<O, D>,
     ) -> Result<()> {
+        if self.small_transform_into(transform, input, output) {
+            return Ok(());
+        }
         // SAFETY: both are borrowed, the output mutably.
         unsafe { self.transform_lent(transform, &lend(input)?, &lend_mut(output)?) }
     }

@@ -58,6 +58,9 @@ impl Runtime {
         a: &ArrayRef<T, A>,
         b: &ArrayRef<T, B>,
     ) -> Result<Array<T, <A as MatmulDim<B>>::Output>> {
+        if let Some(product) = self.small_product(a, b) {
+            return Ok(product);
+        }
         let mut output = new_array(&ops::product_shape(lend(a)?.shape(), lend(b)?.shape())?)?;
         self.matmul_into(a, b, &mut output).map(|()| output)
     }
@@ -70,7 +73,7 @@ impl Runtime {
         b: &ArrayRef<T, B>,
         output: &mut ArrayRef<T, C>,
     ) -> Result<()> {
-        if self.multiply_small(a, b, output) {
+        if self.small_product_into(a, b, output) {
             return Ok(());
         }
         // SAFETY: all three are borrowed, the output mutably.

@@ -100,6 +100,55 @@ fn reductions_and_scans_keep_the_threads_order() {
     });
 }
 
+#[kernel]
+fn compose_groups<const N: usize>(block: &Block<N>, totals: &Output<i64, 1>, width: usize) {
+    let mut maps = block.per_thread((1, 0));
+    block.each(|thread| maps[thread] = (2 * thread as i64 + 3, thread as i64));
+    block.reduce_groups(&mut maps, width, |f, g| compose(f, g));
+    block.each(|thread| totals.set(thread, maps[thread].1));
+}
+
+#[test]
+fn each_thread_gets_the_total_of_its_group() {
+    everywhere(|device| {
+        for width in [0, 1, 3, 32, 33, 128, usize::MAX] {
+            let (mut totals, rounded) =
+                (device.zeros([200]).unwrap(), width.min(256).next_power_of_two() as i64);
+            compose_groups::with::<200>(&mut totals, width).over([1]).run().unwrap();
+            let group =
+                |thread: i64| (0..200).filter(move |other| other / rounded == thread / rounded);
+            let total = |thread| {
+                group(thread).fold((1, 0), |all, other| compose(all, (2 * other + 3, other))).1
+            };
+            assert_eq!(values(Ok(totals)), Vec::from_iter((0..200).map(total)), "{width}");
+        }
+    });
+}
+
+#[kernel]
+fn count_and_bound(block: &Block<100>, results: &Output<i32, 1>) {
+    let mut counters = block.shared::<[i32; 5]>();
+    block.each(|thread| {
+        block.fetch_add(&mut counters[thread % 3], 2);
+        block.fetch_min(&mut counters[3], 40 - thread as i32);
+        block.fetch_max(&mut counters[4], thread as i32);
+    });
+    block.each(|thread| {
+        if thread < 5 {
+            results.set(thread, counters[thread]);
+        }
+    });
+}
+
+#[test]
+fn threads_update_shared_counters_atomically() {
+    everywhere(|device| {
+        let mut results = device.zeros([5]).unwrap();
+        count_and_bound::with(&mut results).over([1]).run().unwrap();
+        assert_eq!(values(Ok(results)), [68, 66, 66, -59, 99]);
+    });
+}
+
 #[kernel(helper)]
 fn sum_of_row(block: &Block<64>, x: &Input<f32, 2>, row: usize) -> f32 {
     let mut sums = block.per_thread(0.0);

@@ -1,39 +1,10 @@
 //! Compiles the files in `tests/compile_fail`. Under each line that must fail, a comment has a `^` at
 //! the token and some of the message.
 
-use crate::support::announce;
-use std::process::Command;
+use crate::support::rustc::compile_errors;
 
 fn check(name: &str, source: &str) {
-    let libraries = std::env::current_exe().unwrap().parent().unwrap().to_owned();
-    let files = libraries.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let ours = files.filter(|path| {
-        path.extension() == Some("rlib".as_ref()) && path.to_string_lossy().contains("libanyaccel-")
-    });
-    let Some(library) = ours.max_by_key(|path| path.metadata().unwrap().modified().unwrap()) else {
-        return announce(&format!(
-            "SKIPPED, for it needs the build folder: the compile errors of {name}"
-        ));
-    };
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join(name), source).unwrap();
-    let output = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()))
-        .args([
-            "--edition=2024",
-            "--crate-type=lib",
-            "--emit=metadata",
-            "--error-format=short",
-            "-Awarnings",
-            name,
-            "--extern",
-        ])
-        .arg(format!("anyaccel={}", library.display()))
-        .arg("-L")
-        .arg(&libraries)
-        .current_dir(folder.path())
-        .output()
-        .unwrap();
-    let errors = String::from_utf8(output.stderr).unwrap();
+    let Some(errors) = compile_errors(name, source) else { return };
     let mut lines = Vec::new();
     for (line, text) in
         source.lines().enumerate().filter(|(_, text)| text.trim_start().starts_with("//"))

@@ -270,6 +270,8 @@ fn transcendental<T: RealFloat>(operation: &u32, a: &T, b: &T) -> T {
         19 => a.cbrt(),
         20 => a.powf(*b),
         21 => a.atan2(*b),
+        22 => a.erf(),
+        23 => a.erfc(),
         _ => a.hypot(*b),
     }
 }
@@ -287,10 +289,10 @@ fn transcendental_functions_agree_within_the_documented_ulps() {
             .map(T::of)
             .collect();
         everywhere(|device| {
-            let (operations, a, b) = table(device, 23, &inputs);
+            let (operations, a, b) = table(device, 25, &inputs);
             let mut results = values(transcendental::launch(&operations, &a, &b)).into_iter();
             for (number, (a, b)) in
-                (0..23).flat_map(|number| pairs(&inputs).map(move |pair| (number, pair)))
+                (0..25).flat_map(|number| pairs(&inputs).map(move |pair| (number, pair)))
             {
                 let expected: f64 =
                     T::of(transcendental::<f64>(&number, &a.cast(), &b.cast())).cast();
@@ -309,4 +311,21 @@ fn transcendental_functions_agree_within_the_documented_ulps() {
     check::<f64>(6.0);
     check::<f16>(1.0);
     check::<bf16>(1.0);
+}
+
+#[kernel]
+fn negated_and_widened(x: &i32) -> i64 {
+    let x = *x as i16;
+    x.wrapping_neg() as i64 + (x.wrapping_sub(1).wrapping_add(1).unsigned_abs() as i16) as i64
+}
+
+/// NVIDIA's assembler gets this wrong if it is given the 16-bit instructions.
+#[test]
+fn the_least_short_integer_negates_to_itself() {
+    everywhere(|device| {
+        assert_eq!(
+            values(negated_and_widened::launch(&super::vector(device, &[-32_768, -5]))),
+            [-65_536, 10]
+        );
+    });
 }

@@ -1,7 +1,8 @@
 use crate::kernels::{everywhere, values};
 use crate::support::assert_fails;
 use crate::support::devices::builder;
-use anyaccel::ErrorKind::{InvalidShape, OutOfMemory};
+use anyaccel::Device;
+use anyaccel::ErrorKind::{InvalidArgument, InvalidShape, OutOfMemory};
 use anyaccel::half::{bf16, f16};
 use anyaccel::kernel::RealFloat;
 use anyaccel::ndarray::Array2;
@@ -59,6 +60,12 @@ fn random_numbers_have_the_same_bits_on_every_device() {
 
 #[test]
 fn random_numbers_have_their_distributions() {
+    check_distributions::<f32>();
+    check_distributions::<f64>();
+}
+
+fn check_distributions<T: RealFloat>() {
+    let widened = |x| Vec::from_iter(values::<T>(x).into_iter().map(T::cast::<f64>));
     const COUNT: usize = 400_000;
     // Five standard errors.
     let is_near = |values: &dyn Fn(usize) -> f64, mean: f64, deviation: f64| {
@@ -67,7 +74,7 @@ fn random_numbers_have_their_distributions() {
     };
     everywhere(|device| {
         let (u, z) =
-            (values(device.uniform::<f64>([COUNT], 1)), values(device.normal::<f64>([COUNT], 1)));
+            (widened(device.uniform::<T>([COUNT], 1)), widened(device.normal::<T>([COUNT], 1)));
         assert!(is_near(&|i| u[i], 0.5, 0.289) && is_near(&|i| u[i] * u[i], 1.0 / 3.0, 0.3));
         assert!(
             is_near(&|i| z[i], 0.0, 1.0)
@@ -76,12 +83,62 @@ fn random_numbers_have_their_distributions() {
         );
         assert!(is_near(&|i| f64::from(z[i] > 2.0), 0.02275, 0.15));
         assert!(
-            is_near(&|i| z[i] * z[(i + 1) % COUNT], 0.0, 1.0)
+            [1, 32, 64].iter().all(|lag| is_near(&|i| z[i] * z[(i + lag) % COUNT], 0.0, 1.0))
                 && is_near(&|i| z[i].powi(2) * (u[i] - 0.5), 0.0, 0.5)
         );
 
-        let mut turned = device.zeros::<f64>([3, 2]).unwrap();
+        let mut turned = device.zeros::<T>([3, 2]).unwrap();
         turned.view_mut().into_t().fill_uniform(1).unwrap();
-        assert_eq!(values(turned.t().try_clone()), u[..6]);
+        assert_eq!(widened(turned.t().try_clone()), u[..6]);
+    });
+}
+
+/// Whether counts that should be alike are within five standard deviations of χ².
+fn are_even(counts: &[usize]) -> bool {
+    let (mean, freedom) =
+        (counts.iter().sum::<usize>() as f64 / counts.len() as f64, (counts.len() - 1) as f64);
+    let chi_squared: f64 = counts.iter().map(|&count| (count as f64 - mean).powi(2) / mean).sum();
+    (chi_squared - freedom).abs() < 5.0 * (2.0 * freedom).sqrt()
+}
+
+#[test]
+fn random_integers_fill_their_range_evenly() {
+    let on_cpu = values(Device::cpu().integers([20_001], -50i64..50, 3));
+    let mut counts = [0; 100];
+    on_cpu.iter().for_each(|&x| counts[(x + 50) as usize] += 1);
+    assert!(are_even(&counts));
+    everywhere(|device| {
+        assert_eq!(values(device.integers([20_001], -50i64..=49, 3)), on_cpu);
+        let any = values(device.integers::<i64>([200], .., 3));
+        assert!(any.iter().any(|&x| x < i64::MIN / 2) && any.iter().any(|&x| x > i64::MAX / 2));
+        assert_fails(device.integers([1], 5i64..5, 0), InvalidArgument, &["no integer"]);
+    });
+}
+
+#[test]
+fn permutations_are_complete_and_equally_likely() {
+    let cpu = Device::cpu();
+    let mut counts = std::collections::HashMap::<_, usize>::new();
+    (0..6000)
+        .for_each(|seed| *counts.entry(values(cpu.permutation::<i32>(5, seed))).or_default() += 1);
+    assert!(counts.len() == 120 && are_even(&Vec::from_iter(counts.into_values())));
+    // Neighbours land in unrelated places, and so do those that the cipher sees as neighbours.
+    let large = values(cpu.permutation::<i32>(1 << 18, 1));
+    for lag in [1, 514] {
+        let mut cells = [0; 1024];
+        large
+            .iter()
+            .zip(&large[lag..])
+            .for_each(|(a, b)| cells[(a >> 13 << 5 | b >> 13) as usize] += 1);
+        assert!(are_even(&cells), "{lag}");
+    }
+    everywhere(|device| {
+        for len in [0, 1, 7, 3000] {
+            let mut positions = values(device.permutation::<i32>(len, 2));
+            assert_eq!(positions, values(cpu.permutation::<i32>(len, 2)));
+            positions.sort_unstable();
+            assert!(positions.into_iter().eq(0..len as i32));
+        }
+        assert_fails(device.permutation::<u8>(257, 0), InvalidArgument, &["u8", "257"]);
     });
 }

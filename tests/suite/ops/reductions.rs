@@ -1,3 +1,4 @@
+use super::is_quick;
 use crate::kernels::{assert_same, everywhere, values, vector};
 use crate::support::arrangement::{Placed, Strides};
 use crate::support::devices::builder;
@@ -215,7 +216,15 @@ fn running_sums_along_any_axis() {
             (&[3, 70, 5], 1),
             (&[1100, 2, 3], 0),
             (&[2, 3, 65], 2),
+            (&[70, 300], 1),
+            (&[3, 20_000], 1),
+            (&[20_000, 3], 0),
+            (&[300, 70], 0),
+            (&[1_200_000], 0),
         ] {
+            if shape.iter().product::<usize>() > 100_000 && !is_quick(device) {
+                continue;
+            }
             let [x, mut sums] = [Strides::AnyOrRepeated, Strides::Any]
                 .map(|strides| Placed::<f32>::new(device, shape, strides, random));
             x.tensor().cumsum_into(axis, &mut sums.tensor_mut()).unwrap();
@@ -231,5 +240,6 @@ fn running_sums_along_any_axis() {
         }
         let bytes = device.upload(&Array2::from_elem((2, 100), 200u8)).unwrap();
         assert_eq!(values(bytes.cumsum(1))[199], 20_000);
+        assert_eq!(values(device.full([2], i64::MAX).unwrap().cumsum(0)), [i64::MAX, -2]);
     });
 }

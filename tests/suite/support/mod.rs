@@ -8,6 +8,7 @@ pub mod devices;
 pub mod double;
 pub mod numbers;
 pub mod reference;
+pub mod rustc;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};

@@ -44,7 +44,7 @@ pub(super) fn pack(
     for (nest, width) in
         [&schedule.kept, &schedule.reduced].into_iter().zip(schedule.variant.widths)
     {
-        push_nest(&mut words, nest, width);
+        push_nest(&mut words, nest, width, schedule.variant.is_wide);
     }
     for argument in op.arguments() {
         match argument {
@@ -64,14 +64,20 @@ pub(super) fn pack(
     Ok(words)
 }
 
-fn push_nest(words: &mut Vec<u64>, nest: &LoopNest, width: usize) {
+fn push_nest(words: &mut Vec<u64>, nest: &LoopNest, width: usize, is_wide: bool) {
+    let divisor = |count: usize| if is_wide { count as u64 } else { with_reciprocal(count as u64) };
     let inner = nest.counts.len() - 1;
     words.extend([groups(nest, width), nest.counts[inner] as u64]);
-    words.extend(nest.counts[..inner].iter().map(|&count| count as u64));
-    words.push(nest.counts[inner].div_ceil(width) as u64);
+    words.extend(nest.counts[..inner].iter().map(|&count| divisor(count)));
+    words.push(divisor(nest.counts[inner].div_ceil(width)));
     for level in 0..=inner {
         words.extend(nest.steps.iter().map(|steps| steps[level] as u64));
     }
+}
+
+/// Adds the multiplier that `quotient` in `loops.cu` divides with.
+fn with_reciprocal(count: u64) -> u64 {
+    (((count.next_power_of_two() - count) << 32) / count + 1) << 32 | count
 }
 
 fn push_whole(words: &mut Vec<u64>, operand: &Operand) {

@@ -1,7 +1,7 @@
 //! Writes the code that joins a kernel function to `loops.cu`.
 
 use super::print::Printer;
-use super::schedule::{MAX_BLOCKS, NARROW_COUNT, threads};
+use super::schedule::{MAX_BLOCKS, MAX_UNROLLED_WEIGHT, NARROW_COUNT, threads};
 use crate::context::functions::Variant;
 use anyaccel_core::Result;
 use anyaccel_core::ir::{Module, Type};
@@ -12,6 +12,7 @@ use anyaccel_core::ops::{Argument, Kernel};
 #[derive(Default)]
 struct Parts {
     fields: String,
+    elements: String,
     loads: String,
     passed: String,
     stores: String,
@@ -38,11 +39,12 @@ impl Parts {
                 let (width, item) =
                     if variant.repeated >> p & 1 == 1 { ("1", "0") } else { ("N", "i") };
                 let elements = format!("pack_at<{width}>(p{p} + at[{counter}])");
-                self.loads += &format!("        auto x{p} = {elements};\n");
+                self.elements += &format!(" Pack<{name}, {width}> x{p};");
+                self.loads += &format!("        own.x{p} = {elements};\n");
                 if argument.is_written() {
-                    self.stores += &format!("        {elements} = x{p};\n");
+                    self.stores += &format!("        {elements} = own.x{p};\n");
                 }
-                return format!("x{p}.items[{item}]");
+                return format!("own.x{p}.items[{item}]");
             }
             Argument::Whole { .. }
             | Argument::Uniform(_)
@@ -97,6 +99,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     let (driver, reducer) = match code.reducer {
         Some(reducer) => ("reduce<Reducer>", reducer_struct(&mut printer, &code.module, reducer)),
         None if variant.fits_grid => ("grid", String::new()),
+        None if variant.is_spread => ("spread", String::new()),
         None => (if entry.threads.is_some() { "blocks" } else { "map" }, String::new()),
     };
     if op.results().is_some() && op.reducer().is_none() {
@@ -105,12 +108,11 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     }
     // Every thread of a block has the same values, and one stores them once all have loaded theirs.
     if entry.threads.is_some() && !parts.stores.is_empty() {
-        parts.stores.insert_str(
-            0,
-            "        __syncthreads();\n        if (threadIdx.x != 0) return results;\n",
-        );
+        parts
+            .stores
+            .insert_str(0, "        __syncthreads();\n        if (threadIdx.x != 0) return;\n");
     }
-    let Parts { fields, loads, passed, stores } = parts;
+    let Parts { fields, elements, loads, passed, stores } = parts;
     let (counters, [kept, reduced]) = (counter + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;
     let Variant { is_wide, has_packed_rows, .. } = variant;
@@ -121,7 +123,8 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     };
     let (result, threads) = (printer.type_name(&entry.result), threads(op));
     // Narrow loads reach the memory's speed only if each thread has several in flight.
-    let unroll = if reduced_width == 1 { 4 } else { 1 };
+    let unroll =
+        if reduced_width == 1 && op.program().weight <= MAX_UNROLLED_WEIGHT { 4 } else { 1 };
     let (prelude, loops, functions) =
         (include_str!("prelude.cu"), include_str!("loops.cu"), printer.finish());
     Ok(format!(
@@ -139,12 +142,19 @@ constexpr unsigned long long GREATEST_COORDINATE = {greatest_coordinate:#x};
     LoopNest<COUNTERS, {kept}> kept;
     LoopNest<COUNTERS, {reduced}> reduced;
 {fields}
-    template <int N> Pack<Result, N> step(Faults& faults, const i64* at) const {{
-{loads}        Pack<Result, N> results;
+    template <int N> struct Elements {{{elements} }};
+    template <int N> Elements<N> load(const Offset* at) const {{
+        Elements<N> own;
+{loads}        return own;
+    }}
+    template <int N> Pack<Result, N> compute(Faults& faults, const Offset* at, Elements<N>& own) const {{
+        Pack<Result, N> results;
 #pragma unroll
         for (int i = 0; i < N; i++) results.items[i] = {function}(faults{passed});
-{stores}        return results;
+        return results;
     }}
+    template <int N> void store(const Offset* at, const Elements<N>& own, const Pack<Result, N>& results) const {{
+{stores}    }}
 }};
 
 extern \"C\" __global__ void __launch_bounds__({threads}) entry(const Job job) {{ {driver}(job); }}

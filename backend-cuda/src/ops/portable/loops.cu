@@ -1,11 +1,12 @@
-// Spreads a launch over the GPU's threads. `Job` is written for each launch by entry.rs, and its
-// `step<N>` runs N neighbouring invocations.
+// Spreads a launch over the GPU's threads. `Job` is written for each launch by entry.rs, and
+// `load`s, `compute`s and `store`s N neighbouring invocations.
 
-enum { THREADS = 256 };
+enum { THREADS = 256, SPREAD = 4 };
 
 // Mirrors `push_nest` in arguments.rs. The innermost count and the total are in groups of invocations.
 template <int COUNTERS, int RANK> struct LoopNest {
     u64 total, inner_len;
+    // Unless IS_WIDE, the upper half of each is its reciprocal.
     u64 counts[RANK];
     i64 steps[RANK][COUNTERS];
     const i64* inner_steps() const { return steps[RANK - 1]; }
@@ -25,23 +26,33 @@ struct Frame {
 };
 
 // The mask changes nothing, but tells the compiler that sums and products of it need only 32 bits.
-usize coordinate(i64 counter) { return counter & GREATEST_COORDINATE; }
+usize coordinate(Offset counter) { return Count(counter) & GREATEST_COORDINATE; }
+
+// Division by a multiplication (Granlund and Montgomery, 1994), for a dividend below 2^31.
+u32 quotient(u32 dividend, u64 count) { return (__umulhi(dividend, u32(count >> 32)) + dividend) >> (32 - __clz(u32(count) - 1)); }
+u64 quotient(u64 dividend, u64 count) { return dividend / count; }
+
+template <int N, typename Job> Pack<typename Job::Result, N> step(const Job& job, Faults& faults, const Offset* at) {
+    auto elements = job.template load<N>(at);
+    const auto results = job.template compute<N>(faults, at, elements);
+    job.template store<N>(at, elements, results);
+    return results;
+}
 
 // Adds the offsets of a group, and returns its first position in the innermost loop.
 template <int WIDTH, int COUNTERS, int RANK>
-u64 advance(const LoopNest<COUNTERS, RANK>& nest, Count group, Array<i64, COUNTERS>& at) {
-    u64 first = 0;
+Count advance(const LoopNest<COUNTERS, RANK>& nest, Count group, Array<Offset, COUNTERS>& at) {
+    Count first = 0;
 #pragma unroll
     for (int level = RANK - 1; level >= 0; level--) {
-        u64 position = group;
+        Count position = group;
         if (level > 0) {
-            const Count count = Count(nest.counts[level]), outer = group / count;
-            position = group - outer * count;
-            group = outer;
+            group = quotient(group, nest.counts[level]);
+            position -= group * Count(nest.counts[level]);
         }
         if (level == RANK - 1) first = position *= WIDTH;
 #pragma unroll
-        for (int counter = 0; counter < COUNTERS; counter++) at.items[counter] += i64(position) * nest.steps[level][counter];
+        for (int counter = 0; counter < COUNTERS; counter++) at.items[counter] += position * Count(nest.steps[level][counter]);
     }
     return first;
 }
@@ -49,17 +60,17 @@ u64 advance(const LoopNest<COUNTERS, RANK>& nest, Count group, Array<i64, COUNTE
 // Runs a group, and gives `sink` each return value with its position.
 template <int WIDTH, typename Job, int COUNTERS, int RANK, typename Sink>
 void visit(const Job& job, Faults& faults, const LoopNest<COUNTERS, RANK>& nest, Count group,
-           Array<i64, COUNTERS> at, Sink sink) {
-    u64 first = advance<WIDTH>(nest, group, at);
-    if (WIDTH == 1 || first + WIDTH <= nest.inner_len) {
-        const auto values = job.template step<WIDTH>(faults, at.items);
+           Array<Offset, COUNTERS> at, Sink sink) {
+    Count first = advance<WIDTH>(nest, group, at);
+    if (WIDTH == 1 || first + WIDTH <= Count(nest.inner_len)) {
+        const auto values = step<WIDTH>(job, faults, at.items);
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) sink(values.items[i], at.items[COUNTERS - 1] + i * nest.steps[RANK - 1][COUNTERS - 1]);
         return;
     }
 #pragma unroll 1
-    for (; first < nest.inner_len; first++) {
-        sink(job.template step<1>(faults, at.items).items[0], at.items[COUNTERS - 1]);
+    for (; first < Count(nest.inner_len); first++) {
+        sink(step<1>(job, faults, at.items).items[0], at.items[COUNTERS - 1]);
 #pragma unroll
         for (int counter = 0; counter < COUNTERS; counter++) at.items[counter] += nest.steps[RANK - 1][counter];
     }
@@ -72,7 +83,34 @@ void report(const Frame& frame, Faults faults) {
 template <typename Job> void map(const Job& job) {
     Faults faults = {};
     for (Count group = Count(blockIdx.x) * THREADS + threadIdx.x; group < job.kept.total; group += Count(gridDim.x) * THREADS) {
-        visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<i64, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
+        visit<Job::KEPT_WIDTH>(job, faults, job.kept, group, Array<Offset, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
+    }
+    report(job.frame, faults);
+}
+
+// `map` for invocations that cannot share wide accesses. A thread runs several, and starts all their loads before its
+// first store, since narrow loads reach the memory's speed only if many are in flight.
+template <typename Job> void spread(const Job& job) {
+    Faults faults = {};
+    const Count total = Count(job.kept.total);
+    for (Count first = Count(blockIdx.x) * (THREADS * SPREAD) + threadIdx.x; first < total; first += Count(gridDim.x) * (THREADS * SPREAD)) {
+        Array<Offset, Job::COUNTERS> at[SPREAD] = {};
+        if (first + (SPREAD - 1) * THREADS >= total) {
+#pragma unroll 1
+            for (Count own = first; own < total; own += THREADS) visit<1>(job, faults, job.kept, own, at[0], [](typename Job::Result, i64) {});
+            break;
+        }
+        typename Job::template Elements<1> elements[SPREAD];
+        Pack<typename Job::Result, 1> results[SPREAD];
+#pragma unroll
+        for (int i = 0; i < SPREAD; i++) {
+            advance<1>(job.kept, first + i * THREADS, at[i]);
+            elements[i] = job.template load<1>(at[i].items);
+        }
+#pragma unroll
+        for (int i = 0; i < SPREAD; i++) results[i] = job.template compute<1>(faults, at[i].items, elements[i]);
+#pragma unroll
+        for (int i = 0; i < SPREAD; i++) job.template store<1>(at[i].items, elements[i], results[i]);
     }
     report(job.frame, faults);
 }
@@ -81,7 +119,8 @@ template <typename Job> void map(const Job& job) {
 template <typename Job> void blocks(const Job& job) {
     Faults faults = {};
     for (Count block = blockIdx.x; block < job.kept.total; block += gridDim.x) {
-        visit<1>(job, faults, job.kept, block, Array<i64, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
+        visit<1>(job, faults, job.kept, block, Array<Offset, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
+        __syncthreads();
     }
     report(job.frame, faults);
 }
@@ -90,20 +129,20 @@ template <typename Job> void blocks(const Job& job) {
 template <typename Job> void grid(const Job& job) {
     enum { RANK = sizeof job.kept.counts / sizeof(u64) };
     const u32 positions[] = {blockIdx.x, blockIdx.y, blockIdx.z};
-    i64 at[Job::COUNTERS] = {};
+    Offset at[Job::COUNTERS] = {};
 #pragma unroll
     for (int level = 0; level < RANK; level++) {
 #pragma unroll
-        for (int counter = 0; counter < Job::COUNTERS; counter++) at[counter] += positions[RANK - 1 - level] * job.kept.steps[level][counter];
+        for (int counter = 0; counter < Job::COUNTERS; counter++) at[counter] += positions[RANK - 1 - level] * Count(job.kept.steps[level][counter]);
     }
     Faults faults = {};
-    job.template step<1>(faults, at);
+    step<1>(job, faults, at);
     report(job.frame, faults);
 }
 
 // Adds a group of one result's values, or one value of each of several neighbouring results.
 template <typename Reducer, typename Job>
-void accumulate(const Job& job, Faults& faults, Count group, Array<i64, Job::COUNTERS> at,
+void accumulate(const Job& job, Faults& faults, Count group, Array<Offset, Job::COUNTERS> at,
                 typename Reducer::State* sums) {
     if (Job::KEPT_WIDTH == 1) {
         return visit<Job::REDUCED_WIDTH>(job, faults, job.reduced, group, at, [&](typename Job::Result value, i64 position) {
@@ -111,7 +150,7 @@ void accumulate(const Job& job, Faults& faults, Count group, Array<i64, Job::COU
         });
     }
     advance<1>(job.reduced, group, at);
-    const auto values = job.template step<Job::KEPT_WIDTH>(faults, at.items);
+    const auto values = step<Job::KEPT_WIDTH>(job, faults, at.items);
 #pragma unroll
     for (int i = 0; i < Job::KEPT_WIDTH; i++) {
         sums[i] = Reducer::merge(sums[i], Reducer::lift(values.items[i], at.items[Job::COUNTERS - 1]));
@@ -134,14 +173,18 @@ template <typename Reducer, typename Job> void reduce(const Job& job) {
         State sums[WIDTH];
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) sums[i] = Reducer::start();
-        Array<i64, Job::COUNTERS> origin = {};
+        Array<Offset, Job::COUNTERS> origin = {};
         if (exists) advance<WIDTH>(job.kept, neighbours, origin);
         if (exists && !frame.is_second_pass) {
             const Count total = Count(job.reduced.total), stride = gridDim.y * lanes;
-#pragma unroll Job::UNROLL
-            for (Count group = blockIdx.y * lanes + lane; group < total; group += stride) {
-                accumulate<Reducer>(job, faults, group, origin, sums);
+            Count group = blockIdx.y * lanes + lane;
+            // With no test between them, the loads of several rounds are in flight together.
+            for (; Job::UNROLL > 1 && group + (Job::UNROLL - 1) * stride < total; group += Job::UNROLL * stride) {
+#pragma unroll
+                for (int i = 0; i < Job::UNROLL; i++) accumulate<Reducer>(job, faults, group + i * stride, origin, sums);
             }
+#pragma unroll 1
+            for (; group < total; group += stride) accumulate<Reducer>(job, faults, group, origin, sums);
         }
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {

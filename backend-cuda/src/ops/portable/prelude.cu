@@ -14,15 +14,17 @@ typedef float f32;
 typedef double f64;
 
 // A GPU's own integers have 32 bits, so counts and offsets do too where the launch allows it.
-template <bool WIDE> struct Sizes { typedef u64 Count; };
-template <> struct Sizes<false> { typedef u32 Count; };
+template <bool WIDE> struct Sizes { typedef u64 Count; typedef i64 Offset; };
+template <> struct Sizes<false> { typedef u32 Count; typedef i32 Offset; };
 typedef Sizes<IS_WIDE>::Count Count;
+typedef Sizes<IS_WIDE>::Offset Offset;
 
-// The empty statement keeps the compiler from widening the whole sum, to save this one conversion.
-i64 widened(u32 offset) {
-    asm("" : "+r"(offset));
-    return offset;
+// Keeps the compiler from doing the arithmetic before it in another width.
+u32 opaque(u32 x) {
+    asm("" : "+r"(x));
+    return x;
 }
+i64 widened(u32 offset) { return opaque(offset); }
 i64 widened(u64 offset) { return offset; }
 
 // `index < len`, in a form whose upper half the compiler can often prove.
@@ -42,7 +44,7 @@ struct Faults {
         return holds;
     }
     // Afterwards all of a block's threads agree on whether there has been a fault, so they leave loops together.
-    void barrier() { check(!__syncthreads_or(code), ELSEWHERE); }
+    void share() { check(!__syncthreads_or(code), ELSEWHERE); }
 };
 
 template <typename To, typename From> To bitcast(From x) {
@@ -93,13 +95,21 @@ template <typename T, int N = (sizeof(T) + 15) / 16> union Shared {
     Pack<u32, 4> words[N];
 };
 
-// A block's threads set a shared variable to zero together.
+// A block's threads set a shared variable to zero together. The caller adds the barrier.
 template <u32 THREADS, typename T, int N> void clear(Shared<T, N>& shared) {
 #pragma unroll
     for (u32 first = 0; first < N; first += THREADS) {
         if (first + THREADS <= N || first + threadIdx.x < N) shared.words[first + threadIdx.x] = {};
     }
-    __syncthreads();
+}
+
+template <typename T> T shuffle(T own, usize thread) {
+    u32 words[(sizeof own + 3) / 4] = {};
+    memcpy(words, &own, sizeof own);
+#pragma unroll
+    for (u32& word : words) word = __shfl_sync(~0u, word, int(thread));
+    memcpy(&own, words, sizeof own);
+    return own;
 }
 
 template <typename Bits, typename T, typename Change> T exchange(T* element, Change change) {
@@ -128,11 +138,10 @@ template <typename T, int N> struct Tensor {
     Index lens;
     i64 strides[N];
     usize len(int axis) const { return Count(lens.items[axis]); }
-    bool has(Index index) const {
-        bool inside = true;
-#pragma unroll
-        for (int axis = 0; axis < N; axis++) inside &= is_below(index.items[axis], len(axis));
-        return inside;
+    // One expression, which the compiler can match with a kernel's own test.
+    template <int AXES = N> bool has(Index index) const {
+        if constexpr (AXES == 0) return true;
+        else return bool(has<AXES - 1>(index) & is_below(index.items[AXES - 1], len(AXES - 1)));
     }
     T* find(Index index) const {
         Count offset = 0;

@@ -3,8 +3,9 @@
 //! Every name from the source gets a suffix of its kind and number, so that it can be no keyword and has no namesake.
 
 use anyaccel_core::ir::{
-    Argument, AtomicOp, BinaryOp, Block, Element, ExpressionId, FaultKind, Function, FunctionId,
-    Math, Module, Operation, Place, Root, Scalar, Space, Statement, Step, Type, UnaryOp, evaluate,
+    Argument, AtomicOp, BinaryOp, Block, Effects, Element, ExpressionId, FaultKind, Function,
+    FunctionId, Math, Module, Operation, Place, Root, Scalar, Space, Statement, Step, Type,
+    UnaryOp, evaluate,
 };
 use anyaccel_core::kernel::Fault;
 
@@ -17,7 +18,7 @@ pub fn cuda_c(module: &Module) -> String {
 
 pub(super) struct Printer<'m> {
     module: &'m Module,
-    can_fault: bool,
+    effects: Vec<Effects>,
     structs: Vec<Type>,
     /// The structs' definitions, each after those that it uses.
     definitions: String,
@@ -58,12 +59,7 @@ fn constant(ty: Scalar, bits: u64) -> String {
 
 impl<'m> Printer<'m> {
     pub(super) fn new(module: &'m Module) -> Self {
-        Self {
-            module,
-            can_fault: module.can_fault(),
-            structs: Vec::new(),
-            definitions: String::new(),
-        }
+        Self { module, effects: module.effects(), structs: Vec::new(), definitions: String::new() }
     }
 
     pub(super) fn function_name(&self, id: FunctionId) -> String {
@@ -134,6 +130,7 @@ impl<'m> Printer<'m> {
             uses,
             texts: vec![None; function.expressions.len()],
             lines: String::new(),
+            unordered: function.threads.map(|_| Effects::default()),
         };
         let mut parameters = String::from("Faults& faults");
         for (position, parameter) in function.parameters.iter().enumerate() {
@@ -176,6 +173,8 @@ struct Body<'a, 'm> {
     /// What stands for each expression that has been evaluated: a name, or its formula if it is used only once.
     texts: Vec<Option<String>>,
     lines: String,
+    /// In uniform code, what the block's threads have done since their last barrier.
+    unordered: Option<Effects>,
 }
 
 impl Body<'_, '_> {
@@ -198,11 +197,58 @@ impl Body<'_, '_> {
     fn nested(&mut self, depth: usize, opening: impl AsRef<str>, block: &Block) {
         self.line(depth, opening);
         self.block(depth + 1, block);
+        self.flush(depth + 1);
     }
 
-    fn block(&mut self, depth: usize, block: &Block) {
-        let barrier = if self.printer.can_fault { "faults.barrier();" } else { "__syncthreads();" };
+    fn effects(&self, statements: &[Statement]) -> Effects {
+        self.function.effects(statements, &self.printer.effects)
+    }
+
+    /// Prints the barrier that uniform code still owes, if any.
+    fn flush(&mut self, depth: usize) {
+        if self.unordered.is_some_and(Effects::uses_memory) {
+            self.line(depth, "__syncthreads();");
+            self.unordered = Some(Effects::default());
+        }
+    }
+
+    /// A phase's barrier waits until a later statement needs it, so that loads can start before it.
+    fn phase(&mut self, depth: usize, body: &Block) {
+        for statement in body.chunks(1) {
+            if self.unordered.is_some_and(|done| done.conflicts_with(self.effects(statement))) {
+                self.flush(depth);
+            }
+            let unordered = self.unordered.take();
+            self.block(depth, statement);
+            self.unordered = unordered;
+        }
+        self.unordered = self.unordered.map(|done| done | self.effects(body));
+    }
+
+    /// Orders a statement of uniform code, other than a phase, after the threads' earlier work.
+    fn order_uniform(&mut self, depth: usize, statement: &Statement) {
+        let Some(done) = self.unordered else { return };
+        let own = self.effects(std::slice::from_ref(statement));
+        let branches = matches!(statement, Statement::If(..) | Statement::Loop(_));
+        if branches
+            || matches!(statement, Statement::Break | Statement::Continue | Statement::Return(_))
+            || done.conflicts_with(own)
+        {
+            self.flush(depth);
+        }
+        if !branches {
+            if own.asks_for_faults {
+                self.line(depth, "faults.share();");
+            }
+            self.unordered = self.unordered.map(|done| done | own);
+        }
+    }
+
+    fn block(&mut self, depth: usize, block: &[Statement]) {
         for statement in block {
+            if !matches!(statement, Statement::Phase(_)) {
+                self.order_uniform(depth, statement);
+            }
             let last_line = match statement {
                 Statement::Let(id) => match self.define(*id) {
                     Some(line) => line,
@@ -237,8 +283,8 @@ impl Body<'_, '_> {
                 Statement::Continue => "continue;".into(),
                 Statement::Return(value) => format!("return {};", self.text(*value)),
                 Statement::Phase(body) => {
-                    self.block(depth, body);
-                    barrier.into()
+                    self.phase(depth, body);
+                    continue;
                 }
                 Statement::Clear(id) => {
                     format!("clear<{}>({});", self.threads(), self.variable(id.0))
@@ -253,7 +299,11 @@ impl Body<'_, '_> {
         let (expression, formula) = (&self.function[id], self.formula(id));
         let has_effect = matches!(
             expression.operation,
-            Operation::Call(..) | Operation::Read(_) | Operation::Atomic(..)
+            Operation::Call(..)
+                | Operation::Read(_)
+                | Operation::Atomic(..)
+                | Operation::SharedAtomic(..)
+                | Operation::Shuffle(..)
         );
         let can_change = matches!(expression.operation, Operation::Load(_) | Operation::Faulted);
         match self.uses[id.0] {
@@ -375,7 +425,7 @@ impl Body<'_, '_> {
                         .map(|limit| constant(to, evaluate::from_integer(to, limit)));
                     format!("saturate({x}, {least}, {greatest})")
                 }
-                (_, to, x) => format!("{to}({x})"),
+                (_, to, x) => wrapped(to, &x),
             },
             Operation::Bitcast(x) => format!("bitcast<{}>({})", scalar(&id), self.text(*x)),
             Operation::Call(callee, arguments) => {
@@ -395,6 +445,12 @@ impl Body<'_, '_> {
                     AtomicOp::Max => "fetch_max",
                 };
                 self.access(method, element, Some(*value))
+            }
+            Operation::SharedAtomic(op, place, value) => {
+                format!("atomic{op:?}(&{}, {})", self.place(place), self.text(*value))
+            }
+            Operation::Shuffle(variable, thread) => {
+                format!("shuffle({}, {})", self.variable(variable.0), self.text(*thread))
             }
             Operation::Sample(texture, point) => {
                 format!("{}.sample({{{{{}}}}})", self.text(*texture), self.all(point).join(", "))
@@ -431,9 +487,18 @@ fn binary(op: BinaryOp, ty: Scalar, x: &str, y: &str) -> String {
     match op {
         _ if op.is_comparison() || ty.is_float() || ty == wide => format!("({x} {symbol} {y})"),
         BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Shl => {
-            format!("{ty}({wide}({x}) {symbol} {wide}({y}))")
+            wrapped(ty, &format!("{wide}({x}) {symbol} {wide}({y})"))
         }
-        _ => format!("{ty}({x} {symbol} {y})"),
+        _ => wrapped(ty, &format!("{x} {symbol} {y}")),
+    }
+}
+
+/// Converts as C does. NVIDIA's assembler does not wrap a 16-bit negation, so that −(−32768) is 32768 once it is
+/// widened. It must therefore see only 32-bit arithmetic.
+fn wrapped(ty: Scalar, value: &str) -> String {
+    match ty {
+        Scalar::I16 | Scalar::U16 => format!("{ty}(opaque(u32({value})))"),
+        _ => format!("{ty}({value})"),
     }
 }
 
@@ -449,6 +514,7 @@ fn call_math(math: Math, ty: Scalar, arguments: &str) -> String {
         Math::ExpM1 => "expm1",
         Math::Ln => "log",
         Math::Ln1p => "log1p",
+        Math::LogGamma => "lgamma",
         Math::Powf => "pow",
         _ => math.name(),
     };

@@ -9,10 +9,16 @@ use smallvec::SmallVec;
 
 /// Mirrors `THREADS` in `loops.cu`.
 const THREADS: u64 = 256;
+/// Mirrors `SPREAD` in `loops.cu`.
+const SPREAD: u64 = 4;
+/// With fewer invocations, a GPU has a thread for each at once.
+const MIN_SPREAD_INVOCATIONS: usize = 1 << 18;
+/// A heavier kernel, such as one with a loop, hides the memory's latency by itself.
+pub(super) const MAX_UNROLLED_WEIGHT: u32 = 300;
 /// The widest access that a thread can make.
 const VECTOR_BYTES: usize = 16;
 /// Larger jobs loop inside the kernel. With this, 32-bit counters below `NARROW_COUNT` cannot wrap.
-pub(super) const MAX_BLOCKS: u64 = 1 << 22;
+pub(super) const MAX_BLOCKS: u64 = 1 << 21;
 /// The limit of a grid's second and third dimension.
 const MAX_GRID_HEIGHT: usize = 65_535;
 pub(super) const NARROW_COUNT: usize = 1 << 31;
@@ -66,15 +72,15 @@ impl Schedule {
         .unwrap_or(([1, 1], 0));
         let (mut uniform, mut constants) = (0, None::<Vec<u8>>);
         let mut greatest = kept.total().max(reduced.total());
+        for (operand, _) in op.operands() {
+            greatest = greatest.max(operand.layout().span().1);
+        }
         let (mut is_reversed, mut has_packed_rows) = (false, true);
         for (position, argument) in op.arguments().iter().enumerate() {
             match argument {
                 Argument::Uniform(_) => uniform |= 1 << position,
                 Argument::Whole { operand, .. } => {
-                    greatest = operand
-                        .shape()
-                        .iter()
-                        .fold(greatest.max(operand.layout().span().1), |a, &b| a.max(b));
+                    greatest = operand.shape().iter().fold(greatest, |a, &b| a.max(b));
                     is_reversed |= operand.strides().iter().any(|&stride| stride < 0);
                     has_packed_rows &=
                         operand.strides().last() == Some(&1) || operand.shape().last() <= Some(&1);
@@ -96,6 +102,11 @@ impl Schedule {
                 && kept.total() as u64 <= MAX_BLOCKS
                 && outer.len() < 3
                 && outer.iter().all(|&count| count <= MAX_GRID_HEIGHT),
+            is_spread: widths == [1, 1]
+                && !is_by_blocks
+                && op.reducer().is_none()
+                && kept.total() >= MIN_SPREAD_INVOCATIONS
+                && op.program().weight <= MAX_UNROLLED_WEIGHT,
             uniform,
             repeated,
             constants,
@@ -108,6 +119,7 @@ impl Schedule {
         let [kept_width, reduced_width] = self.variant.widths;
         let (results, values) =
             (groups(&self.kept, kept_width), groups(&self.reduced, reduced_width));
+        let results = if self.variant.is_spread { results.div_ceil(SPREAD) } else { results };
         let pass = |lanes: u64, lanes_are_adjacent, parts: u64| {
             let blocks = results.div_ceil(THREADS / lanes).min(MAX_BLOCKS);
             Pass { grid: [blocks as u32, parts as u32, 1], lanes, lanes_are_adjacent }

@@ -1,6 +1,7 @@
 //! The methods of a `Block`, and the rules that keep the code round its phases the same for every thread.
 
 use super::call::borrowed;
+use super::place::root_of;
 use super::{Binding, Translated, Translator, bare, checked, line, runtime, unzip};
 use crate::{label, refuse};
 use proc_macro2::Span;
@@ -69,6 +70,10 @@ impl Translator {
 
     pub(super) fn block_method(&mut self, call: &ExprMethodCall) -> Result<Translated> {
         let ExprMethodCall { receiver: block, method, turbofish, args, .. } = call;
+        let atomics = [("fetch_add", "Add"), ("fetch_min", "Min"), ("fetch_max", "Max")];
+        if let Some((_, op)) = atomics.iter().find(|(name, _)| method == name) {
+            return self.shared_atomic(call, op);
+        }
         if !self.is_uniform() {
             return refuse(block, "a phase cannot use the block");
         }
@@ -82,21 +87,26 @@ impl Translator {
                     quote_spanned!(span=> #label: for #(#thread)* in #block.__threads() { #rust });
                 Ok(Translated { rust, node: quote!(Node::Phase(#node)) })
             }
-            (name @ ("reduce" | "scan"), [values, combine]) => {
+            (name @ ("reduce" | "scan"), [values, combine])
+            | (name @ "reduce_groups", [values, _, combine]) => {
                 let variable = self.named(
                     values,
                     Binding::PerThread,
                     "this takes a reference to a variable from `block.per_thread`",
                 )?;
+                let width =
+                    self.each(arguments[1..arguments.len() - 1].iter().copied(), Self::value)?;
+                let (widths, nodes): (Vec<_>, Vec<_>) =
+                    width.into_iter().map(|own| (own.rust, own.node)).unzip();
                 let (pair, Translated { rust, node }) = self.closure(combine, 2, None)?;
-                let (function, kind) = if name == "scan" {
-                    ("scan", quote!(Scan))
-                } else {
-                    ("reduce", quote!(Reduce))
+                let kind = match name {
+                    "reduce" => quote!(Reduce),
+                    "scan" => quote!(Scan),
+                    _ => quote!(ReduceGroups),
                 };
-                let combine = quote_spanned!(span=> |#(#pair),*| ::anyaccel::__private::Ok(#rust));
-                let rust = checked(span, runtime(span, function, &[values, &combine]));
-                Ok(Translated { rust, node: quote!(Node::#kind(#variable, #node)) })
+                let rest = quote_spanned!(span=> #(#widths,)* |#(#pair),*| ::anyaccel::__private::Ok(#rust));
+                let rust = checked(span, runtime(span, name, &[values, &rest]));
+                Ok(Translated { rust, node: quote!(Node::#kind(#variable, #(&#nodes,)* #node)) })
             }
             ("multiply_add", tiles @ [_, _, _]) => {
                 let why = "this takes a reference to a variable from `block.shared`";
@@ -111,9 +121,32 @@ impl Translator {
             }
             _ => refuse(
                 method,
-                "a block has `shared`, `per_thread`, `each`, `reduce`, `scan` and `multiply_add`",
+                "a block has `shared`, `per_thread`, `each`, `reduce`, `reduce_groups`, `scan`, `multiply_add` and the atomics",
             ),
         }
+    }
+
+    /// `block.fetch_add(&mut counter, value)` and its like.
+    fn shared_atomic(&mut self, call: &ExprMethodCall, op: &str) -> Result<Translated> {
+        let ExprMethodCall { receiver: block, method, args, .. } = call;
+        let ([counter, value], span) = (
+            match args.iter().collect::<Vec<_>>()[..] {
+                [counter, value] => [borrowed(counter), value],
+                _ => return refuse(args, "this takes `&mut` of a shared counter, and a value"),
+            },
+            method.span(),
+        );
+        if self.binding(root_of(counter)) != Some(Binding::Shared) {
+            return refuse(counter, "this takes a part of a variable from `block.shared`");
+        }
+        let Translated { rust: place, node: target } = self.place(counter)?;
+        let Translated { rust, node } = self.value(value)?;
+        let (op, line) = (proc_macro2::Ident::new(op, span), line(span));
+        self.weigh(1);
+        Ok(Translated {
+            rust: quote_spanned!(span=> #block.#method(#place, #rust)),
+            node: quote!(Node::SharedAtomic(AtomicOp::#op, &#target, &#node, #line)),
+        })
     }
 
     /// The variable that `&name` or `&mut name` refers to.

@@ -24,13 +24,7 @@ impl Translator {
 
     /// A place that is passed to a helper.
     pub(super) fn borrow(&mut self, expression: &Expr) -> Result<Translated> {
-        let mut root = bare(expression);
-        while let Expr::Field(syn::ExprField { base, .. })
-        | Expr::Index(syn::ExprIndex { expr: base, .. }) = root
-        {
-            root = bare(base);
-        }
-        if self.binding(root) == Some(Binding::Shared) {
+        if self.binding(root_of(expression)) == Some(Binding::Shared) {
             return refuse(
                 expression,
                 "a helper cannot borrow shared memory; pass a value, and store what it returns",
@@ -144,5 +138,14 @@ impl Translator {
             }
         };
         Ok(Translated { rust, node })
+    }
+}
+
+/// What an expression is a field or an item of.
+pub(super) fn root_of(expression: &Expr) -> &Expr {
+    match bare(expression) {
+        Expr::Field(syn::ExprField { base, .. })
+        | Expr::Index(syn::ExprIndex { expr: base, .. }) => root_of(base),
+        other => other,
     }
 }
