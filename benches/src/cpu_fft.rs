@@ -13,8 +13,8 @@ use libloading::Library;
 use rustfft::FftNum;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
-const FFTW_FORWARD: c_int = -1;
-const FFTW_MEASURE: c_uint = 0;
+pub const FFTW_FORWARD: c_int = -1;
+pub const FFTW_MEASURE: c_uint = 0;
 
 const COMPLEX: [&[usize]; 18] = [
     &[256],
@@ -38,14 +38,24 @@ const COMPLEX: [&[usize]; 18] = [
 ];
 const REAL: [&[usize]; 6] = [&[1024], &[4096], &[65536], &[1 << 20], &[1024, 1024], &[96, 96, 96]];
 
-type Plan = *mut c_void;
+pub type Plan = *mut c_void;
 
-struct Fftw {
+pub struct Fftw {
     library: Library,
     prefix: &'static str,
 }
 
 impl Fftw {
+    /// The libraries for single and double precision. It prints their version.
+    pub fn open_both() -> Outcome<[Self; 2]> {
+        let (single, double) =
+            (Self::open("libfftw3f.so.3", "fftwf")?, Self::open("libfftw3.so.3", "fftw")?);
+        // SAFETY: that symbol is a C string.
+        let version = unsafe { CStr::from_ptr(double.symbol::<*const c_char>("version")?) };
+        println!("{}", version.to_string_lossy());
+        Ok([single, double])
+    }
+
     fn open(file: &str, prefix: &'static str) -> Outcome<Self> {
         // SAFETY: FFTW's initialisers are harmless.
         let library =
@@ -56,18 +66,14 @@ impl Fftw {
     /// # Safety
     ///
     /// `F` is the symbol's type.
-    unsafe fn symbol<F: Copy>(&self, name: &str) -> Outcome<F> {
+    pub unsafe fn symbol<F: Copy>(&self, name: &str) -> Outcome<F> {
         // SAFETY: the caller vouches for the type.
         Ok(*unsafe { self.library.get(format!("{}_{name}", self.prefix).as_str())? })
     }
 }
 
 pub fn run(headlines: &mut Headlines) -> Outcome {
-    let (single, double) =
-        (Fftw::open("libfftw3f.so.3", "fftwf")?, Fftw::open("libfftw3.so.3", "fftw")?);
-    // SAFETY: that symbol is a C string.
-    let version = unsafe { CStr::from_ptr(double.symbol::<*const c_char>("version")?) };
-    println!("{}", version.to_string_lossy());
+    let [single, double] = Fftw::open_both()?;
     let runtime = Runtime::builder().select("cpu").threads(1).build()?;
     let options = FftOptions::new().all_axes();
     heading(&["Transform", "Single precision", "Double precision"]);

@@ -7,12 +7,14 @@ mod chart;
 mod cpu;
 mod cpu_fft;
 mod cpu_kernels;
+mod cpu_small;
 mod data;
 mod gpu_kernels;
 mod host;
 mod kernels;
 mod latency;
 mod openblas;
+mod operations;
 mod peer;
 mod products;
 mod resident;
@@ -60,6 +62,16 @@ enum Benchmark {
     },
     /// FFTs on the CPU, against the system's FFTW, and RustFFT with realfft.
     CpuFft,
+    /// The smallest products and FFTs on the CPU, against OpenBLAS and the system's FFTW.
+    CpuSmall {
+        /// libscipy_openblas.so from the scipy-openblas32 wheel.
+        openblas: PathBuf,
+    },
+    /// Array operations on the device that ACCEL selects, against PyTorch and CuPy, or on the CPU PyTorch and NumPy.
+    Operations {
+        /// Those to run, if not all.
+        names: Vec<String>,
+    },
     /// Products on the CPU, called from more threads than there are cores.
     Crowd,
     /// The speed and error of f32 and Complex32 products on the GPU, against cuBLAS.
@@ -129,6 +141,8 @@ fn main() -> Outcome {
         }
         Benchmark::Cpu { openblas, threads } => cpu::run(&openblas, &threads, headlines),
         Benchmark::CpuFft => cpu_fft::run(headlines),
+        Benchmark::CpuSmall { openblas } => cpu_small::run(&openblas),
+        Benchmark::Operations { names } => operations::run(&names),
         Benchmark::Crowd => cpu::crowd(),
         Benchmark::Products => products::run(headlines),
         Benchmark::Small => small::run(headlines),

@@ -18,11 +18,12 @@ impl Peer {
 
     /// `place` is `gpu` or `cpu`.
     pub fn start_on(place: &str) -> Outcome<Self> {
+        Self::start_script(include_str!("../peer.py"), place)
+    }
+
+    pub fn start_script(script: &str, place: &str) -> Outcome<Self> {
         let mut command = Command::new("python3");
-        command
-            .args(["-u", "-c", include_str!("../peer.py"), place])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        command.args(["-u", "-c", script, place]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().map_err(|error| format!("starting python3: {error}"))?;
         let (requests, replies) =
             process.stdin.take().zip(process.stdout.take()).ok_or("python3 has no pipes")?;
@@ -31,13 +32,13 @@ impl Peer {
         Ok(peer)
     }
 
-    /// Sends one line of the protocol in `peer.py`.
+    /// Sends one line of the script's protocol.
     pub fn ask(&mut self, request: &str) -> Outcome<String> {
         writeln!(self.requests, "{request}")?;
         let mut reply = String::new();
         if self.replies.read_line(&mut reply)? == 0 {
             return Err(format!(
-                "python3 ended at {request:?}; it needs SciPy, and for a GPU PyTorch and CuPy"
+                "python3 ended at {request:?}; the peers are SciPy, PyTorch and for a GPU CuPy"
             )
             .into());
         }
