@@ -19,10 +19,12 @@ template <> struct Sizes<false> { typedef u32 Count; typedef i32 Offset; };
 typedef Sizes<IS_WIDE>::Count Count;
 typedef Sizes<IS_WIDE>::Offset Offset;
 
-// Keeps the compiler from doing the arithmetic before it in another width.
+// Keeps the compiler from doing the arithmetic before it in another width. The move must be written out: given an empty
+// template with a tied operand, NVVM can leave the output register unset.
 u32 opaque(u32 x) {
-    asm("" : "+r"(x));
-    return x;
+    u32 copy;
+    asm("mov.b32 %0, %1;" : "=r"(copy) : "r"(x));
+    return copy;
 }
 i64 widened(u32 offset) { return opaque(offset); }
 i64 widened(u64 offset) { return offset; }

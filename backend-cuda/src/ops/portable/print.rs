@@ -137,7 +137,9 @@ impl<'m> Printer<'m> {
             let (ty, name) = (body.printer.type_name(&parameter.ty), body.parameter(position));
             parameters += &match parameter.ty {
                 _ if parameter.is_reference => format!(", {ty}& {name}"),
-                Type::Tensor(..) | Type::Texture(_) => format!(", const {ty}& {name}"),
+                // Behind a reference, a tensor's lengths might change with any store, and so are checked again.
+                Type::Tensor(..) => format!(", const {ty} {name}"),
+                Type::Texture(_) => format!(", const {ty}& {name}"),
                 _ => format!(", const {ty} {name}"),
             };
         }
