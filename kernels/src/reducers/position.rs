@@ -27,23 +27,32 @@ fn finish<T: Ordered, const MAX: bool>(best: (T, usize), _: usize) -> i64 {
     best.1 as i64
 }
 
-/// Finds each piece's extreme in vectors, and looks for it only if it is the best so far.
+/// Finds each piece's extreme in vectors, and then looks for it in the best piece alone.
 #[inline(always)]
 fn add_row<T: Ordered, const MAX: bool>(
     mut best: (T, usize),
     values: &[T],
     [first, step]: [usize; 2],
 ) -> (T, usize) {
-    const PIECE: usize = 512;
+    const PIECE: usize = 256;
+    const VECTOR: usize = 8;
+    let mut found = None;
     for (start, piece) in (0..).step_by(PIECE).zip(values.chunks(PIECE)) {
-        let own = extreme::of_slice::<T, MAX>(piece);
-        let (earliest, is_own) = (first + start * step, |x: T| (x == own) | (x != x));
-        if Own::<T, MAX>::merge(best, (own, earliest)).1 == earliest {
-            let offsets =
-                (0u32..).zip(piece).map(|(offset, &x)| if is_own(x) { offset } else { u32::MAX });
-            let offset = offsets.fold(u32::MAX, Ord::min) as usize;
-            best = Own::<T, MAX>::merge(best, (own, earliest + offset * step));
+        let own = (extreme::of_slice::<T, MAX>(piece), first + start * step);
+        if Own::<T, MAX>::merge(found.map_or(best, |(earlier, _)| earlier), own).1 == own.1 {
+            found = Some((own, piece));
         }
+    }
+    if let Some(((own, earliest), piece)) = found {
+        let is_own = |x: &T| (*x == own) | (*x != *x);
+        let vectors = piece.as_chunks::<VECTOR>().0;
+        let skipped = vectors
+            .iter()
+            .take_while(|vector| !vector.iter().fold(false, |any, x| any | is_own(x)))
+            .count()
+            * VECTOR;
+        let offset = skipped + piece[skipped..].iter().position(is_own).unwrap_or(0);
+        best = Own::<T, MAX>::merge(best, (own, earliest + offset * step));
     }
     best
 }

@@ -18,6 +18,8 @@ const WORDS: usize = 9;
 const COUNTERS: usize = WORDS * THREADS;
 /// Up to this length, it is quicker for each element to count those that come before it.
 const SHORT_ROW: usize = 16;
+/// That is also quicker if it takes only so many comparisons in all, since a tile has few blocks for such a job.
+const FEW_COMPARISONS: usize = 1 << 19;
 
 /// What a launch reads and writes.
 #[derive(Clone, Copy, Value)]
@@ -268,10 +270,13 @@ fn sort_short_rows<T: Ordered>(
 ) {
     let (value, mut rank) = (values[[row, column]], 0u32);
     let own = key(value, mode.is_descending);
-    for other in 0..SHORT_ROW {
-        if other < values.shape()[1] {
-            let theirs = key(values[[row, other]], mode.is_descending);
-            rank += u32::from(if other < column { theirs <= own } else { theirs < own });
+    for first in (0..values.shape()[1]).step_by(SHORT_ROW) {
+        for offset in 0..SHORT_ROW {
+            let other = first + offset;
+            if other < values.shape()[1] {
+                let theirs = key(values[[row, other]], mode.is_descending);
+                rank += u32::from(if other < column { theirs <= own } else { theirs < own });
+            }
         }
     }
     let at = [row, rank as usize];
@@ -347,7 +352,7 @@ fn sort_in<T: Ordered, const ITEMS: usize, const TILE: usize, const ORIGINS: usi
         let mut own =
             outputs(&device, mode, [rows, if len > TILE { len } else { request.ranks.end }])?;
         let Sorted { values: sorted, origins: sorted_origins, positions } = &mut own;
-        match len <= SHORT_ROW {
+        match len <= SHORT_ROW || (rows * len).saturating_mul(len) <= FEW_COMPARISONS {
             true => sort_short_rows::with(values, sorted, sorted_origins, positions, mode)
                 .over([rows, len]),
             false => sort_tiles::with::<T, ITEMS, TILE, ORIGINS>(

@@ -67,8 +67,8 @@ fn every_length_sorts_stably_with_nan_last() {
             check::<f32>(device, shape, axis, false);
         }
         let long = [
-            (&[300, 33][..], 1),
-            (&[100, 50], 0),
+            (&[600, 33][..], 1),
+            (&[100, 70], 0),
             (&[3, 4352], 1),
             (&[9000, 3], 0),
             (&[700_001], 0),
