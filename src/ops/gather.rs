@@ -167,8 +167,16 @@ impl<T: Element> TensorRef<T> {
         let ([outer, len, inner], count) = (around(self.shape(), axis), indices.len());
         let x = self.to_shape([outer, len, inner])?;
         change_reshaped(output, &[outer, count, inner], false, |output| {
-            if self.device().is_cpu() && x.is_packed() && output.is_packed() && !output.is_empty() {
-                return take_on_the_cpu(&x, &indices.view().into_packed(&[count])?, output);
+            // Packing repays itself only if much of the input is taken.
+            let is_worth_packing = x.is_packed() || 2 * output.len() >= x.len();
+            if self.device().is_cpu()
+                && is_worth_packing
+                && output.is_packed()
+                && !output.is_empty()
+            {
+                let (x, indices) =
+                    (x.view().into_packed(x.shape())?, indices.view().into_packed(&[count])?);
+                return take_on_the_cpu(&x, &indices, output);
             }
             let indices = indices.to_shape([1, count, 1])?;
             match (x.view().in_vectors(), output.view_mut().into_vectors()) {

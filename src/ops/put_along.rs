@@ -10,6 +10,8 @@ use crate::{AxisIndex, Element, Precision, Result, TensorRef, kernel};
 use anyaccel_core::{bail, lock, resolve_axis};
 use std::sync::Mutex;
 
+const SHORT_LANE: usize = 16;
+
 /// Its name is the one that a fault gives.
 #[kernel]
 fn put_along<I: Integral>(index: &I, destinations: &Input<u32, 1>) -> u32 {
@@ -43,6 +45,33 @@ mod unordered {
         target: &Output<T, 3>,
     ) {
         target.set([outer, resolve(*index, target.shape()[1]), inner], *value);
+    }
+}
+
+/// One thread goes through a short lane in order.
+mod in_order {
+    use super::*;
+
+    #[kernel]
+    pub fn put_along<T: Element, I: Integral>(
+        #[index] [outer, inner]: [usize; 2],
+        indices: &Input<I, 3>,
+        values: &Input<T, 3>,
+        target: &Output<T, 3>,
+    ) {
+        const TOGETHER: usize = 8;
+        let count = indices.shape()[1];
+        for first in (0..count).step_by(TOGETHER) {
+            // The loads are in flight together. Places past the end repeat the last write.
+            let mut loaded = [(I::ZERO, T::ZEROED); TOGETHER];
+            for i in 0..TOGETHER {
+                let at = [outer, (first + i).min(count - 1), inner];
+                loaded[i] = (indices[at], values[at]);
+            }
+            for i in 0..TOGETHER {
+                target.set([outer, resolve(loaded[i].0, target.shape()[1]), inner], loaded[i].1);
+            }
+        }
     }
 }
 
@@ -176,6 +205,9 @@ impl<T: Element> TensorRef<T> {
                 || device.precision() == Precision::Fast
             {
                 true => unordered::put_along::launch(&indices, &values, target),
+                false if shape[axis] <= SHORT_LANE => {
+                    in_order::put_along::with(&indices, &values, target).over([outer, inner]).run()
+                }
                 false => put_by_sorting(&indices, &values, target),
             }
         })

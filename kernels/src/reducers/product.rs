@@ -7,6 +7,7 @@ use anyaccel_core::DType;
 use num_complex::Complex64;
 
 const BIAS: i64 = 1023;
+const EXPONENT_BITS: u64 = 0x7ff << 52;
 
 #[kernel(helper)]
 fn two_to(exponent: i64) -> f64 {
@@ -30,6 +31,18 @@ pub fn normalised<A: Number>(x: A, exponent: i64) -> (A, i64) {
             .to_bits();
     let own = ((bits >> 52) as i32 - BIAS as i32).clamp(-1022, 1022) as i64;
     (times_real(x, two_to(-own)), exponent + own)
+}
+
+/// [`normalised`] for a product of a few lifted numbers, which is neither subnormal nor near overflow.
+#[kernel(helper)]
+pub fn renormalised<A: Number>(x: A, exponent: i64) -> (A, i64) {
+    if const { !matches!(A::DTYPE, DType::F64) } {
+        return normalised(x, exponent);
+    }
+    // Infinity and NaN are multiplied by infinity, which leaves them as they are.
+    let field = x.cast::<f64>().to_bits() & EXPONENT_BITS;
+    let factor = f64::from_bits(((2 * BIAS as u64) << 52).wrapping_sub(field) & EXPONENT_BITS);
+    ((x.cast::<f64>() * factor).cast(), exponent + (field >> 52) as i64 - BIAS)
 }
 
 /// `x · 2^exponent`
@@ -59,7 +72,7 @@ fn lift<T: Number, A: Number, O: Number>(value: T, _: usize) -> (A, i64) {
 
 #[kernel(helper)]
 fn merge<T: Number, A: Number, O: Number>(a: (A, i64), b: (A, i64)) -> (A, i64) {
-    normalised(a.0 * b.0, a.1 + b.1)
+    renormalised(a.0 * b.0, a.1 + b.1)
 }
 
 #[kernel(helper)]

@@ -2,7 +2,7 @@
 
 use crate::kernel;
 use crate::kernel::{Cast, Number};
-use anyaccel_kernels::reducers::product::{normalised, restored};
+use anyaccel_kernels::reducers::product::{normalised, renormalised, restored};
 use num_complex::Complex64;
 
 pub const SUM: u8 = 0;
@@ -33,7 +33,7 @@ pub fn lift<T: Number, S: Number, const OP: u8>(x: T) -> S {
 pub fn merge<S: Number, const OP: u8>(a: S, b: S) -> S {
     if const { OP == SCALED_PRODUCT } {
         let (a, b) = (a.cast::<Complex64>(), b.cast::<Complex64>());
-        let (fraction, exponent) = normalised(a.re * b.re, 0);
+        let (fraction, exponent) = renormalised(a.re * b.re, 0);
         return Complex64::new(fraction, a.im + b.im + exponent as i32 as f64).cast();
     }
     if OP == SUM { a + b } else { a * b }

@@ -137,9 +137,8 @@ impl<'m> Printer<'m> {
             let (ty, name) = (body.printer.type_name(&parameter.ty), body.parameter(position));
             parameters += &match parameter.ty {
                 _ if parameter.is_reference => format!(", {ty}& {name}"),
-                // Behind a reference, a tensor's lengths might change with any store, and so are checked again.
-                Type::Tensor(..) => format!(", const {ty} {name}"),
                 Type::Texture(_) => format!(", const {ty}& {name}"),
+                // Tensors too: behind a reference, their lengths would be checked again after every store.
                 _ => format!(", const {ty} {name}"),
             };
         }
