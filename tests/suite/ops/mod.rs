@@ -14,6 +14,7 @@ mod signals;
 mod softmax;
 mod sorting;
 mod statistics;
+mod temporaries;
 
 use crate::support::devices::is_emulated;
 use anyaccel::kernel::Cast;
