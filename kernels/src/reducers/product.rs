@@ -33,7 +33,7 @@ pub fn normalised<A: Number>(x: A, exponent: i64) -> (A, i64) {
     (times_real(x, two_to(-own)), exponent + own)
 }
 
-/// [`normalised`] for a product of a few lifted numbers, which is neither subnormal nor near overflow.
+/// [`normalised()`] for a product of a few lifted numbers, which is neither subnormal nor near overflow.
 #[kernel(helper)]
 pub fn renormalised<A: Number>(x: A, exponent: i64) -> (A, i64) {
     if const { !matches!(A::DTYPE, DType::F64) } {
