@@ -79,7 +79,7 @@ impl<T: Ordered> TensorRef<T> {
     /// ```
     /// use anyaccel::{Device, ndarray::array};
     ///
-    /// let x = Device::auto()?.upload(&array![[1.0, 2.0], [3.0, 6.0]])?;
+    /// let x = Device::auto()?.upload(&array![[1.0f64, 2.0], [3.0, 6.0]])?;
     /// assert_eq!(x.var(0)?.item()?, 3.5);
     /// assert_eq!(x.std_axes([0], 0)?.download()?, array![1.0, 2.0].into_dyn());
     /// assert_eq!(x.median()?.item()?, 2.5);

@@ -104,7 +104,7 @@ views! {
     /// ```
     /// use anyaccel::{Device, ndarray::array};
     ///
-    /// let x = Device::auto()?.upload(&array![[1, 2, 3], [4, 5, 6]])?;
+    /// let x = Device::auto()?.upload(&array![[1i64, 2, 3], [4, 5, 6]])?;
     /// assert_eq!(x.insert_axis(-1)?.move_axis(0, 2)?.shape(), [3, 1, 2]);
     /// assert_eq!(x.flip(1)?.diagonal(0)?.download()?, array![3, 5].into_dyn());
     /// assert_eq!(x.sliding_windows(2, 1, 1)?.sum_axes([-1])?.download()?, array![[3, 5], [9, 11]].into_dyn());
