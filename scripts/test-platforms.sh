@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests for Linux on aarch64 under qemu-user, and for Windows under Wine:
-# test-platforms.sh [--short] [aarch64] [windows]
+# test-platforms.sh [--no-run] [--short] [aarch64] [windows]
 # On Debian, as root, it installs what it needs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -8,6 +8,11 @@ cd "$(dirname "$0")/.."
 build=(--package anyaccel --test suite)
 # The first calls rustc, and the second times the real CPU.
 tests=(--skip compile_errors:: --skip auto_starts)
+runs=true
+if [ "${1:-}" = --no-run ]; then
+    shift
+    runs=false
+fi
 if [ "${1:-}" = --short ]; then
     shift
     build+=(--profile unoptimised)
@@ -23,6 +28,7 @@ require() {
 }
 
 # prepare TARGET LINKER RUNNER SUFFIX: sets cargo up, and puts the driver double beside the tests.
+# With --no-run, the platform's subshell ends here.
 prepare() {
     target=$1
     local name=${1//-/_}
@@ -35,6 +41,7 @@ prepare() {
     folder=$(cargo test --locked --target "$target" "${build[@]}" --no-run --message-format=json-render-diagnostics |
         sed -n 's|.*"executable":"\([^"]*\)/suite-[^"]*".*|\1|p')
     "${compile[@]}" tests/double/cuda.rs -o "$folder/cuda-double.$4"
+    $runs || exit 0
 }
 
 aarch64() {
