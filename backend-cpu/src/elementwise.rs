@@ -34,14 +34,14 @@ pub(crate) unsafe fn copy(workers: &Workers, input: &Operand, output: &Operand) 
     // If the input is dense along another loop than the output, go through both in squares.
     let dense = (0..loops.counts.len()).find(|&level| loops.strides[1][level].unsigned_abs() == 1);
     // A loop too short to fill a tile is run between tiles, so that the output is still written in order.
-    let long = loops.counts.len().checked_sub(2).filter(|&level| {
+    let has_short_loop = loops.counts.len().checked_sub(2).is_some_and(|level| {
         loops.counts[level + 1] * columns < BLOCK * BLOCK
             && loops.counts[level] > loops.counts[level + 1]
     });
     let mut between = 1;
     let ((rows, down), [height, run]) = match dense.filter(|_| across[1].unsigned_abs() > 1) {
         Some(level) => (loops.take(level), [(BLOCK * BLOCK / columns).max(BLOCK), BLOCK]),
-        None if long.is_some() => {
+        None if has_short_loop => {
             between = loops.counts[loops.counts.len() - 1];
             (
                 loops.take(loops.counts.len() - 2),

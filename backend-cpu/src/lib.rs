@@ -3,6 +3,7 @@
 //! This crate is internal. Only what `anyaccel` re-exports is a stable interface.
 
 mod blas;
+mod blocks;
 mod decompose;
 mod elementwise;
 mod fft;
@@ -35,6 +36,7 @@ pub struct CpuBackend {
     info: DeviceInfo,
     workers: Workers,
     budget: Budget,
+    blocks: PerProcess<blocks::Blocks>,
     plans: PerProcess<fft::Plans>,
 }
 
@@ -51,7 +53,13 @@ impl CpuBackend {
             .with_total_memory(physical_memory().unwrap_or(0))
             .with_unified_addressing(true);
         let workers = Workers::new(threads);
-        Self { info, workers, budget: Budget::new(None), plans: PerProcess::new() }
+        Self {
+            info,
+            workers,
+            budget: Budget::new(None),
+            blocks: PerProcess::new(),
+            plans: PerProcess::new(),
+        }
     }
 
     /// How many threads one call may use.
@@ -133,13 +141,22 @@ unsafe impl Backend for CpuBackend {
     }
 
     unsafe fn allocate(&self, _: StreamId, bytes: usize) -> Result<Address> {
-        let buffer = HostBuffer::new(bytes)?;
+        let buffer = match bytes {
+            ..blocks::MIN_BYTES => HostBuffer::new(bytes)?,
+            _ => self.blocks.get_or_init(Default::default).take(blocks::capacity(bytes))?,
+        };
         self.budget.spend(bytes, || Ok(buffer.into_address()))
     }
 
     unsafe fn free(&self, _: StreamId, address: Address, bytes: usize) {
         // SAFETY: the caller passes back what `allocate` gave.
-        drop(unsafe { HostBuffer::from_address(address, bytes) });
+        unsafe {
+            match bytes {
+                ..blocks::MIN_BYTES => drop(HostBuffer::from_address(address, bytes)),
+                _ => (self.blocks.get_or_init(Default::default))
+                    .keep(HostBuffer::from_address(address, blocks::capacity(bytes))),
+            }
+        }
         self.budget.release(bytes);
     }
 

@@ -1,13 +1,13 @@
 //! Threads that help the caller. The caller always works too and never waits for a helper to
 //! start, so a busy pool makes a call slower but cannot stall it.
 
-use anyaccel_core::lock;
 use anyaccel_core::process::PerProcess;
+use anyaccel_core::{Result, lock};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,9 @@ pub struct Workers {
 }
 
 impl Workers {
+    /// The simple operations that make another thread worth waking.
+    pub const GRAIN: f64 = 4e5;
+
     pub(crate) fn new(threads: usize) -> Self {
         Self {
             threads,
@@ -111,6 +114,19 @@ impl Workers {
             }
         };
         self.for_each(width, width, &drain);
+    }
+
+    /// [`share`](Self::share) for a task that can fail. Every item is tried, and one of the errors is returned.
+    #[inline]
+    pub fn try_share<I: Iterator + Send>(
+        &self,
+        width: usize,
+        items: I,
+        task: impl Fn(I::Item) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let failure = OnceLock::new();
+        self.share(width, items, |item| _ = task(item).map_err(|error| failure.set(error)));
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// Calls `work`, which uses rayon itself, with the number of parts to cut it into: `width`, or 1

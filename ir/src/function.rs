@@ -186,6 +186,12 @@ impl Module {
             })
     }
 
+    /// Whether any of the code has a loop.
+    pub fn has_loops(&self) -> bool {
+        let mut statements = self.functions.iter().flat_map(Function::statements);
+        statements.any(|statement| matches!(statement, Statement::Loop(_)))
+    }
+
     /// Whether any of the code has a value of this type.
     pub fn uses(&self, scalar: Scalar) -> bool {
         // Constants that were folded away stay in the arena, and do not count.

@@ -5,9 +5,8 @@ use super::slices::{PIECE, Unwritten, width};
 use crate::kernel::{Input, Integral};
 use crate::{AxisIndex, Element, Error, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::check_output;
-use anyaccel_core::{Dims, broadcast_shapes, error, lock, resolve_axis};
+use anyaccel_core::{Dims, broadcast_shapes, error, resolve_axis};
 use std::mem::MaybeUninit;
-use std::sync::Mutex;
 
 /// A negative index counts from the end. One that is still negative becomes huge, and so faults.
 #[kernel(helper)]
@@ -81,9 +80,9 @@ fn take_on_the_cpu<T: Element, I: Integral>(
         "take",
         (x, indices, Unwritten(output)),
         move |workers, (x, indices, output)| {
-            let (rows, outcome) = (PIECE.div_ceil(inner), Mutex::new(Ok(())));
+            let rows = PIECE.div_ceil(inner);
             let lane_step = if indices.len() > count { count } else { 0 };
-            workers.share(
+            workers.try_share(
                 width(workers, output.len(), 4),
                 output.chunks_mut(rows * inner).enumerate(),
                 |(piece, mut output)| {
@@ -96,13 +95,13 @@ fn take_on_the_cpu<T: Element, I: Integral>(
                         if let Err(index) =
                             take_from_lane(lane, &indices[outer * lane_step + first..], inner, own)
                         {
-                            return *lock(&outcome) = Err(out_of_bounds("take", index.cast(), len));
+                            return Err(out_of_bounds("take", index.cast(), len));
                         }
                         (outer, first) = (outer + 1, 0);
                     }
+                    Ok(())
                 },
-            );
-            lock(&outcome).clone()
+            )
         },
     )
 }

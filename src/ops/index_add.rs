@@ -9,9 +9,8 @@ use super::slices::{rows_per_piece, width};
 use super::sort::sorted_keys;
 use crate::kernel::{Atomic, AtomicNumber, Input, Integral, Number, Output};
 use crate::{AxisIndex, DType, Element, Precision, Result, Tensor, TensorRef, kernel};
-use anyaccel_core::{bail, lock, resolve_axis};
+use anyaccel_core::{bail, resolve_axis};
 use anyaccel_kernels::__private::vectorised;
-use std::sync::Mutex;
 
 /// Many terms are added in chunks of this many, or of four for each destination if that is more. Each chunk's sums start
 /// from zero, so chunks can be done at once.
@@ -91,17 +90,12 @@ fn add_on_the_cpu<T: Number, I: Integral>(
         "index_add",
         (indices, source, sums),
         move |workers, (indices, source, sums)| {
-            let chunks = source
-                .chunks(indices.len() * inner)
-                .flat_map(|source| indices.chunks(chunk).zip(source.chunks(chunk * inner)));
             // Short lanes are one chunk each, and a thread takes many.
             let together = if chunk == indices.len() { rows_per_piece(chunk * inner) } else { 1 };
-            let mut whole = source.chunks(together * chunk * inner);
-            let pieces = chunks.map_while(|own| {
-                if together > 1 { Some((indices, whole.next()?)) } else { Some(own) }
+            let pieces = source.chunks(together * indices.len() * inner).flat_map(|lanes| {
+                indices.chunks(chunk).zip(lanes.chunks(together * chunk * inner))
             });
-            let outcome = Mutex::new(Ok(()));
-            workers.share(
+            workers.try_share(
                 width(workers, source.len(), 3),
                 pieces.zip(sums.chunks_mut(together * len * inner)),
                 |((indices, source), sums)| {
@@ -117,12 +111,9 @@ fn add_on_the_cpu<T: Number, I: Integral>(
                             Ok(())
                         },
                     );
-                    if let Err::<(), I>(index) = bad {
-                        *lock(&outcome) = Err(out_of_bounds("index_add", index.cast(), len));
-                    }
+                    bad.map_err(|index: I| out_of_bounds("index_add", index.cast(), len))
                 },
-            );
-            lock(&outcome).clone()
+            )
         },
     )
 }

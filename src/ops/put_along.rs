@@ -7,8 +7,7 @@ use super::slices::{rows_per_piece, width};
 use super::sort::sorted_keys;
 use crate::kernel::{Input, Integral, Output, TensorOrScalar};
 use crate::{AxisIndex, Element, Precision, Result, TensorRef, kernel};
-use anyaccel_core::{bail, lock, resolve_axis};
-use std::sync::Mutex;
+use anyaccel_core::{bail, resolve_axis};
 
 const SHORT_LANE: usize = 16;
 
@@ -85,11 +84,11 @@ fn put_on_the_cpu<T: Element, I: Integral>(
         "put_along",
         (indices, values, target),
         move |workers, (indices, values, target)| {
-            let (together, outcome) = (rows_per_piece(count * inner), Mutex::new(Ok(())));
+            let together = rows_per_piece(count * inner);
             let given = indices
                 .chunks(together * count * inner)
                 .zip(values.chunks(together * count * inner));
-            workers.share(
+            workers.try_share(
                 width(workers, values.len(), 4),
                 given.zip(target.chunks_mut(together * len * inner)),
                 |((indices, values), target)| {
@@ -105,16 +104,15 @@ fn put_on_the_cpu<T: Element, I: Integral>(
                                     target[position * inner + lane] = value
                                 }
                                 _ => {
-                                    return *lock(&outcome) =
-                                        Err(out_of_bounds("put_along", index.cast(), len));
+                                    return Err(out_of_bounds("put_along", index.cast(), len));
                                 }
                             }
                             lane = if lane + 1 == inner { 0 } else { lane + 1 };
                         }
                     }
+                    Ok(())
                 },
-            );
-            lock(&outcome).clone()
+            )
         },
     )
 }

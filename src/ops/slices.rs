@@ -7,15 +7,13 @@ use anyaccel_cpu::Workers;
 use std::mem::MaybeUninit;
 use std::slice;
 
-/// The simple operations that make another thread worth waking.
-const GRAIN: f64 = 4e5;
 /// The elements that a thread takes at a time, which fit its second-level cache.
 pub(super) const PIECE: usize = 1 << 14;
 
 /// How many threads are worth using on so many elements, each of which takes about `weight` simple operations.
 #[inline]
 pub(super) fn width(workers: &Workers, elements: usize, weight: u32) -> usize {
-    workers.width(elements as f64 * f64::from(weight), GRAIN)
+    workers.width(elements as f64 * f64::from(weight), Workers::GRAIN)
 }
 
 /// How many rows of `len` elements a thread takes at a time.

@@ -60,6 +60,17 @@ pub(super) struct Untangle<T> {
     pub scale: T,
 }
 
+/// A plan for whole rows of one short length.
+pub(super) trait ShortRows<T>: Send + Sync {
+    /// # Safety
+    ///
+    /// The input and the output have `count` rows end to end, and start at one address or are apart.
+    unsafe fn run(&self, sides: [*mut Complex<T>; 2], count: usize, scale: T);
+}
+
+/// Takes a length, and whether the transform is an inverse.
+type PlanShortRows<T> = fn(usize, bool) -> Option<Box<dyn ShortRows<T>>>;
+
 /// Each needs the memory that its job describes.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernels<T> {
@@ -68,6 +79,7 @@ pub(crate) struct Kernels<T> {
     pub(super) greatest_radix: usize,
     /// RustFFT is as fast or faster on a packed row that is shorter.
     pub(super) shortest_row: usize,
+    pub(super) short_rows: PlanShortRows<T>,
     pub(super) butterflies: unsafe fn(&Butterflies<T>),
     pub(super) turn: unsafe fn(&Turn<T>),
     /// Its count is a whole number of vectors, which do not reach the middle.

@@ -1,5 +1,7 @@
 //! Fourier transforms, as one pass of one-dimensional transforms for each axis.
 
+#[cfg(target_arch = "x86_64")]
+mod butterfly;
 mod columns;
 mod four_step;
 mod jobs;
@@ -7,6 +9,8 @@ mod pass;
 mod plans;
 mod roots;
 mod row;
+#[cfg(target_arch = "x86_64")]
+mod short;
 #[cfg(target_arch = "x86_64")]
 mod vectorised;
 
@@ -64,25 +68,26 @@ pub(crate) unsafe fn run_short(
         rows: [Address; 2],
         scale: f64,
     ) -> bool {
-        let run = |plan: &Plan<T>| {
-            // SAFETY: the caller vouches for the rows, and the scratch has the plan's length.
-            let with = |scratch: Address| unsafe {
-                plan.row.run(
-                    rows,
-                    1,
-                    T::narrow(scale.into()),
-                    Means { scratch: scratch.as_ptr(), workers, width: 1 },
-                )
-            };
-            match plan.row.scratch_len(rows[0] == rows[1], 1) {
-                0 => {
-                    with(Address::new(std::ptr::dangling::<u128>()));
-                    Ok(())
-                }
-                len => with_scratch(len * T::COMPLEX.size(), with),
-            }
+        let scale = T::narrow(scale.into());
+        // SAFETY: the caller vouches for the rows.
+        let run = |plan: &Arc<Plan<T>>| unsafe {
+            plan.row.run_directly(rows, scale) || run_with_scratch(workers, plan, rows, scale)
         };
-        Plans::with_recent(key, run).is_some_and(|outcome| outcome.is_ok())
+        Plans::with_recent(key, run) == Some(true)
+    }
+    #[inline(never)]
+    unsafe fn run_with_scratch<T: Planned + Real>(
+        workers: &Workers,
+        plan: &Plan<T>,
+        rows: [Address; 2],
+        scale: T,
+    ) -> bool {
+        let bytes = plan.row.scratch_len(rows[0] == rows[1], 1) * T::COMPLEX.size();
+        // SAFETY: the caller vouches for the rows, and the scratch has the plan's length.
+        let run = |scratch: Address| unsafe {
+            plan.row.run(rows, 1, scale, Means { scratch: scratch.as_ptr(), workers, width: 1 })
+        };
+        with_scratch(bytes, run).is_ok()
     }
     // SAFETY: each arm's precision is the rows'.
     unsafe {

@@ -71,7 +71,7 @@ impl Plans {
     #[inline]
     pub(super) fn with_recent<T: Planned, R>(
         key: Key,
-        work: impl FnOnce(&Plan<T>) -> R,
+        work: impl FnOnce(&Arc<Plan<T>>) -> R,
     ) -> Option<R> {
         let find = |recent: &Recent<T>| {
             recent
@@ -86,15 +86,7 @@ impl Plans {
 
     pub(super) fn get<T: Planned>(&self, kind: FftKind, len: usize) -> Result<Arc<Plan<T>>> {
         let key = (kind, len);
-        let recall = |recent: &Recent<T>| {
-            recent
-                .borrow()
-                .iter()
-                .flatten()
-                .find(|entry| entry.0 == key)
-                .map(|entry| entry.1.clone())
-        };
-        if let Ok(Some(plan)) = T::recent().try_with(recall) {
+        if let Some(plan) = Self::with_recent(key, Arc::clone) {
             return Ok(plan);
         }
         let bytes = table_bytes::<T>(len);

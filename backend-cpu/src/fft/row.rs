@@ -1,7 +1,7 @@
 //! Transforms one packed row of any kind and length. A real one goes through a complex one.
 
 use super::four_step::FourStep;
-use super::jobs::{Kernels, Untangle};
+use super::jobs::{Kernels, ShortRows, Untangle};
 use super::roots::Roots;
 use crate::Workers;
 use anyaccel_core::Address;
@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 enum Method<T> {
     FourStep(Box<FourStep<T>>),
+    Short(Box<dyn ShortRows<T>>),
     /// With the length of its scratch.
     Library(Arc<dyn Fft<T>>, usize),
 }
@@ -44,15 +45,15 @@ impl<T: FftNum> Row<T> {
         );
         // A planner keeps every plan that it makes, so each is used once and our cache does the keeping.
         let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
-        let method = match kernels.and_then(|kernels| FourStep::new(inner_len, is_inverse, kernels))
-        {
-            Some(plan) => Method::FourStep(Box::new(plan)),
-            None => {
-                let plan = FftPlanner::new().plan_fft(inner_len, direction);
-                let scratch = plan.get_inplace_scratch_len().max(plan.get_immutable_scratch_len());
-                Method::Library(plan, scratch)
-            }
+        let own = |kernels: Kernels<T>| match FourStep::new(inner_len, is_inverse, kernels) {
+            Some(plan) => Some(Method::FourStep(Box::new(plan))),
+            None => (kernels.short_rows)(inner_len, is_inverse).map(Method::Short),
         };
+        let method = kernels.and_then(own).unwrap_or_else(|| {
+            let plan = FftPlanner::new().plan_fft(inner_len, direction);
+            let scratch = plan.get_inplace_scratch_len().max(plan.get_immutable_scratch_len());
+            Method::Library(plan, scratch)
+        });
         let mut twiddles = Vec::new();
         if inner_len < len {
             let (roots, turn) = (
@@ -85,6 +86,7 @@ impl<T: FftNum> Row<T> {
                 plan.block_len() * width + self.spare_len(true)
             }
             Method::FourStep(plan) => plan.block_len() * width,
+            Method::Short(_) => 0,
             Method::Library(_, scratch) => *scratch,
         };
         own + self.spare_len(is_in_place)
@@ -130,6 +132,30 @@ impl<T: FftNum> Row<T> {
         }
     }
 
+    /// [`run`](Self::run) for one complex row that needs no scratch, by the shortest way. Returns whether it is one.
+    ///
+    /// # Safety
+    ///
+    /// The same.
+    #[inline(always)]
+    pub(super) unsafe fn run_directly(&self, [from, to]: [Address; 2], scale: T) -> bool {
+        let (from, to) = (from.as_ptr::<Complex<T>>(), to.as_ptr::<Complex<T>>());
+        // SAFETY: the caller vouches for the rows, which have the complex transform's length.
+        unsafe {
+            match &self.method {
+                _ if self.kind.is_real() => return false,
+                Method::Short(plan) => plan.run([from, to], 1, scale),
+                Method::Library(plan, 0) if from != to && scale == T::one() => {
+                    let from = slice::from_raw_parts(from, self.len);
+                    let to = slice::from_raw_parts_mut(to, self.len);
+                    plan.process_immutable_with_scratch(from, to, &mut []);
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
     pub(super) fn takes_many(&self) -> bool {
         !self.kind.is_real() && !self.is_divisible()
     }
@@ -145,6 +171,7 @@ impl<T: FftNum> Row<T> {
         // SAFETY: the caller vouches for the rows and the scratch, of which each thread has its own block.
         unsafe {
             match &self.method {
+                Method::Short(plan) => plan.run([from, to], count, scale),
                 Method::Library(plan, scratch) => {
                     let rows = slice::from_raw_parts_mut(to, count * self.inner_len);
                     let scratch = slice::from_raw_parts_mut(means.scratch, *scratch);
@@ -264,7 +291,7 @@ mod tests {
         let kinds =
             [FftKind::Forward, FftKind::Inverse, FftKind::RealForward, FftKind::RealInverse];
         for (kernels, kind) in T::kernels().flat_map(|kernels| kinds.map(|kind| (kernels, kind))) {
-            for len in [128, 135, 250, 256, 360, 1000, 2048, 6750, 1 << 17] {
+            for len in [20, 40, 60, 128, 135, 250, 256, 360, 1000, 2048, 6750, 1 << 17] {
                 let (ours, expected) = (
                     transform(
                         kind,

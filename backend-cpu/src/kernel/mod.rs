@@ -11,8 +11,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tiles::{Axis, Offsets, Runner, Tiling};
 
-/// The simple operations that make another thread worth waking.
-const GRAIN: f64 = 4e5;
 /// Invocations can differ greatly in cost, so each thread takes several pieces.
 const MAX_PIECES_PER_THREAD: usize = 16;
 /// A tile this small costs more to set up than a longer row costs to gather.
@@ -26,8 +24,8 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
     // Moving an element costs about as much as an operation on it.
     let weight = f64::from(op.program().weight) + op.operands().count() as f64;
     let work = op.invocations() as f64 * weight;
-    let width = workers.width(work, GRAIN);
-    let per_thread = ((work / GRAIN) as usize / width).clamp(2, MAX_PIECES_PER_THREAD);
+    let width = workers.width(work, Workers::GRAIN);
+    let per_thread = ((work / Workers::GRAIN) as usize / width).clamp(2, MAX_PIECES_PER_THREAD);
     let pieces = if width == 1 { 1 } else { width * per_thread };
     let team = Team { workers, width, pieces, fault: AtomicU32::new(0) };
     if let Some(reducer) = op.reducer() {

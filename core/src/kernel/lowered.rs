@@ -20,6 +20,10 @@ pub struct KernelIr {
     pub reducer: Option<ReducerIr>,
     /// The least that a device needs to run it.
     pub needs: Capabilities,
+    /// [`Module::can_fault`], worked out once.
+    pub can_fault: bool,
+    /// [`Module::has_loops`], worked out once.
+    pub has_loops: bool,
 }
 
 /// The functions of a reduction. They never fault, and values may be merged in any order and grouping.
@@ -70,8 +74,9 @@ impl Kernel {
                 self.name()
             )
         })?;
-        let own =
-            Arc::new(KernelIr { needs: Capabilities::needed_by(&module), module, entry, reducer });
+        let (needs, can_fault, has_loops) =
+            (Capabilities::needed_by(&module), module.can_fault(), module.has_loops());
+        let own = Arc::new(KernelIr { module, entry, reducer, needs, can_fault, has_loops });
         // A thread that is ending does without the cache.
         let _ = KNOWN.try_with(|known| known.borrow_mut().insert(key, own.clone()));
         Ok(own)

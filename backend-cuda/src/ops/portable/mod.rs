@@ -30,7 +30,7 @@ fn function(
     variant: &Variant,
 ) -> Result<Arc<Function>> {
     session.functions.get(variant, 0, || {
-        let (source, can_fault) = (entry::source(op, variant)?, op.ir()?.module.can_fault());
+        let (source, can_fault) = (entry::source(op, variant)?, op.ir()?.can_fault);
         Ok(Function {
             module: Module::build(session, current, &source, Dialect::Portable, c"entry")?,
             can_fault,

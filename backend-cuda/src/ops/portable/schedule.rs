@@ -106,7 +106,9 @@ impl Schedule {
                 && !is_by_blocks
                 && op.reducer().is_none()
                 && kept.total() >= MIN_SPREAD_INVOCATIONS
-                && op.program().weight <= MAX_UNROLLED_WEIGHT,
+                && op.program().weight <= MAX_UNROLLED_WEIGHT
+                // A loop whose length is not known keeps the invocations' loads from starting together.
+                && (constants.is_some() || op.ir().is_ok_and(|code| !code.has_loops)),
             uniform,
             repeated,
             constants,
