@@ -43,7 +43,7 @@ impl<T: Lane + FftNum> Short<T> {
     fn new(len: usize, is_inverse: bool) -> Option<Self> {
         let (lanes, roots) = (T::Avx2::LANES / 2, Roots::new(len, is_inverse));
         let mut radices = radices(len, 8)?;
-        if radices.len() < 2 || radices[0] < 4 || len / radices[0] < lanes {
+        if radices.len() < 2 || !len.is_multiple_of(4) || len / radices[0] < lanes {
             return None;
         }
         radices[1..].reverse();
@@ -94,7 +94,8 @@ impl<T: Lane + FftNum> Job<T> for Rows<'_, T> {
             (self.plan, MaybeUninit::<Spare<T>>::uninit());
         // SAFETY: the caller vouches for the rows, the spare has room for one, and each pass writes all of its side.
         unsafe {
-            let (quarter, spare) = (Quarter::<V>::new(*is_inverse), spare.as_mut_ptr().cast());
+            let (quarter, spare) =
+                (Quarter::<V>::new(*is_inverse), spare.as_mut_ptr().cast::<Complex<T>>());
             for row in 0..self.count {
                 let (from, to) = (self.from.add(row * len), self.to.add(row * len));
                 let mut pass =
@@ -105,7 +106,9 @@ impl<T: Lane + FftNum> Job<T> for Rows<'_, T> {
                 } else {
                     pass.first::<8>(count)
                 }
-                (pass.from, pass.to, pass.width) = (spare, to, first);
+                // The output may not be aligned to vectors, so it is left alone while the spare has room for two rows.
+                let other = if 2 * len <= MAX_LEN { spare.add(*len) } else { to };
+                (pass.from, pass.to, pass.width) = (spare, other, first);
                 for &[radix, count] in later {
                     macro_rules! radices {
                         ($($radix:pat => $constant:literal),*) => {
