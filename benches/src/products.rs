@@ -10,7 +10,7 @@ use anyaccel::ndarray::s;
 use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::{Device, Field, Result, Runtime, Tensor, TensorRef};
 
-const SHAPES: [[usize; 3]; 17] = [
+const SHAPES: [[usize; 3]; 21] = [
     [8192; 3],
     [8191; 3],
     [4096; 3],
@@ -21,7 +21,11 @@ const SHAPES: [[usize; 3]; 17] = [
     [512; 3],
     [128; 3],
     [8192, 8192, 512],
+    [8192, 8192, 128],
     [8192, 8192, 64],
+    [16384, 1536, 384],
+    [16384, 384, 384],
+    [4096, 384, 1536],
     [256, 8192, 8192],
     [8192, 192, 8192],
     [32, 8192, 8192],
@@ -54,17 +58,23 @@ pub fn run(headlines: &mut Headlines) -> Outcome {
     headlines.set("Complex32 product on the GPU, n = 8192", "cuBLAS", ratio);
     bench.row::<Complex32>([1024; 3], ", Complex32")?;
 
+    heading(&["Batch", "anyaccel, TFLOP/s", "cuBLAS", "Ratio"]);
+    for (count, n) in [(64, 1024), (256, 512), (1024, 256), (4096, 128)] {
+        let [a, b] = [1, 2].map(|seed| bench.device.normal::<f32>([count, n, n], seed));
+        println!("| {count} of {n} | {} |", bench.speed(&*a?, &*b?)?.0);
+    }
+
     heading(&[
         "n = 8192, with elements too small to split",
         "anyaccel, TFLOP/s",
         "cuBLAS",
         "Ratio",
     ]);
-    for (label, rows) in [("In one row", 1), ("In every row", 8192)] {
-        let [mut a, b] = bench.factors::<f32>([8192; 3], false)?;
-        a.slice_mut(s![..rows, 0])?.fill(1e-30)?;
-        println!("| {label} | {} |", bench.speed(&a, &b)?.0);
-    }
+    let [mut a, b] = bench.factors::<f32>([8192; 3], false)?;
+    a.slice_mut(s![.., 0])?.fill(1e-30)?;
+    println!("| One in every row | {} |", bench.speed(&a, &b)?.0);
+    let [a, b] = [a, b].map(|x| anyaccel::formula!(x * (-50 * x.abs()).exp()));
+    println!("| Most, in both factors | {} |", bench.speed(&*a?, &*b?)?.0);
     Ok(())
 }
 
@@ -104,11 +114,6 @@ impl Single for f32 {
     }
 }
 
-#[anyaccel::kernel]
-fn join(re: &f32, im: &f32) -> Complex32 {
-    Complex32::new(*re, *im)
-}
-
 impl Single for Complex32 {
     type Double = Complex64;
 
@@ -119,7 +124,7 @@ impl Single for Complex32 {
         seed: u64,
     ) -> Result<Tensor<Self>> {
         let [re, im] = [seed, !seed].map(|seed| f32::random(device, shape, is_positive, seed));
-        join::launch(&re?, &im?)
+        re?.with_imag(im?)
     }
 
     fn widened(x: &TensorRef<Self>) -> Result<Tensor<Complex64>> {
@@ -131,7 +136,7 @@ impl Single for Complex32 {
 fn error<T: Single>(a: &TensorRef<T>, b: &TensorRef<T>, c: &TensorRef<T>) -> Outcome<f64> {
     let exact = T::widened(a)?.matmul(&*T::widened(b)?)?;
     let error = T::widened(c)?.sub(&exact)?.norm()?.item()? / exact.norm()?.item()?;
-    let bound = f64::from(f32::EPSILON) * (a.shape()[1] as f64).sqrt();
+    let bound = f64::from(f32::EPSILON) * (a.shape()[a.ndim() - 1] as f64).sqrt();
     if error <= bound {
         Ok(error)
     } else {
@@ -156,8 +161,14 @@ impl Bench {
         a: &TensorRef<T>,
         b: &TensorRef<T>,
     ) -> Outcome<(String, f64, f64)> {
-        let shape @ [m, n, k] = [a.shape()[0], b.shape()[1], b.shape()[0]];
-        self.peer.ask(&format!("product {} {m} {n} {k}", T::DTYPE))?;
+        let (&[ref batch @ .., m, k], &[.., n]) = (a.shape(), b.shape()) else {
+            return Err("no matrices".into());
+        };
+        let (shape, count) = (
+            [m * batch.iter().product::<usize>(), n, k],
+            batch.first().map_or(String::new(), usize::to_string),
+        );
+        self.peer.ask(&format!("product {} {m} {n} {k} {count}", T::DTYPE))?;
         let mut last = a.matmul(b)?;
         let mut ours = |repeats| {
             seconds(|| {

@@ -78,6 +78,38 @@ fn any_forms_weights_and_strides_on_a_real_gpu() {
 }
 
 #[test]
+fn short_sums_and_batches_on_a_real_gpu() {
+    let Some((runtime, device)) = gpu("split batches") else { return };
+    assert_is_split::<f32>(&device, [6000, 1100, 132]);
+    assert_is_split::<f32>(&device, [9001, 384, 1536]);
+    for seed in 0..4 {
+        check_gemm::<f32>(&runtime, &device, [&[6000, 132], &[132, 1100], &[6000, 1100]], seed);
+        check_gemm::<f32>(
+            &runtime,
+            &device,
+            [&[40, 380, 400], &[40, 400, 500], &[40, 380, 500]],
+            seed,
+        );
+        check_gemm::<Complex32>(
+            &runtime,
+            &device,
+            [&[255, 260], &[2, 20, 260, 250], &[2, 20, 255, 250]],
+            seed,
+        );
+    }
+    // Packed lines are read once.
+    let [a, b] = [(1, 9001), (2, 384)].map(|(seed, rows)| Random(seed).array::<f32>(&[rows, 1536]));
+    let [a, b] = [a, b].map(|x| x.into_dimensionality().unwrap());
+    check_all_elements(&device, &a, &b.reversed_axes());
+    let strict = builder("cuda").precision(Precision::Strict).build().unwrap().device().unwrap();
+    let [ours, cublas] = [&device, &strict].map(|device| {
+        let x = device.normal::<f32>([300, 512, 512], 1).unwrap();
+        x.matmul(&x.mt()).unwrap().slice(s![..;23, .., ..]).unwrap().download().unwrap()
+    });
+    assert!(ours != cublas && (ours - cublas).iter().all(|error| error.abs() < 2e-3));
+}
+
+#[test]
 fn hard_ranges_keep_the_bound_on_a_real_gpu() {
     let Some((_, device)) = gpu("the range of split products") else { return };
     assert_is_split::<f32>(&device, [N; 3]);
@@ -106,6 +138,13 @@ fn hard_ranges_keep_the_bound_on_a_real_gpu() {
         };
         check_all_elements(&device, &line(0), &line(1).reversed_axes());
     }
+    // Tiny elements on one side are harmless, but for the columns that meet nothing else.
+    let sparse =
+        matrix(8, |random, _, j| random.number::<f32>() * if j % 3 == 0 { 1.0 } else { 1e-20 });
+    check_all_elements(&device, &sparse, &plain(9));
+    let choosy =
+        matrix(9, |random, i, j| if j % 500 == 7 && i % 3 == 0 { 0.0 } else { random.number() });
+    check_all_elements(&device, &sparse, &choosy);
     let (mut a, mut b) = (plain(6), plain(7));
     (a[[3, 4]], a[[700, 9]], b[[9, 1499]], b[[20, 130]]) =
         (f32::NAN, f32::INFINITY, 0.0, f32::NEG_INFINITY);

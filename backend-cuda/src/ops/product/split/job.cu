@@ -13,25 +13,48 @@ constexpr int CHUNK = 64;  // terms
 constexpr int PLANE_BYTES = TILE * CHUNK * 2;
 constexpr float LOW_SCALE = 2048.0f;
 
-// Strides count floats.
+// What a factor's tile can hold that halves cannot stand for. A *tiny* element is far below its line's greatest.
+enum Flaw : u32 { NOT_FINITE = 1, SOME_TINY = 2, MOSTLY_TINY = 4 };
+
+// Strides count floats. The lines and the tiles are those of one matrix.
 struct Factor {
     const float* data;
-    i64 line_stride, term_stride;
+    i64 line_stride, term_stride, matrix_stride;
     char* halves;
     u32* greatest;  // the bits of each line's greatest size
-    u32* unfit;     // for each tile, whether halves cannot stand for it
-    int lines, tiles, conjugate, is_columns;
+    u32* flaws;     // for each tile
+    int lines, tiles;
+    int matrices;  // 1 if the whole batch shares it
+    int conjugate, is_columns, is_read_once;
 };
 
 struct Job {
     Factor a, b;
     float* c;
-    i64 row_stride, column_stride;
+    i64 row_stride, column_stride, matrix_stride;
+    u32* redo;  // for each tile of the result, a bit for each half that has failed its check
     float2 alpha, beta;
     int terms, chunks;
-    float least;  // the smallest scaled size that keeps the error bound
+    int tiles;    // those of all the results
+    float least;  // a scaled size below this is tiny
     int reads_output;
 };
+
+__device__ inline Factor matrix_of(Factor f, int matrix, int chunks) {
+    if (f.matrices == 1) matrix = 0;
+    f.data += matrix * f.matrix_stride;
+    f.halves += (i64)matrix * f.tiles * chunks * (2 * PLANE_BYTES);
+    f.greatest += matrix * f.tiles * TILE, f.flaws += matrix * f.tiles;
+    return f;
+}
+
+// The job for the one product that has this tile.
+__device__ inline Job product_of(Job job, int tile) {
+    const int matrix = tile / (job.a.tiles * job.b.tiles);
+    job.a = matrix_of(job.a, matrix, job.chunks), job.b = matrix_of(job.b, matrix, job.chunks);
+    job.c += matrix * job.matrix_stride;
+    return job;
+}
 
 struct Place {
     const float* at;
@@ -52,8 +75,8 @@ __device__ inline float element(const Factor& f, int terms, int line, int term) 
 }
 
 // The power of two that the line is divided by, to put its greatest size just below f16's limit.
-__device__ inline int line_exponent(const Factor& f, int line) {
-    const u32 bits = f.greatest[line];
+constexpr int EXPONENT_OF_ZEROS = -165;
+__device__ inline int line_exponent(u32 bits) {
     // The addend moves what would round up to 2^16 into the next binade.
     return (bits >> 23 ? int((bits + 0x2000) >> 23) - 127 : -118 - __clz(bits + (bits >> 10))) - 15;
 }
@@ -66,14 +89,24 @@ __device__ inline float scaled(float x, int exponent) {
 }
 
 // Blocks go down bands of rows, so that those at work together share their lines in the L2 cache.
-__device__ inline int2 own_tile(const Job& job) {
+__device__ inline int2 place_of_tile(const Job& job, int tile) {
     constexpr int BAND = 16;
-    const int first = blockIdx.x / (BAND * job.b.tiles) * BAND, within = blockIdx.x - first * job.b.tiles;
+    tile %= job.a.tiles * job.b.tiles;
+    const int first = tile / (BAND * job.b.tiles) * BAND, within = tile - first * job.b.tiles;
     const int height = min(BAND, job.a.tiles - first);
     return make_int2(first + within % height, within / height);
 }
 
-__device__ inline bool is_unfit(const Job& job, int2 tile) { return job.a.unfit[tile.x] | job.b.unfit[tile.y]; }
+// Those of both factors. There are none past the last tile.
+__device__ inline uint2 flaws_of(const Job& whole, int tile) {
+    if (tile >= whole.tiles) return make_uint2(0, 0);
+    const Job job = product_of(whole, tile);
+    const int2 place = place_of_tile(job, tile);
+    return make_uint2(job.a.flaws[place.x], job.b.flaws[place.y]);
+}
+
+// Whether halves are not even worth a try.
+__device__ inline bool is_unfit(uint2 flaws) { return ((flaws.x | flaws.y) & NOT_FINITE) | (flaws.x & flaws.y & MOSTLY_TINY); }
 
 // Weighs and writes the sums for an even column and the next.
 __device__ inline void store(const Job& job, int row, int column, float2 sum) {

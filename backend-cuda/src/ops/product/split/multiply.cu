@@ -1,8 +1,9 @@
-// One tile of the result on the f16 tensor cores: high·high + (high·low + low·high) / 2048.
+// The result's tiles on the f16 tensor cores: high·high + (high·low + low·high) / 2048.
 //
 // One warpgroup feeds a ring of chunks through the copy engine, and two multiply 64 rows each. Tensor
 // cores round towards zero as they add, so each run of high·high starts from zero and is added to the
-// sum by ordinary arithmetic, while the small terms are being multiplied.
+// sum by ordinary arithmetic, while the small terms are being multiplied. A block may take
+// several tiles, and then the ring fills with the next while the last is being stored.
 
 constexpr int STAGES = 3;
 constexpr int STAGE_BYTES = 4 * PLANE_BYTES;
@@ -49,16 +50,27 @@ __device__ inline void pin(float (&d)[SUMS]) { asm volatile("" : ALL(d)::"memory
 // Shared addresses. Each stage has a barrier that says it is full, and one that says it is free.
 struct Ring {
     u32 stages, full, free;
+    int stage, parity;
+
+    __device__ void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+
+    // Hands the stage before this one back, for one warpgroup.
+    __device__ void release_previous() const {
+        const u32 barrier = free + 8 * (stage == 0 ? STAGES - 1 : stage - 1);
+        if (threadIdx.x % 128 == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+    }
 };
 
-__device__ inline void feed(const Job& job, int2 tile, Ring ring) {
+__device__ inline void feed(const Job& job, int2 tile, Ring& ring) {
     constexpr int PIECE = 2 * PLANE_BYTES;
     const char* a = job.a.halves + (i64)tile.x * job.chunks * PIECE;
     const char* b = job.b.halves + (i64)tile.y * job.chunks * PIECE;
-    for (int chunk = 0; chunk < job.chunks; chunk++, a += PIECE, b += PIECE) {
-        const int stage = chunk % STAGES;
-        const u32 to = ring.stages + stage * STAGE_BYTES, full = ring.full + 8 * stage;
-        if (chunk >= STAGES) await(ring.free + 8 * stage, (chunk / STAGES - 1) % 2);
+    for (int chunk = 0; chunk < job.chunks; chunk++, a += PIECE, b += PIECE, ring.advance()) {
+        const u32 to = ring.stages + ring.stage * STAGE_BYTES, full = ring.full + 8 * ring.stage;
+        // A new barrier counts as having just passed the other parity.
+        await(ring.free + 8 * ring.stage, ring.parity ^ 1);
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(full), "r"(STAGE_BYTES) : "memory");
         start_copy(to, a, PIECE, full), start_copy(to + PIECE, b, PIECE, full);
     }
@@ -66,14 +78,14 @@ __device__ inline void feed(const Job& job, int2 tile, Ring ring) {
 
 // A run of RUN terms is summed from zero.
 template <int RUN>
-__device__ inline void accumulate(const Job& job, Ring ring, int group, float (&sum)[SUMS]) {
-    float large[SUMS] = {}, small[SUMS] = {};
-    for (int chunk = 0, stage = 0, parity = 0, previous = 0; chunk < job.chunks; chunk++) {
-        await(ring.full + 8 * stage, parity);
+__device__ inline void accumulate(int chunks, Ring& ring, int group, float (&sum)[SUMS], float (&small)[SUMS]) {
+    float large[SUMS] = {};
+    for (int chunk = 0; chunk < chunks; chunk++, ring.advance()) {
+        await(ring.full + 8 * ring.stage, ring.parity);
         // Unrolled, each run would want registers of its own.
 #pragma unroll 1
         for (int run = 0; run < CHUNK; run += RUN) {
-            const u32 base = ring.stages + stage * STAGE_BYTES + run * 2, a = base + group * (PLANE_BYTES / 2), b = base + 2 * PLANE_BYTES;
+            const u32 base = ring.stages + ring.stage * STAGE_BYTES + run * 2, a = base + group * (PLANE_BYTES / 2), b = base + 2 * PLANE_BYTES;
             pin(large);
             asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
@@ -87,64 +99,108 @@ __device__ inline void accumulate(const Job& job, Ring ring, int group, float (&
             end_group();
             await_groups<1>();
             pin(large);
-            if (run == 0 && chunk > 0 && threadIdx.x % 128 == 0)
-                asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(ring.free + 8 * previous) : "memory");
+            if (run == 0 && chunk > 0) ring.release_previous();
 #pragma unroll
             for (int i = 0; i < SUMS; i++) sum[i] += large[i];
         }
-        previous = stage;
-        if (++stage == STAGES) stage = 0, parity ^= 1;
     }
     await_groups<0>();
     pin(small);
+    ring.release_previous();
 #pragma unroll
     for (int i = 0; i < SUMS; i++) sum[i] = fmaf(small[i], 1 / LOW_SCALE, sum[i]);
 }
 
+// A barrier for one warpgroup, which says whether any of its threads has voted.
+__device__ inline bool any_of_group(int group, bool vote) {
+    u32 any;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; bar.red.or.pred p, %1, 128, p; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(any) : "r"(group + 1), "r"(u32(vote)) : "memory");
+    return any;
+}
+
+// One warpgroup's half of a tile. `exponents` has room for those of the columns.
 template <int RUN>
-__device__ inline void multiply_rows(const Job& job, int2 tile, Ring ring, int group, const int* exponents) {
-    float sum[SUMS] = {};
-    accumulate<RUN>(job, ring, group, sum);
+__device__ inline void multiply_rows(const Job& whole, int tile, bool has_tiny, Ring& ring, int group, int* exponents) {
     const int thread = threadIdx.x % 128;
     const int first_row = group * 64 + thread / 32 * 16 + thread % 32 / 4, first_column = thread % 4 * 2;
+    const Job job = product_of(whole, tile);
+    const int2 place = place_of_tile(job, tile);
+    const int row = place.x * TILE + first_row, column = place.y * TILE + first_column;
+    const u32 greatest[] = {job.a.greatest[row], job.a.greatest[row + 8], job.b.greatest[place.y * TILE + thread]};
+    float sum[SUMS] = {}, small[SUMS] = {};
+    accumulate<RUN>(job.chunks, ring, group, sum, small);
+    const int of_rows[] = {line_exponent(greatest[0]), line_exponent(greatest[1])};
+    exponents[thread] = line_exponent(greatest[2]);
+    any_of_group(group, false);
+    const auto of_column = [&](int i) { return exponents[first_column + i / 4 * 8 + i % 2]; };
+    if (has_tiny) {
+        // A tiny element's term is off by less than 2^-19. All of those together are within sqrt(k) ε / 2 of the sum of
+        // the terms' sizes if that is 32 sqrt(k), which either of the two sums can show.
+        const float least_sum = 32 * sqrtf(job.terms), least_small = 72.0f * job.terms;
+        bool fails = false;
 #pragma unroll
-    for (int i = 0; i < SUMS; i += 2) {
-        const int row = first_row + i % 4 * 4, column = first_column + i / 4 * 8;
-        const auto whole = [&](int next) { return scaled(sum[i + next], exponents[row] + exponents[TILE + column + next]); };
-        store(job, tile.x * TILE + row, tile.y * TILE + column, make_float2(whole(0), whole(1)));
+        for (int i = 0; i < SUMS; i++) {
+            const bool is_exact = min(of_rows[i / 2 % 2], of_column(i)) == EXPONENT_OF_ZEROS;
+            fails |= !(fabsf(sum[i]) >= least_sum || fabsf(small[i]) >= least_small || is_exact);
+        }
+        if (any_of_group(group, fails)) {
+            if (thread == 0) atomicOr(job.redo + tile, 1 << group);
+            return;
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) sum[i] = scaled(sum[i], of_rows[i / 2 % 2] + of_column(i));
+    const bool is_inside = (place.x + 1) * TILE <= job.a.lines && (place.y + 1) * TILE <= job.b.lines;
+    if (!COMPLEX && is_inside && !job.reads_output && job.column_stride == 1 && ((u64)job.c / 4 | job.row_stride) % 2 == 0) {
+        float* const upper = job.c + row * job.row_stride + column, *const lower = upper + 8 * job.row_stride;
+#pragma unroll
+        for (int i = 0; i < SUMS; i += 2) *(float2*)((i % 4 ? lower : upper) + i / 4 * 8) = make_float2(job.alpha.x * sum[i], job.alpha.x * sum[i + 1]);
+        return;
+    }
+#pragma unroll
+    for (int i = 0; i < SUMS; i += 2) store(job, row + i % 4 * 4, column + i / 4 * 8, make_float2(sum[i], sum[i + 1]));
+}
+
+// Calls `work` for each of the block's tiles that halves are to try. The flaws are fetched a tile ahead.
+template <typename Work>
+__device__ inline void for_own_tiles(const Job& job, Work work) {
+    uint2 next = flaws_of(job, blockIdx.x);
+    for (int tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
+        const uint2 flaws = next;
+        next = flaws_of(job, tile + gridDim.x);
+        if (!is_unfit(flaws)) work(tile, (flaws.x | flaws.y) != 0);
     }
 }
 
 template <int RUN>
-__device__ inline void multiply_tile(const Job& job) {
+__device__ inline void multiply_tiles(const Job& job) {
     extern __shared__ char dynamic_shared[];
     __shared__ u64 barriers[2 * STAGES];
-    __shared__ int exponents[2 * TILE];
-    const int2 tile = own_tile(job);
-    if (is_unfit(job, tile)) return;
+    // For each warpgroup, and for two tiles in turn.
+    __shared__ int exponents[2][2][TILE];
     const u32 full = __cvta_generic_to_shared(barriers);
     // The swizzle repeats every 1024 bytes.
-    const Ring ring = {((u32)__cvta_generic_to_shared(dynamic_shared) + 1023) & ~1023u, full, full + 8 * STAGES};
+    Ring ring = {((u32)__cvta_generic_to_shared(dynamic_shared) + 1023) & ~1023u, full, full + 8 * STAGES, 0, 0};
     if (threadIdx.x < STAGES) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(ring.full + 8 * threadIdx.x));
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 2;" ::"r"(ring.free + 8 * threadIdx.x));
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
-    if (threadIdx.x < TILE) {
-        exponents[threadIdx.x] = line_exponent(job.a, tile.x * TILE + threadIdx.x);
-        exponents[TILE + threadIdx.x] = line_exponent(job.b, tile.y * TILE + threadIdx.x);
-    }
     __syncthreads();
     const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
     if (group == 0) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-        if (threadIdx.x == 0) feed(job, tile, ring);
+        if (threadIdx.x == 0) for_own_tiles(job, [&](int tile, bool) { feed(product_of(job, tile), place_of_tile(job, tile), ring); });
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        multiply_rows<RUN>(job, tile, ring, group - 1, exponents);
+        int turn = 0;
+        for_own_tiles(job, [&](int tile, bool has_tiny) {
+            multiply_rows<RUN>(job, tile, has_tiny, ring, group - 1, exponents[group - 1][turn ^= 1]);
+        });
     }
 }
 
 // Shorter runs drift less, which shows in a short sum. In a long one, the additions between them do.
-extern "C" __global__ void __launch_bounds__(384, 1) multiply_short(const Job job) { multiply_tile<CHUNK / 2>(job); }
-extern "C" __global__ void __launch_bounds__(384, 1) multiply_long(const Job job) { multiply_tile<CHUNK>(job); }
+extern "C" __global__ void __launch_bounds__(384, 1) multiply_short(const Job job) { multiply_tiles<CHUNK / 2>(job); }
+extern "C" __global__ void __launch_bounds__(384, 1) multiply_long(const Job job) { multiply_tiles<CHUNK>(job); }

@@ -29,10 +29,9 @@ struct Share {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(256, 1) multiply_plainly(const Job job) {
+// `halves` has a bit for each 64 rows that are wanted.
+__device__ inline void multiply_tile_plainly(const Job& job, int2 tile, u32 halves) {
     extern __shared__ double slabs[];  // A's and B's, twice over
-    const int2 tile = own_tile(job);
-    if (!is_unfit(job, tile)) return;
     const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 4, term = threadIdx.x % 4;
     const int own_line = warp * 16 + line, row = warp / 4 * 64 + line, first_column = warp % 4 * 32;
     Share of_a(job.a, tile.x * TILE + own_line, term), of_b(job.b, tile.y * TILE + own_line, term);
@@ -63,6 +62,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) multiply_plainly(const Job 
             }
         }
     }
+    if ((halves >> warp / 4 & 1) == 0) return;
 #pragma unroll
     for (int i = 0; i < 8; i++)
 #pragma unroll
@@ -70,4 +70,19 @@ extern "C" __global__ void __launch_bounds__(256, 1) multiply_plainly(const Job 
             const double* const pair = sums[i / 2][j] + i % 2 * 2;
             store(job, tile.x * TILE + row + i * 8, tile.y * TILE + first_column + j * 8 + term * 2, make_float2(pair[0], pair[1]));
         }
+}
+
+// Mostly there is nothing to do, so a block looks at many tiles at once.
+extern "C" __global__ void __launch_bounds__(256, 1) multiply_plainly(const Job job) {
+    __shared__ u32 wanted[256];
+    for (int first = blockIdx.x; first < job.tiles; first += 256 * gridDim.x) {
+        const int own = first + threadIdx.x * gridDim.x;
+        const u32 halves = own >= job.tiles ? 0 : is_unfit(flaws_of(job, own)) ? 3 : job.redo[own];
+        wanted[threadIdx.x] = halves;
+        if (!__syncthreads_or(halves)) continue;
+        for (int turn = 0, tile = first; turn < 256 && tile < job.tiles; turn++, tile += gridDim.x) {
+            if (wanted[turn]) multiply_tile_plainly(product_of(job, tile), place_of_tile(job, tile), wanted[turn]);
+            __syncthreads();
+        }
+    }
 }
