@@ -13,7 +13,7 @@ if cargo tree --locked --package anyaccel --edges normal,build --prefix none |
     exit 1
 fi
 
-cargo package --locked --workspace --exclude anyaccel-benches --exclude anyaccel-random-kernels --allow-dirty --no-verify --target-dir "$scratch/packed"
+cargo package --locked --workspace --exclude anyaccel-benches --exclude embed --exclude anyaccel-random-kernels --allow-dirty --no-verify --target-dir "$scratch/packed"
 for archive in "$scratch"/packed/package/*.crate; do tar -xzf "$archive" -C "$scratch"; done
 
 # The program is the README's, and what follows [dependencies] comes on standard input.

@@ -32,6 +32,11 @@
 //! Both use a default [`Runtime`], made from the environment on first use. `ACCEL=cpu` keeps a
 //! program off the GPU, and [`RuntimeBuilder`] lists the other settings.
 //!
+//! # Fusion
+//!
+//! An element-wise operation returns at once with a *pending* tensor. When something needs the values, the whole chain
+//! runs as one pass over memory, and the temporaries that the program has dropped are never stored.
+//!
 //! # Errors
 //!
 //! No input makes a call panic. Besides the errors that each function lists, any call can fail
@@ -46,6 +51,7 @@ mod config;
 mod device;
 pub mod kernel;
 mod multi;
+pub mod npy;
 mod ops;
 pub mod raw;
 mod runtime;
@@ -57,17 +63,34 @@ pub use anyaccel_core::{
     Axes, AxisIndex, Capabilities, DType, DeviceInfo, DeviceKind, Element, Error, ErrorKind, Float,
     Library, MemoryUsage, Priority, Real, Rejection, Result, Version,
 };
+/// Computes an expression of tensors and numbers, with one `?` for all its steps.
+///
+/// ```
+/// use anyaccel::{Device, Keep, formula, ndarray::array};
+///
+/// let x = Device::auto()?.upload(&array![[1.0f32, 3.0], [0.0, 4.0]])?;
+/// let (gain, mean) = (2.0, x.mean_axes(Keep([-1]))?);
+/// let y = formula!(gain * (x - mean).abs() / x.max() - 1)?;
+/// assert_eq!(y.download()?, array![[-0.5, -0.5], [0.0, 0.0]].into_dyn());
+/// # Ok::<(), anyaccel::Error>(())
+/// ```
+///
+/// - It has `+`, `-`, `*`, `/`, brackets, and calls of methods and functions, whose arguments are ordinary Rust.
+/// - Variables and fields are borrowed, so they need no `&`, and no call needs a `?`.
+/// - A literal takes the type of the elements, so `1` serves for floats too.
+/// - The result is a new tensor, and the first error ends the formula.
+pub use anyaccel_kernels::formula;
 /// Makes a function a kernel, or with `#[kernel(helper)]` one that kernels can call. The
 /// [`kernel`](mod@kernel) module has the manual.
 pub use anyaccel_kernels::kernel;
-pub use config::{CopyStrategy, Verify};
+pub use config::{CopyStrategy, Fusion, Verify};
 pub use device::{Device, DeviceStats, Event, PinnedArray, Recording, Stream};
 pub use kernel::field::Field;
 pub use multi::{Panels, collective};
 pub use ops::convolution::{ConvolveMode, ConvolveOptions};
 pub use ops::{
-    FftPlan, Keep, Metric, PadMode, ReducedAxes, SearchSide, Unique, Window, blas, concatenate,
-    concatenate_into, einsum, stack, tensordot,
+    AttentionOptions, FftPlan, Keep, Metric, PadMode, ReducedAxes, SearchSide, Unique, Window,
+    attention, attention_with, blas, concatenate, concatenate_into, einsum, stack, tensordot,
 };
 pub use runtime::host::functions::*;
 pub use runtime::host::{MatmulDim, Placement};
@@ -84,6 +107,7 @@ pub mod __private {
     pub use crate::kernel::launch::{
         Launch, Pending, TensorOrScalar, constant, index, input, output, resource, value,
     };
+    pub use crate::ops::formula;
     pub use crate::runtime::host::blas;
     pub use crate::{Result, Tensor, TensorRef};
     pub use anyaccel_kernels::__private::*;
@@ -93,7 +117,9 @@ pub mod __private {
 ///
 #[doc = include_str!("../docs/backends.md")]
 pub mod backend {
-    pub use anyaccel_core::kernel::{Immediate, KernelId, KernelIr, LateCheck, ReducerIr, Texels};
+    pub use anyaccel_core::kernel::{
+        Immediate, KernelId, KernelIr, LateCheck, ReducerIr, RowReductionIr, Texels,
+    };
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
     pub use anyaccel_core::ops::{
         AllocateEntries, Argument, Assign, Blas, Csr, Decompose, Decomposition, Fft, FftKind, Fill,
@@ -116,6 +142,7 @@ pub mod backend {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/array-operations.md")]
+#[doc = include_str!("../docs/fusion.md")]
 #[doc = include_str!("../docs/recording.md")]
 #[doc = include_str!("../docs/checking.md")]
 #[doc = include_str!("../docs/threads-and-devices.md")]

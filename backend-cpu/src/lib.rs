@@ -189,6 +189,10 @@ unsafe impl Backend for CpuBackend {
         unsafe { kernel::run(&self.workers, op) }?.check(op.name()).map(|()| None)
     }
 
+    fn max_fused_row(&self) -> usize {
+        kernel::MAX_FUSED_ROW
+    }
+
     #[inline]
     fn routines(&self) -> &dyn Routines {
         self

@@ -240,6 +240,10 @@ unsafe impl Backend for CudaBackend {
         unsafe { self.operate(stream, |call| portable::run(call, &self.caches.textures, op)) }
     }
 
+    fn max_fused_row(&self) -> usize {
+        portable::MAX_FUSED_ROW
+    }
+
     fn streams(&self) -> &dyn Streams {
         self
     }
@@ -459,6 +463,10 @@ impl Compiler for CudaBackend {
     fn code(&self, op: &Kernel) -> Result<KernelCode> {
         let (session, current) = self.enter()?;
         portable::code(session, &current, op)
+    }
+
+    fn prepare(&self, op: &Kernel) -> bool {
+        self.session().is_ok_and(|session| portable::prepare(session, op))
     }
 
     fn compilations(&self) -> u64 {

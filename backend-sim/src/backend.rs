@@ -304,6 +304,10 @@ unsafe impl Backend for SimBackend {
         }
     }
 
+    fn max_fused_row(&self) -> usize {
+        self.0.inner.max_fused_row()
+    }
+
     fn health(&self) -> Result<()> {
         self.0.health()
     }

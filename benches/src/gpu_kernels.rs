@@ -34,7 +34,7 @@ impl Bench {
         let [x, y] = &self.on_gpu;
         seconds(|| {
             Ok((0..repeats)
-                .try_for_each(|_| work(x, y).map(drop))
+                .try_for_each(|_| work(x, y)?.evaluate())
                 .and_then(|()| x.device().synchronize())?)
         })
     }

@@ -17,6 +17,7 @@ mod openblas;
 mod operations;
 mod peer;
 mod products;
+mod programs;
 mod resident;
 mod rust_libraries;
 mod small;
@@ -49,6 +50,9 @@ enum Benchmark {
         /// libscipy_openblas.so from the scipy-openblas32 wheel. Without it, the CPU is left out.
         #[arg(long)]
         openblas: Option<PathBuf>,
+        /// A folder with all-MiniLM-L6-v2. Without it, embed is left out.
+        #[arg(long)]
+        model: Option<PathBuf>,
         /// The chart. Bars that this machine cannot measure are kept from the .tsv beside it.
         #[arg(long, default_value = "docs/speed.svg")]
         chart: PathBuf,
@@ -72,6 +76,14 @@ enum Benchmark {
         /// Those to run, if not all.
         names: Vec<String>,
     },
+    /// The examples embed, kmeans, flow and pca, against their twins in PyTorch.
+    Programs(programs::Options),
+    /// Their first runs with an empty kernel cache, with fusion and without.
+    FirstRuns(programs::Options),
+    #[command(hide = true)]
+    Once(programs::Options),
+    /// Chains of operations, against a copy, PyTorch, and on the CPU NumPy and numexpr.
+    Fusion,
     /// Products on the CPU, called from more threads than there are cores.
     Crowd,
     /// The speed and error of f32 and Complex32 products on the GPU, against cuBLAS.
@@ -136,13 +148,21 @@ fn main() -> Outcome {
         without_avx512::hide()?;
     }
     match arguments.benchmark {
-        Benchmark::All { openblas, chart } => {
+        Benchmark::All { openblas, model, chart } => {
+            programs::run(
+                &programs::Options { model, eager: true, ..Default::default() },
+                headlines,
+            )?;
             all(openblas, headlines).and_then(|()| headlines.draw(&chart))
         }
         Benchmark::Cpu { openblas, threads } => cpu::run(&openblas, &threads, headlines),
         Benchmark::CpuFft => cpu_fft::run(headlines),
         Benchmark::CpuSmall { openblas } => cpu_small::run(&openblas),
         Benchmark::Operations { names } => operations::run(&names),
+        Benchmark::Programs(options) => programs::run(&options, headlines),
+        Benchmark::FirstRuns(options) => programs::first_runs(&options),
+        Benchmark::Once(options) => programs::once(&options),
+        Benchmark::Fusion => programs::fusion::run(),
         Benchmark::Crowd => cpu::crowd(),
         Benchmark::Products => products::run(headlines),
         Benchmark::Small => small::run(headlines),

@@ -51,6 +51,9 @@ pub fn run(headlines: &mut Headlines) -> Outcome {
         peer.ask(request)?;
         let [a, b] = [(); 2].map(|()| random::<f32>(shape));
         let (x, y) = (device.upload(&a)?, device.upload(&b)?);
+        let operation = |x: &TensorRef<f32>, y: &TensorRef<f32>| {
+            operation(x, y).and_then(|result| result.evaluate().map(|()| result))
+        };
         let mut last = operation(&x, &y)?;
         let (recording, mut replayed) = device
             .record(|| (1..RECORDED).try_fold(operation(&x, &y)?, |_, _| operation(&x, &y)))?;

@@ -26,7 +26,7 @@ impl<K: PartialEq + Clone, V> PlanCache<K, V> {
 
     /// Finds a plan, or makes one of about `bytes` bytes. Planning is slow, so it holds no lock.
     pub fn get(&self, key: &K, bytes: usize, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        if let Some(plan) = Self::touch(&mut lock(&self.entries), key) {
+        if let Some(plan) = self.find(key) {
             return Ok(plan);
         }
         let plan = Arc::new(make()?);
@@ -38,6 +38,11 @@ impl<K: PartialEq + Clone, V> PlanCache<K, V> {
         drop(entries);
         self.shrink_to(self.most_plans - 1, self.most_bytes.saturating_sub(bytes));
         Ok(plan)
+    }
+
+    /// A plan that has been made.
+    pub fn find(&self, key: &K) -> Option<Arc<V>> {
+        Self::touch(&mut lock(&self.entries), key)
     }
 
     /// Drops every plan that is not held elsewhere.

@@ -298,7 +298,7 @@ impl Layout {
                     _ => bail!(
                         InvalidShape,
                         "a view of shape {:?} with strides {:?} cannot take the shape {shape:?} \
-                         without a copy: call try_clone() first",
+                         without a copy: call to_shape(), or try_clone() first",
                         self.shape,
                         self.strides
                     ),

@@ -102,6 +102,12 @@ impl Region {
     pub fn within(self, buffer: Address) -> Operand {
         Operand { buffer, region: self }
     }
+
+    /// An operand for checking shapes, or for a launch that gets its buffers later.
+    #[inline]
+    pub fn without_buffer(self) -> Operand {
+        self.within(Address::new(std::ptr::null::<u8>()))
+    }
 }
 
 // For anyaccel's own crates.
@@ -115,6 +121,11 @@ impl Operand {
     #[inline]
     pub fn region(&self) -> Region {
         self.region
+    }
+
+    #[inline]
+    pub fn set_buffer(&mut self, buffer: Address) {
+        self.buffer = buffer;
     }
 
     #[inline]

@@ -4,31 +4,34 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// A number that changes in a forked child.
 #[inline]
 pub fn generation() -> u32 {
-    #[cfg(unix)]
-    watch_for_forks();
-    FORKS.load(Ordering::Relaxed)
-}
-
-#[cfg(unix)]
-#[inline]
-fn watch_for_forks() {
-    use std::sync::atomic::AtomicBool;
-    // Not a `Once`, which is a lock. Registering twice in a race does no harm.
-    static WATCHING: AtomicBool = AtomicBool::new(false);
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn count_fork() {
         FORKS.fetch_add(1, Ordering::Relaxed);
     }
-    if !WATCHING.load(Ordering::Acquire) {
-        // SAFETY: the handler only changes an atomic, which is allowed right after a fork.
-        unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
-        WATCHING.store(true, Ordering::Release);
+    around_forks(&IS_WATCHING, None, None, Some(count_fork));
+    FORKS.load(Ordering::Relaxed)
+}
+
+type Handler = Option<extern "C" fn()>;
+
+/// Registers what is called before each fork, and after it in the parent and in the child. The flag is no `Once`, which
+/// is a lock, so in a race the handlers can be registered twice.
+#[inline]
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn around_forks(is_done: &AtomicBool, before: Handler, parent: Handler, child: Handler) {
+    #[cfg(unix)]
+    if !is_done.load(Ordering::Acquire) {
+        let [before, parent, child] = [before, parent, child].map(|own| own.map(|own| own as _));
+        // SAFETY: the handlers are safe functions, which live as long as the process.
+        unsafe { libc::pthread_atfork(before, parent, child) };
+        is_done.store(true, Ordering::Release);
     }
 }
 

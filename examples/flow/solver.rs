@@ -7,12 +7,28 @@
 
 use anyaccel::ndarray::s;
 use anyaccel::num_complex::Complex32;
-use anyaccel::{FftOptions, Result, Tensor, TensorRef, kernel};
+use anyaccel::{Device, FftOptions, Result, Tensor, TensorRef, formula, kernel};
 
 /// The wave numbers along y and x of a bin of the real transform.
 #[kernel(helper)]
-pub fn waves([row, column]: [usize; 2], side: usize) -> (f32, f32) {
+fn waves([row, column]: [usize; 2], side: usize) -> (f32, f32) {
     (if row <= side / 2 { row as f32 } else { row as f32 - side as f32 }, column as f32)
+}
+
+/// Keeps the waves of about eight periods.
+#[kernel]
+fn band_pass(#[index] bin: [usize; 2], value: &mut Complex32, side: usize) {
+    let (ky, kx) = waves(bin, side);
+    *value *= (-(kx.hypot(ky) - 8.0).powi(2) / 8.0).exp();
+}
+
+/// A random vorticity, whose root mean square is 5.
+pub fn eddies(device: &Device, side: usize) -> Result<Tensor<f32>> {
+    let plane = FftOptions::new().axes([-2, -1]);
+    let mut spectrum = device.normal::<f32>([side, side], 2024)?.rfft_with(&plane)?;
+    band_pass::launch(&mut spectrum, side)?;
+    let field = spectrum.irfft_with(side, &plane)?;
+    formula!(field * (5 / field.square().mean().sqrt()))
 }
 
 /// The spectra of u, v, ∂ω/∂x and ∂ω/∂y, along the first axis.
@@ -140,7 +156,6 @@ impl Flow {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use anyaccel::Device;
     use anyaccel::ndarray::Array2;
 
     fn field(value: impl Fn(f32, f32) -> f32) -> Tensor<f32> {
@@ -152,14 +167,7 @@ mod tests {
     }
 
     fn distance(flow: &Flow, expected: &Tensor<f32>) -> f32 {
-        (&flow.vorticity().unwrap() - expected)
-            .unwrap()
-            .abs()
-            .unwrap()
-            .max()
-            .unwrap()
-            .item()
-            .unwrap()
+        formula!((flow.vorticity() - expected).abs().max()).unwrap().item().unwrap()
     }
 
     #[test]

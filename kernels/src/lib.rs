@@ -12,7 +12,7 @@ pub mod reducers;
 pub mod routines;
 pub mod syntax;
 
-pub use anyaccel_macros::{Value, kernel};
+pub use anyaccel_macros::{Value, formula, kernel};
 pub use language::{
     Analytic, Atomic, AtomicNumber, Bitwise, Block, Cast, Input, Integral, Number, Ordered, Output,
     RealFloat,

@@ -24,6 +24,7 @@ pub(crate) struct Config {
     pub cache_folder: Option<PathBuf>,
     pub threads: usize,
     pub precision: Precision,
+    pub fusion: Fusion,
     pub diagnostics: Diagnostics,
     pub criteria: Criteria,
     pub copy_strategy: Option<ChooseStrategy>,
@@ -57,6 +58,19 @@ pub enum Verify {
     Results,
     /// That an operation whose inputs have no NaN makes none, on the CPU too.
     Nan,
+}
+
+/// Whether chains of operations run as one kernel, as `ACCEL_FUSE` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fusion {
+    /// Each operation is queued when it is called.
+    Off,
+    /// They do. While a GPU's kernel is being compiled, its steps run one by one.
+    #[default]
+    On,
+    /// They do, and wait for the compiler. The first run then takes the same path as later ones.
+    Blocking,
 }
 
 /// Whether operations are logged and verified.

@@ -1,6 +1,6 @@
 //! The text of settings. Values ignore case and surrounding space, and empty means unset.
 
-use super::Verify;
+use super::{Fusion, Verify};
 use anyaccel_core::ops::Precision;
 use anyaccel_core::{Result, bail, error};
 use anyaccel_sim::Simulation;
@@ -165,6 +165,17 @@ pub(crate) const VERIFY: Setting<Verify> = Setting {
         "0" => Some(Verify::Off),
         "1" => Some(Verify::Results),
         "nan" => Some(Verify::Nan),
+        _ => None,
+    },
+};
+
+pub(crate) const FUSION: Setting<Fusion> = Setting {
+    variable: "ACCEL_FUSE",
+    valid: "one of 0, 1, blocking",
+    parse: |text| match text {
+        "0" => Some(Fusion::Off),
+        "1" => Some(Fusion::On),
+        "blocking" => Some(Fusion::Blocking),
         _ => None,
     },
 };

@@ -78,7 +78,7 @@ pub(super) unsafe fn through_host(
     let mut relocated = Vec::new();
     for Access { view, .. } in accesses {
         if view.region.layout().is_empty() {
-            relocated.push(view.operand());
+            relocated.push(view.operand()?);
             continue;
         }
         let known = copies.iter().position(|(span, ..)| std::ptr::eq(span.storage, view.storage));
@@ -91,20 +91,20 @@ pub(super) unsafe fn through_host(
                 || view.region.bytes() < span.region.bytes()
             {
                 // SAFETY: the copy has the span's size, and bytes need not be initialised.
-                unsafe { span.download(&span.operand().with_address(copy.address()))? };
+                unsafe { span.download(&span.operand()?.with_address(copy.address()))? };
             }
             copies.push((span, copy, sharing().any(|other| other.usage != Usage::Read)));
         }
         let (span, copy, _) = &copies[known.unwrap_or(copies.len() - 1)];
         relocated.push(
-            view.operand()
+            view.operand()?
                 .with_address(copy.address().offset(view.region.offset - span.region.offset)),
         );
     }
     work(&relocated)?;
     for (span, copy, _) in copies.iter().filter(|(.., is_written)| *is_written) {
         // SAFETY: the copy mirrors the span, and the right to write covers the allocation.
-        unsafe { span.upload(&span.operand().with_address(copy.address()))? };
+        unsafe { span.upload(&span.operand()?.with_address(copy.address()))? };
     }
     Ok(())
 }

@@ -57,7 +57,7 @@ struct CpuLoop {
     call: Call,
 }
 
-type Closure = std::mem::MaybeUninit<[u64; 16]>;
+type Closure = std::mem::MaybeUninit<[u64; 72]>;
 type Call = unsafe fn(&Closure, &Workers, &[(Operand, Usage)]) -> Result<()>;
 
 impl Device {
@@ -101,7 +101,10 @@ impl Device {
         assert!(
             self.is_cpu() && views.iter().all(|(view, _)| view.region.layout().is_contiguous())
         );
-        let operands = views.iter().map(|(view, usage)| (view.operand(), *usage)).collect();
+        let operands = views
+            .iter()
+            .map(|(view, usage)| Ok((view.operand()?, *usage)))
+            .collect::<Result<_>>()?;
         let storages: SmallVec<[&Storage; 4]> =
             views.iter().map(|(view, _)| view.storage).collect();
         // SAFETY: the storages are the operands', for whose rights the caller answers.

@@ -19,7 +19,7 @@ impl View<'_> {
     fn inspect(&self) -> Result<Values> {
         if self.device().is_cpu() {
             // SAFETY: callers inspect only what is initialised, and hold the view meanwhile.
-            Ok(unsafe { Values::lent(self.operand()) })
+            Ok(unsafe { Values::lent(self.operand()?) })
         } else {
             self.copy_out()
         }
@@ -27,14 +27,14 @@ impl View<'_> {
 
     /// Host memory of the same layout, for an output that will be overwritten.
     fn blank(&self) -> Result<Values> {
-        Values::copied(&self.operand(), |_, _, _| Ok(()))
+        Values::copied(&self.operand()?, |_, _, _| Ok(()))
     }
 
     fn copy_out(&self) -> Result<Values> {
         self.storage.wait()?;
         let (backend, stream) = (self.device().backend()?, self.device().current_stream()?);
         // SAFETY: the span lies within the allocation, and the copy has ended before the closure does.
-        Values::copied(&self.operand(), |from, to, bytes| unsafe {
+        Values::copied(&self.operand()?, |from, to, bytes| unsafe {
             let queued = backend.download(stream, from, to.as_ptr(), bytes);
             backend.streams().synchronize(stream).and(queued)
         })

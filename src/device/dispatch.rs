@@ -1,6 +1,7 @@
 //! The one way by which an operation reaches a backend.
 
 use super::access::through_host;
+use super::fusion::flush_readers;
 use super::replay_lock::{lock_accesses, lock_for_user_code};
 use super::verification::Checkable;
 use super::{Access, Buffer, Device, Storage, Usage, View, recorder, trace};
@@ -75,7 +76,7 @@ impl Device {
         unsafe { self.dispatch(op, &accesses) }
     }
 
-    /// Passes an operation through the hooks for recording, logging and verification.
+    /// Passes an operation through the hooks for fusion, recording, logging and verification.
     ///
     /// # Safety
     ///
@@ -86,6 +87,7 @@ impl Device {
         op: &dyn Checkable,
         accesses: &[Access<'_>],
     ) -> Result<()> {
+        flush_readers(accesses)?;
         // SAFETY: each path needs only the accesses and rights that the caller gives.
         unsafe {
             if recorder::is_active() {
@@ -196,6 +198,7 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("a raw kernel")?;
+        flush_readers(accesses)?;
         let _guard = lock_for_user_code(accesses);
         if self.diagnostics().logs {
             let operands =
@@ -206,7 +209,8 @@ impl Device {
             return self.health();
         }
         let mut on_host = |copies: Option<&[Operand]>| {
-            let own: Vec<_> = accesses.iter().map(|access| access.view.operand()).collect();
+            let own: Vec<_> =
+                accesses.iter().map(|access| access.view.operand()).collect::<Result<_>>()?;
             on_cpu(copies.unwrap_or(&own));
             Ok(())
         };
@@ -252,8 +256,18 @@ impl View<'_> {
     ///
     /// As for [`submit`](Self::submit).
     pub(crate) unsafe fn assign(&self, input: &View<'_>) -> Result<()> {
+        let has_dense_rows = self.region.strides().last().is_none_or(|&stride| stride == 1);
         // SAFETY: the caller has the right to write this view, and keeps writers from the input.
-        unsafe { self.submit(&ops::assign(&input.operand(), &self.operand())?, &[input.storage]) }
+        unsafe {
+            if input.storage.deferral.is_pending() && has_dense_rows {
+                let op = ops::assign(&input.outline(), &self.outline())?;
+                if let Op::Assign(op) = op {
+                    let mut copy = routines::plain_copy(op.input(), op.output())?;
+                    return self.device().launch(&mut copy, &[input.storage, self.storage]);
+                }
+            }
+            self.submit(&ops::assign(&input.operand()?, &self.operand()?)?, &[input.storage])
+        }
     }
 
     /// A row-major copy of initialised elements, on any device.

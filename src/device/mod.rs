@@ -6,6 +6,7 @@ mod cpu_loop;
 mod deferred;
 mod diagnostics;
 mod dispatch;
+mod fusion;
 mod host_array;
 mod native;
 mod peer;
@@ -37,7 +38,7 @@ pub(crate) use streams::poll;
 pub use streams::{Event, Stream};
 pub(crate) use transfer::{copy_serially, try_each};
 
-use crate::config::{Config, Diagnostics, Request};
+use crate::config::{Config, Diagnostics, Fusion, Request, Verify};
 use crate::{DType, DeviceInfo, Error, Family, MemoryUsage, Precision, Result};
 use accelerator::Accelerator;
 use anyaccel_core::process::Uninherited;
@@ -46,7 +47,7 @@ use anyaccel_cpu::CpuBackend;
 use stats::Counters;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The CPU or one GPU. Clones are the same device.
 ///
@@ -64,10 +65,16 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     info: DeviceInfo,
     precision: Precision,
+    fusion: Fusion,
+    /// Nothing larger could be stored, so it is refused at once and not deferred.
+    largest_allocation: usize,
+    /// The size of the large allocations that have memory.
+    large_bytes: AtomicUsize,
     diagnostics: Diagnostics,
     counters: Counters,
     /// When a thread last worked here while another was recording.
     last_unrecorded_work: AtomicU64,
+    open_recordings: AtomicUsize,
     engine: Engine,
 }
 
@@ -83,9 +90,23 @@ enum Engine {
 }
 
 impl Device {
-    pub(crate) fn new_cpu(threads: usize, precision: Precision, diagnostics: Diagnostics) -> Self {
+    pub(crate) fn new_cpu(
+        threads: usize,
+        precision: Precision,
+        fusion: Fusion,
+        diagnostics: Diagnostics,
+    ) -> Self {
         let backend = CpuBackend::new(threads);
-        Self::new(backend.info().clone(), precision, diagnostics, Engine::Cpu(backend))
+        // Verification must see each operation's result.
+        let fusion = if diagnostics.verify == Verify::Off { fusion } else { Fusion::Off };
+        Self::new(
+            backend.info().clone(),
+            precision,
+            fusion,
+            None,
+            diagnostics,
+            Engine::Cpu(backend),
+        )
     }
 
     pub(crate) fn new_accelerator(backend: Arc<dyn Backend>, cpu: &Self, config: &Config) -> Self {
@@ -100,6 +121,8 @@ impl Device {
         Self::new(
             info,
             cpu.precision(),
+            cpu.0.fusion,
+            config.memory_limit,
             cpu.diagnostics(),
             Engine::Accelerator { state, cpu: cpu.clone(), fallback },
         )
@@ -108,15 +131,25 @@ impl Device {
     fn new(
         info: DeviceInfo,
         precision: Precision,
+        fusion: Fusion,
+        memory_limit: Option<u64>,
         diagnostics: Diagnostics,
         engine: Engine,
     ) -> Self {
+        let limits =
+            memory_limit.into_iter().chain([info.total_memory()]).filter(|&limit| limit > 0);
+        let buffer_bytes = info.capabilities().buffer_bytes.min(isize::MAX as usize);
+        let largest_allocation = limits.fold(buffer_bytes as u64, u64::min) as usize;
         Self(Arc::new(Shared {
             info,
             precision,
+            fusion,
+            largest_allocation,
+            large_bytes: 0.into(),
             diagnostics,
             counters: Counters::default(),
             last_unrecorded_work: 0.into(),
+            open_recordings: 0.into(),
             engine,
         }))
     }
@@ -157,14 +190,17 @@ impl Device {
         Ok(budget.map_or(usage, |budget| budget.usage(usage.available())))
     }
 
-    /// What the device has done so far.
+    /// What the device has done so far. This thread's pending results are queued first, so that they count.
     pub fn stats(&self) -> DeviceStats {
+        // One that fails stays pending, and gives its error to whatever reads it.
+        let _ = self.flush_own();
         let compiler = self.backend().ok().and_then(Backend::compiler);
         self.0.counters.read(self.name(), compiler.map_or(0, Compiler::compilations))
     }
 
-    /// Waits for all the work that any thread has queued on this device.
+    /// Waits for all the work that any thread has queued on this device, pending results included.
     pub fn synchronize(&self) -> Result<()> {
+        self.flush_all()?;
         self.accelerator()?.map_or(Ok(()), Accelerator::synchronize)
     }
 
@@ -212,7 +248,7 @@ impl Device {
     pub(crate) fn allocate_zeros(&self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
         let buffer = self.allocate(dtype, shape)?;
         // SAFETY: the buffer is new.
-        unsafe { buffer.view().submit(&ops::fill_zero(&buffer.view().operand()), &[])? };
+        unsafe { buffer.view().submit(&ops::fill_zero(&buffer.view().operand()?), &[])? };
         Ok(buffer)
     }
 

@@ -2,6 +2,7 @@
 
 use super::accelerator::Accelerator;
 use super::deferred::Causes;
+use super::fusion::flush_readers;
 use super::queue::Queue;
 use super::replay_lock::lock_for_user_code;
 use super::{Access, Device, Storage, recorder};
@@ -32,6 +33,7 @@ impl Device {
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("another library's work")?;
+        flush_readers(accesses)?;
         let ((accelerator, cuda), _guard) = (self.cuda()?, lock_for_user_code(accesses));
         // The other library could not pass a fault on.
         accesses.iter().try_for_each(|access| access.view.storage.rule_out_faults())?;

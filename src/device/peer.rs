@@ -108,7 +108,7 @@ impl View<'_> {
     ///
     /// The caller has the right to write this view, and nobody has the right to write the source.
     pub(crate) unsafe fn receive(&self, source: &View<'_>) -> Result<()> {
-        check_output(&self.operand(), source.region.shape())?;
+        check_output(&self.outline(), source.region.shape())?;
         let (from, to) = (source.device(), self.device());
         // SAFETY: the caller may write here and keeps writers from the source, the CPU's memory is host memory, and the
         // temporaries are new.
@@ -119,12 +119,14 @@ impl View<'_> {
             super::recorder::refuse("a copy between devices")?;
             // This may call the program's own closure, so it comes before the replay lock.
             let strategy = from.copy_strategy(to);
+            let (own, other) = (self.operand()?, source.operand()?);
+            self.storage.flush_readers()?;
             let _guard =
                 super::replay_lock::lock_storages([(self.storage, true), (source.storage, false)]);
             if from.is_cpu() {
-                self.upload(&source.operand())
+                self.upload(&other)
             } else if to.is_cpu() {
-                source.download(&self.operand())
+                source.download(&own)
             } else if self.region.layout().is_empty() {
                 from.health().and(to.health())
             } else if !source.region.layout().is_contiguous() {
@@ -145,7 +147,7 @@ impl View<'_> {
         let (origin, target) =
             source.device().accelerator()?.zip(self.device().accelerator()?).ok_or_else(no_gpu)?;
         let (from, to, bytes) =
-            (source.operand().location(), self.operand().location(), self.region.bytes());
+            (source.operand()?.location(), self.operand()?.location(), self.region.bytes());
         let checks = Checks::default();
         let (queue, mut causes) = (target.current_queue()?, Causes::default());
         if strategy == CopyStrategy::Staged {

@@ -4,11 +4,12 @@ use super::replayable::{self, Ownership};
 use super::verification::Checkable;
 use super::{Access, Device, Storage, Usage, View};
 use crate::Result;
-use anyaccel_core::{Region, bail};
+use anyaccel_core::{Region, bail, lock};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
 /// An [`Access`] that keeps its allocation alive, and counts as a recording's share of it.
 pub(super) struct KeptAccess {
@@ -51,8 +52,38 @@ enum Mode {
     Inner,
 }
 
+/// A recording whose closure is running, as the launches that it defers know it.
+pub(super) struct OpenRecording {
+    pub device: Device,
+    misses_work: AtomicBool,
+    /// What a tensor owned when a deferred launch read it. It may have lost that by the time the launch runs.
+    owned: Mutex<HashMap<usize, Weak<Storage>>>,
+}
+
+impl OpenRecording {
+    /// One of its deferred launches has run outside it.
+    pub(super) fn note_missing_work(&self) {
+        self.misses_work.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn misses_work(&self) -> bool {
+        self.misses_work.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn note_deferred_read(&self, storage: &Arc<Storage>) {
+        if replayable::has_owner(storage) {
+            lock(&self.owned).insert(Arc::as_ptr(storage).addr(), Arc::downgrade(storage));
+        }
+    }
+
+    fn had_owner(&self, storage: &Arc<Storage>) -> bool {
+        replayable::has_owner(storage)
+            || lock(&self.owned).contains_key(&Arc::as_ptr(storage).addr())
+    }
+}
+
 struct Notes {
-    device: Device,
+    recording: Arc<OpenRecording>,
     start: u64,
     steps: Vec<Step>,
 }
@@ -81,6 +112,12 @@ pub(super) fn time_of_unrecorded_work() -> Option<u64> {
 #[inline]
 pub(crate) fn is_active() -> bool {
     MODE.get() == Mode::Recording
+}
+
+/// The recording that this thread's operations go to.
+#[inline]
+pub(super) fn current() -> Option<Arc<OpenRecording>> {
+    is_active().then(|| NOTES.with_borrow(|notes| Some(notes.as_ref()?.recording.clone())))?
 }
 
 fn in_mode<R>(mode: Mode, work: impl FnOnce() -> R) -> R {
@@ -118,34 +155,41 @@ pub(super) fn collect(
     ownership: Ownership,
     work: &mut dyn FnMut() -> Result<()>,
 ) -> Result<Vec<Step>> {
-    struct Open;
-    impl Drop for Open {
+    struct Open<'a>(&'a Device);
+    impl Drop for Open<'_> {
         fn drop(&mut self) {
             NOTES.take();
             OPEN_RECORDINGS.fetch_sub(1, Ordering::Relaxed);
+            self.0.0.open_recordings.fetch_sub(1, Ordering::Relaxed);
         }
     }
     refuse("another recording")?;
     let start = CLOCK.fetch_add(1, Ordering::Relaxed) + 1;
+    let recording = Arc::new(OpenRecording {
+        device: device.clone(),
+        misses_work: false.into(),
+        owned: Mutex::default(),
+    });
     if NOTES
         .try_with(|notes| {
-            notes.replace(Some(Notes { device: device.clone(), start, steps: Vec::new() }))
+            notes.replace(Some(Notes { recording: recording.clone(), start, steps: Vec::new() }))
         })
         .is_err()
     {
         bail!(NotRecordable, "a thread that is ending cannot record");
     }
     OPEN_RECORDINGS.fetch_add(1, Ordering::Relaxed);
-    let _open = Open;
+    device.0.open_recordings.fetch_add(1, Ordering::Relaxed);
+    let _open = Open(device);
     abandon_before_other_rayon_tasks(start);
-    in_mode(Mode::Recording, work)?;
+    in_mode(Mode::Recording, || work().and_then(|()| device.flush_own()))?;
     let Some(Notes { steps, .. }) = NOTES.take() else {
         bail!(
             NotRecordable,
             "the closure waited for rayon, and this thread ran other rayon tasks meanwhile: move the parallel loop out of `record`"
         )
     };
-    replayable::check(device, &steps, start, ownership).map(|()| steps)
+    replayable::check(&recording, &steps, start, ownership).map(|()| steps)
 }
 
 /// A rayon worker that waits runs other tasks, which must be neither recorded nor refused. Before any
@@ -174,7 +218,8 @@ pub(super) unsafe fn run_and_note(
     work: &dyn Checkable,
     accesses: &[Access<'_>],
 ) -> Result<()> {
-    if NOTES.with_borrow(|notes| notes.as_ref().is_some_and(|notes| notes.device != *device)) {
+    let recording = current();
+    if recording.as_ref().is_some_and(|recording| recording.device != *device) {
         refuse(&format!("work on another device, here {device},"))?;
     }
     let keep = |&Access { view, usage }: &Access<'_>| match view.storage.share() {
@@ -184,10 +229,12 @@ pub(super) unsafe fn run_and_note(
     let kept: Vec<_> = accesses.iter().map(keep).collect::<Result<_>>()?;
     // SAFETY: the accesses are the operands, and the caller has the right to write the written ones.
     unrecorded(|| unsafe { device.dispatch(work, accesses) })?;
+    let had_owner =
+        |access: &KeptAccess| recording.as_ref().is_some_and(|own| own.had_owner(&access.storage));
     let step = Step {
         _plans: work.pin_plans(device.backend()?),
         work: work.boxed(),
-        had_owner: kept.iter().map(|access| replayable::has_owner(&access.storage)).collect(),
+        had_owner: kept.iter().map(had_owner).collect(),
         accesses: kept,
     };
     NOTES.with_borrow_mut(|notes| notes.as_mut().map(|notes| notes.steps.push(step)));

@@ -2,6 +2,7 @@
 
 use super::accelerator::Accelerator;
 use super::dispatch::issue;
+use super::fusion::flush_readers;
 use super::recorder::{self, KeptAccess, Step};
 use super::replay_lock::{lock_accesses, refuse_replay_while_locked};
 use super::replayable::Ownership;
@@ -107,6 +108,7 @@ impl Recording {
             });
         };
         let accesses = borrowed(&graph.accesses);
+        flush_readers(&accesses)?;
         let _guard = lock_accesses(&accesses);
         // SAFETY: the stream comes after every conflicting use, the capture and earlier replays.
         let replay = |stream| unsafe { graphs.replay(stream, &graph.captured) };

@@ -1,7 +1,7 @@
 //! Refuses a recording whose replay would not do what its closure did.
 
-use super::recorder::{self, KeptAccess, Step};
-use super::{Device, Storage, Usage};
+use super::recorder::{self, KeptAccess, OpenRecording, Step};
+use super::{Storage, Usage};
 use crate::Result;
 use anyaccel_core::bail;
 use std::collections::HashMap;
@@ -37,12 +37,9 @@ impl Storage {
     }
 }
 
-/// Whether a tensor owns the allocation, and not just recordings.
+/// Whether a tensor owns the allocation, and not just recordings and pending results.
 pub(super) fn has_owner(storage: &Arc<Storage>) -> bool {
-    let recorded = || storage.recording_state.recorded_uses.load(Ordering::SeqCst);
-    // Another thread's recording may come or go between the counts.
-    let (before, all, after) = (recorded(), Arc::strong_count(storage), recorded());
-    all > before || before != after
+    Storage::other_owners(storage) > 0
 }
 
 /// Whether the closure, and what it returns, have types that can own a tensor.
@@ -76,7 +73,7 @@ fn summarise(steps: &[Step]) -> Vec<Summary<'_>> {
 
 /// `start` is the time at which the recording began.
 pub(super) fn check(
-    device: &Device,
+    recording: &OpenRecording,
     steps: &[Step],
     start: u64,
     ownership: Ownership,
@@ -88,7 +85,8 @@ pub(super) fn check(
         is_recent(write) || summary.is_written && is_recent(read)
     };
     if summaries.iter().any(is_shared)
-        || steps.is_empty() && is_recent(&device.0.last_unrecorded_work)
+        || recording.misses_work()
+        || steps.is_empty() && is_recent(&recording.device.0.last_unrecorded_work)
     {
         bail!(
             NotRecordable,

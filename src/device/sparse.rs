@@ -43,7 +43,7 @@ impl Device {
             anyaccel_core::ops::check_count(entries, "entries")?;
             let arrays =
                 [self.allocate(DType::I32, &[entries])?, self.allocate(dtype, &[entries])?];
-            Ok(made.insert(arrays).each_ref().map(|array| array.operand().address()))
+            Ok(made.insert(arrays).each_ref().map(|array| array.view().stored().address()))
         };
         // SAFETY: the caller vouches for the operands, and the stream comes after every conflicting use.
         // The new arrays need no order, for the backend has finished with them when it returns.

@@ -24,6 +24,7 @@ pub(super) struct Counters {
     operations: [AtomicU64; FAMILIES],
     transfers: [AtomicU64; 3],
     bytes: [AtomicU64; 3],
+    fused: AtomicU64,
     fallbacks: AtomicU64,
     recomputations: AtomicU64,
     reasons: PerProcess<Mutex<HashSet<String>>>,
@@ -33,6 +34,10 @@ impl Counters {
     #[inline]
     pub(super) fn count_operation(&self, family: Family) {
         self.operations[family as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_fused(&self, operations: usize) {
+        self.fused.fetch_add(operations as u64, Relaxed);
     }
 
     pub(super) fn count_transfer(&self, direction: Direction, bytes: usize) {
@@ -67,6 +72,7 @@ impl Counters {
             operations: self.operations.each_ref().map(load),
             transfers: self.transfers.each_ref().map(load),
             bytes: self.bytes.each_ref().map(load),
+            fused: load(&self.fused),
             fallbacks: load(&self.fallbacks),
             recomputations: load(&self.recomputations),
             compilations,
@@ -81,6 +87,7 @@ pub struct DeviceStats {
     operations: [u64; FAMILIES],
     transfers: [u64; 3],
     bytes: [u64; 3],
+    fused: u64,
     fallbacks: u64,
     recomputations: u64,
     compilations: u64,
@@ -92,7 +99,8 @@ impl DeviceStats {
         &self.name
     }
 
-    /// The operations that it ran itself. A call that was cut into tiles counts once for each.
+    /// The operations that it ran itself. A call that was cut into tiles counts once for each, and a fused chain
+    /// counts once.
     pub fn operations(&self) -> u64 {
         self.operations.iter().sum()
     }
@@ -100,6 +108,11 @@ impl DeviceStats {
     /// The [`operations`](Self::operations) of one family.
     pub fn operations_of(&self, family: Family) -> u64 {
         self.operations[family as usize]
+    }
+
+    /// How often an operation ran inside a later one's kernel, and its result was not stored.
+    pub fn fused(&self) -> u64 {
+        self.fused
     }
 
     /// The copies from host arrays.

@@ -2,26 +2,30 @@
 
 use super::accelerator::Accelerator;
 use super::deferred::{Causes, DeferredError};
+use super::fusion::{Deferral, LARGE_BYTES};
 use super::queue::{LazyEvent, Queue};
 use super::replay_lock::lock_storages;
 use super::replayable::RecordingState;
 use super::{Device, Engine, recorder};
-use crate::{DType, Error, Result};
+use crate::{DType, Error, ErrorKind, Result};
 use anyaccel_core::process::Uninherited;
 use anyaccel_core::{Address, Backend, Layout, Operand, Region, error, format_bytes, lock};
 use anyaccel_cpu::CpuBackend;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 /// Finished readers are forgotten once there are this many.
 const MANY_READERS: usize = 16;
 
 pub(crate) struct Storage {
     pub device: Device,
-    address: Address,
+    /// A pending allocation has none until it is computed.
+    address: OnceLock<Address>,
     pub(super) bytes: usize,
     /// `None` for memory that another library lends.
     owner: Option<Weak<Self>>,
     pub(super) recording_state: RecordingState,
+    pub(super) deferral: Deferral,
     /// Never touched on the CPU, whose work is done when its call returns.
     history: Uninherited<Mutex<History>>,
 }
@@ -38,29 +42,85 @@ struct History {
 }
 
 impl Storage {
+    #[inline]
     fn new(device: &Device, bytes: usize) -> Result<Arc<Self>> {
-        let mut history = History::default();
-        let address = match device.accelerator()? {
-            _ if bytes == 0 => Address::new(std::ptr::dangling::<u128>()),
-            // SAFETY: that is the CPU's stream, and the size is not zero.
-            None => unsafe { device.host().allocate(CpuBackend::STREAM, bytes)? },
-            Some(accelerator) => {
-                let queue = accelerator.current_queue()?;
-                // SAFETY: the current queue is open, and the size is not zero.
-                let address = unsafe { accelerator.allocate(&queue, bytes)? };
-                // The memory may be in use by earlier work of this queue until here.
-                history.write = Some(queue.lazy_event()?);
-                address
-            }
-        };
-        Ok(Arc::new_cyclic(|owner| Self {
+        device.release_held_memory(bytes, 1);
+        let allocate = || Self::allocate(device, bytes);
+        let (address, write) = allocate().or_else(|error| {
+            let may_fit =
+                error.kind() == ErrorKind::OutOfMemory && device.release_all_held_memory();
+            if may_fit { allocate() } else { Err(error) }
+        })?;
+        Ok(Self::owned(device, bytes, address.into(), write))
+    }
+
+    pub(super) fn without_memory(device: &Device, bytes: usize) -> Arc<Self> {
+        Self::owned(device, bytes, OnceLock::new(), None)
+    }
+
+    #[inline]
+    fn owned(
+        device: &Device,
+        bytes: usize,
+        address: OnceLock<Address>,
+        write: Option<LazyEvent>,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|owner| Self {
             device: device.clone(),
             address,
             bytes,
             owner: Some(owner.clone()),
             recording_state: RecordingState::new(),
-            history: Uninherited::new(history.into()),
-        }))
+            deferral: Deferral::default(),
+            history: Uninherited::new(History { write, ..History::default() }.into()),
+        })
+    }
+
+    /// New memory, which earlier work of its queue may be using until the event.
+    #[inline]
+    fn allocate(device: &Device, bytes: usize) -> Result<(Address, Option<LazyEvent>)> {
+        let memory = match device.accelerator()? {
+            _ if bytes == 0 => (Address::new(std::ptr::dangling::<u128>()), None),
+            // SAFETY: that is the CPU's stream, and the size is not zero.
+            None => (unsafe { device.host().allocate(CpuBackend::STREAM, bytes)? }, None),
+            Some(accelerator) => {
+                let queue = accelerator.current_queue()?;
+                // SAFETY: the current queue is open, and the size is not zero.
+                (unsafe { accelerator.allocate(&queue, bytes)? }, Some(queue.lazy_event()?))
+            }
+        };
+        if bytes >= LARGE_BYTES {
+            device.0.large_bytes.fetch_add(bytes, SeqCst);
+        }
+        Ok(memory)
+    }
+
+    /// Gives it memory if it has none. No other thread is doing the same.
+    pub(super) fn reserve(&self) -> Result<()> {
+        if self.address.get().is_some() {
+            return Ok(());
+        }
+        let (address, write) = Self::allocate(&self.device, self.bytes).map_err(|error| {
+            let size = format_bytes(self.bytes as u128);
+            error.context(format_args!("allocating a pending result ({size}) on {}", self.device))
+        })?;
+        self.address.get_or_init(|| address);
+        write.map_or(Ok(()), |write| self.after_write(write, None, None))
+    }
+
+    /// It has been computed, or is about to be.
+    #[inline]
+    pub(super) fn address(&self) -> Address {
+        *self.address.get().expect("only a pending allocation lacks memory")
+    }
+
+    /// How many references there are besides those of recordings and pending results. Another thread's may come or go
+    /// meanwhile, and then it errs on the high side.
+    pub(super) fn other_owners(this: &Arc<Self>) -> usize {
+        let shares =
+            || this.recording_state.recorded_uses.load(SeqCst) + this.deferral.readers.load(SeqCst);
+        let (before, all, after) = (shares(), Arc::strong_count(this), shares());
+        all.saturating_sub(before.min(after)) + usize::from(before != after)
     }
 
     /// Keeps the memory alive, unless it is another library's.
@@ -73,10 +133,11 @@ impl Storage {
         let history = Uninherited::new(History { write: Some(write), ..History::default() }.into());
         Self {
             device: device.clone(),
-            address: operand.address(),
+            address: operand.address().into(),
             bytes: operand.bytes(),
             owner: None,
             recording_state: RecordingState::new(),
+            deferral: Deferral::default(),
             history,
         }
     }
@@ -158,6 +219,7 @@ impl Storage {
     /// Waits for the last write, and reports its failure.
     pub(crate) fn wait(&self) -> Result<()> {
         recorder::refuse("waiting for a result")?;
+        self.compute()?;
         let _guard = lock_storages([(self, false)]);
         let Some(write) = self.last_write()?.filter(|_| self.bytes > 0) else { return Ok(()) };
         write.wait().map_err(|error| error.context(&self.device))?;
@@ -177,6 +239,7 @@ impl Storage {
     /// [`wait`](Self::wait), unless that would block.
     pub(crate) fn is_ready(&self) -> Result<bool> {
         recorder::refuse("waiting for a result")?;
+        self.compute()?;
         let done = self.last_write()?.map_or(Ok(true), |write| write.is_done())?;
         if done { self.wait().map(|()| true) } else { Ok(false) }
     }
@@ -185,7 +248,7 @@ impl Storage {
     fn free(&self, accelerator: &Accelerator, history: &History) -> Result<()> {
         let backend = &*accelerator.backend;
         // SAFETY: the stream is live and ours, each call below comes after every use, and only one runs.
-        let free = |stream| unsafe { backend.free(stream, self.address, self.bytes) };
+        let free = |stream| unsafe { backend.free(stream, self.address(), self.bytes) };
         let free_if_ours =
             |owner: &dyn Backend, stream| std::ptr::addr_eq(owner, backend).then(|| free(stream));
         let last = history.reads.first().or(history.write.as_ref());
@@ -222,10 +285,15 @@ impl History {
 
 impl Drop for Storage {
     fn drop(&mut self) {
+        if self.bytes == 0 || self.owner.is_none() || self.address.get().is_none() {
+            return;
+        }
+        if self.bytes >= LARGE_BYTES {
+            self.device.0.large_bytes.fetch_sub(self.bytes, SeqCst);
+        }
         match &self.device.0.engine {
-            _ if self.bytes == 0 || self.owner.is_none() => {}
             // SAFETY: `new` allocated this, and the CPU has finished with it.
-            Engine::Cpu(cpu) => unsafe { cpu.free(CpuBackend::STREAM, self.address, self.bytes) },
+            Engine::Cpu(cpu) => unsafe { cpu.free(CpuBackend::STREAM, self.address(), self.bytes) },
             Engine::Accelerator { state, .. } => {
                 if let Some(accelerator) = state.get() {
                     let _ = self.with_history(|history| self.free(accelerator, history));
@@ -265,7 +333,7 @@ impl Buffer {
     }
 
     #[inline]
-    pub(crate) fn operand(&self) -> Operand {
+    pub(crate) fn operand(&self) -> Result<Operand> {
         self.view().operand()
     }
 }
@@ -282,10 +350,22 @@ impl<'a> View<'a> {
         &self.storage.device
     }
 
-    /// The one place where a view's elements get an address, as an operation on them is described.
+    /// The elements with their address, as an operation on them is described. Pending ones are computed first.
     #[inline]
-    pub(crate) fn operand(&self) -> Operand {
-        self.region.within(self.storage.address)
+    pub(crate) fn operand(&self) -> Result<Operand> {
+        self.storage.compute().map(|()| self.stored())
+    }
+
+    /// [`operand`](Self::operand) for elements that are known not to be pending.
+    #[inline]
+    pub(crate) fn stored(&self) -> Operand {
+        self.region.within(self.storage.address())
+    }
+
+    /// [`operand`](Self::operand) with no address, which is enough to check shapes.
+    #[inline]
+    pub(crate) fn outline(&self) -> Operand {
+        self.region.without_buffer()
     }
 
     /// `region` lies within the same allocation.

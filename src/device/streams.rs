@@ -75,8 +75,9 @@ impl Device {
             .map_or(Ok(CpuBackend::STREAM), |accelerator| Ok(accelerator.current_queue()?.stream()))
     }
 
-    /// Records an event in the stream that this thread's work is going to.
+    /// Records an event in the stream that this thread's work is going to, after its pending results.
     pub fn record_event(&self) -> Result<Event> {
+        self.flush_own()?;
         let moment = match self.accelerator()? {
             Some(accelerator) => {
                 Moment::Queued(Uninherited::new(accelerator.current_queue()?.timed_event()?))
@@ -95,6 +96,10 @@ impl Stream {
 
     /// Calls `work`, and queues here what it does with tensors on this stream's device.
     pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {
+        // Pending results go to the stream that they were asked of. One that fails gives its error to its readers.
+        let flush = || _ = self.device.flush_own();
+        let work = || (work(), flush()).0;
+        flush();
         match self.queue.get() {
             Some(Some(queue)) => queue.enter(work),
             _ => work(),
@@ -126,6 +131,8 @@ impl Stream {
 
     fn open_queue(&self) -> Result<Option<&Arc<Queue>>> {
         self.device.health()?;
+        // This thread may be inside `run`.
+        self.device.flush_own()?;
         Ok(self.queue.get().and_then(Option::as_ref).map(|owned| &owned.queue))
     }
 }

@@ -33,11 +33,13 @@ impl View<'_> {
                 return recorder::unrecorded(|| kept.view().upload(host))
                     .and_then(|()| self.assign(&kept.view()));
             }
+            let own = self.operand()?;
+            self.storage.flush_readers()?;
             let _guard = lock_storages([(self.storage, true)]);
-            match (device.accelerator()?, Chunks::new(&self.operand(), host)) {
+            match (device.accelerator()?, Chunks::new(&own, host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
-                    ops::assign(host, &self.operand())?.run(device.host(), CpuBackend::STREAM)?;
+                    ops::assign(host, &own)?.run(device.host(), CpuBackend::STREAM)?;
                 }
                 (Some(accelerator), Some(chunks)) => {
                     let (queue, mut causes) = (accelerator.current_queue()?, Causes::default());
@@ -68,13 +70,14 @@ impl View<'_> {
     /// `host` is valid, and nothing else uses it.
     pub(crate) unsafe fn download(&self, host: &Operand) -> Result<()> {
         recorder::refuse("reading a result")?;
+        let own = self.operand()?;
         let (device, _guard) = (self.device(), lock_storages([(self.storage, false)]));
         // SAFETY: the caller vouches for `host`, and holding a view keeps writers away.
         unsafe {
-            match (device.accelerator()?, Chunks::new(&self.operand(), host)) {
+            match (device.accelerator()?, Chunks::new(&own, host)) {
                 _ if host.layout().is_empty() => {}
                 (None, _) => {
-                    ops::assign(&self.operand(), host)?.run(device.host(), CpuBackend::STREAM)?;
+                    ops::assign(&own, host)?.run(device.host(), CpuBackend::STREAM)?;
                 }
                 (Some(accelerator), Some(chunks)) => {
                     // Waiting here keeps the helper threads free, and a failure out of `host`.

@@ -3,21 +3,20 @@
 use super::{Atomic, AtomicNumber, Input, KernelCode, Output};
 use crate::device::{Buffer, Storage, View};
 use crate::{
-    DType, Device, Element, Error, Result, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut,
+    DType, Device, Element, Result, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut,
 };
 use anyaccel_core::kernel::{Immediate, Program, Reducer, Value};
 use anyaccel_core::ops::{self, Argument, Arguments, Results};
-use anyaccel_core::{Address, Dims, Layout, Operand, bail, error};
+use anyaccel_core::{Dims, Layout, Region, bail, error};
 use anyaccel_kernels::__private::Index;
 use anyaccel_kernels::routines;
 use smallvec::SmallVec;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// What an element-wise input can be given: a tensor or a view, which is broadcast, or one value.
-#[diagnostic::on_unimplemented(
-    message = "this takes a `{T}` or a reference to a tensor of them, not `{Self}`"
-)]
+#[diagnostic::on_unimplemented(message = "this takes a `{T}` or a tensor of them, not `{Self}`")]
 pub trait TensorOrScalar<T> {
     #[doc(hidden)]
     fn give<'a>(self, launch: &mut Pending<'a>)
@@ -60,7 +59,7 @@ macro_rules! tensors {
                 Self: 'a,
             {
                 let view: View<'a> = $view(self);
-                launch.push(Argument::Input(view.operand()), Some(view.storage));
+                launch.push(Argument::Input(view.outline()), Some(view.storage));
             }
 
             fn to_tensor(&self, _: &Device) -> Result<TensorCow<'_, T>> {
@@ -79,6 +78,25 @@ tensors! {
     TensorView<'_, T> => TensorView::into_untyped,
 }
 
+impl<T: Element> TensorOrScalar<T> for Tensor<T> {
+    fn give<'a>(self, launch: &mut Pending<'a>)
+    where
+        Self: 'a,
+    {
+        let Buffer { storage, region } = self.into_buffer();
+        // SAFETY: the launch owns the allocation for as long as it has the reference.
+        launch.push(
+            Argument::Input(region.without_buffer()),
+            Some(unsafe { &*Arc::as_ptr(&storage) }),
+        );
+        launch.owned.push(storage);
+    }
+
+    fn to_tensor(&self, _: &Device) -> Result<TensorCow<'_, T>> {
+        Ok(self.view().into())
+    }
+}
+
 /// What a launch takes for a tensor or a texture that all invocations share.
 #[doc(hidden)]
 pub trait Given {
@@ -93,7 +111,7 @@ macro_rules! whole_tensors {
 
             fn give<'a>(launch: &mut Pending<'a>, given: Self::As<'a>) {
                 let view = TensorRef::untyped(given);
-                launch.push(Argument::Whole { operand: view.operand(), rank: N, writes: $writes }, Some(view.storage));
+                launch.push(Argument::Whole { operand: view.outline(), rank: N, writes: $writes }, Some(view.storage));
             }
         }
     )*};
@@ -145,9 +163,9 @@ impl<'a, R> Launch<'a, R> {
 impl Launch<'_, ()> {
     /// Runs the kernel.
     pub fn run(self) -> Result<()> {
-        let (device, shape) = (self.pending.device(None)?, self.pending.shape(None)?);
+        let shape = self.pending.device(None).and(self.pending.shape(None))?;
         // SAFETY: there is no output.
-        unsafe { self.pending.submit(device, &shape, None) }
+        unsafe { self.pending.submit(&shape, None) }
     }
 }
 
@@ -160,10 +178,9 @@ impl<R: Element> Launch<'_, R> {
     /// [`collect`](Self::collect) into an output, which has the launch's shape.
     pub fn collect_into(self, output: &mut TensorRef<R>) -> Result<()> {
         let output = output.untyped();
-        let (device, shape) =
-            (self.pending.device(Some(&output))?, self.pending.shape(Some(&output))?);
+        let shape = self.pending.shape(Some(&output))?;
         // SAFETY: the borrow gives the right to write the output, whose type is `R`.
-        unsafe { self.pending.submit(device, &shape, Some((output, None))) }
+        unsafe { self.pending.submit(&shape, Some((output, None))) }
     }
 }
 
@@ -180,6 +197,8 @@ pub struct Pending<'a> {
     arguments: Arguments,
     /// One for each argument that is a tensor.
     storages: SmallVec<[&'a Storage; 8]>,
+    /// Those of the tensors that it was given by value.
+    owned: Vec<Arc<Storage>>,
     shape: Option<Result<Dims<usize>>>,
     device: Option<&'a Device>,
 }
@@ -193,6 +212,7 @@ impl<'a> Pending<'a> {
             program,
             arguments: Arguments::new(),
             storages: SmallVec::new(),
+            owned: Vec::new(),
             shape: None,
             device: None,
         }
@@ -201,7 +221,7 @@ impl<'a> Pending<'a> {
     /// A launch that returns a tensor's elements.
     pub(crate) fn elements(view: View<'a>) -> Self {
         let mut launch = Self::new(routines::identity_program(view.region.dtype()));
-        launch.push(Argument::Input(view.operand()), Some(view.storage));
+        launch.push(Argument::Input(view.outline()), Some(view.storage));
         launch
     }
 
@@ -217,7 +237,13 @@ impl<'a> Pending<'a> {
         }
     }
 
-    pub(crate) fn device<'b>(&self, output: Option<&View<'b>>) -> Result<&'b Device>
+    pub(crate) fn device<'b>(&'b self, output: Option<&View<'b>>) -> Result<&'b Device> {
+        self.device_while_it_lasts(output)
+    }
+
+    /// It may belong to an owned tensor, so it must not be used once the launch has been dropped.
+    #[inline]
+    fn device_while_it_lasts<'b>(&self, output: Option<&View<'b>>) -> Result<&'b Device>
     where
         'a: 'b,
     {
@@ -243,10 +269,26 @@ impl<'a> Pending<'a> {
     }
 
     pub(crate) fn collect(self, dtype: DType) -> Result<Buffer> {
-        let (device, shape) = (self.device(None)?, self.shape(None)?);
-        let output = device.allocate(dtype, &shape)?;
-        // SAFETY: the output is new, and `Launch::collect` gives the results' type.
-        unsafe { self.submit(device, &shape, Some((output.view(), None))) }.map(|()| output)
+        let shape = self.device(None).and(self.shape(None))?;
+        self.collect_as(&shape, Region::new(dtype, Layout::contiguous(&shape)?), None)
+    }
+
+    /// `region` has the results' type, and the launch's axes with length 1 for the reduced ones.
+    #[inline]
+    pub(crate) fn collect_as(
+        self,
+        shape: &[usize],
+        region: Region,
+        reduction: Option<Reduction>,
+    ) -> Result<Buffer> {
+        let (device, results) = (
+            self.device_while_it_lasts(None)?,
+            Results { output: region.without_buffer(), reduction },
+        );
+        let mut op = ops::kernel(self.program, self.arguments, shape, Some(results));
+        let op = op.as_mut().map_err(|error| error.clone())?;
+        // SAFETY: the borrows give the right to write the arguments that are written, and keep writers from the rest.
+        unsafe { device.collect(op, &self.storages, region) }
     }
 
     /// # Safety
@@ -254,30 +296,30 @@ impl<'a> Pending<'a> {
     /// The caller has the right to write the output, whose type is that of the results.
     pub(crate) unsafe fn submit(
         self,
-        device: &Device,
         shape: &[usize],
         output: Option<(View<'_>, Option<Reduction>)>,
     ) -> Result<()> {
+        let device = self.device_while_it_lasts(output.as_ref().map(|(view, _)| view))?;
         let mut storages = SmallVec::<[_; 8]>::from_slice(&self.storages);
         let results = output.map(|(view, reduction)| {
             storages.push(view.storage);
-            Results { output: view.operand(), reduction }
+            Results { output: view.outline(), reduction }
         });
         // The launch is used where it lies, since moving its kilobyte shows in a small call.
-        let op = ops::kernel(self.program, self.arguments, shape, results);
-        let op = op.as_ref().map_err(Error::clone)?;
+        let mut op = ops::kernel(self.program, self.arguments, shape, results);
+        let op = op.as_mut().map_err(|error| error.clone())?;
         // SAFETY: the borrows give the right to write the arguments that are written, and keep writers from the
         // rest. The caller answers for the output.
-        unsafe { device.submit(op, &storages) }
+        unsafe { device.launch(op, &storages) }
     }
 
     fn code(self) -> Result<KernelCode> {
-        let (device, shape) = (self.device(None)?, self.shape(None)?);
+        let (device, shape) = (self.device(None)?.clone(), self.shape(None)?);
         if shape.contains(&0) {
             bail!(InvalidShape, "a launch of shape {shape:?} runs no code");
         }
         let layout = Layout::contiguous(&shape)?;
-        let unallocated = |dtype| Operand::new(Address::new(std::ptr::null::<u8>()), dtype, layout);
+        let unallocated = |dtype| Region::new(dtype, layout).without_buffer();
         let results = self
             .program
             .returns
@@ -297,7 +339,7 @@ impl<'a> Pending<'a> {
 #[doc(hidden)]
 pub fn output<'a, T: Element>(launch: &mut Pending<'a>, tensor: &'a mut TensorRef<T>) {
     let view = TensorRef::untyped(tensor);
-    launch.push(Argument::Output(view.operand()), Some(view.storage));
+    launch.push(Argument::Output(view.outline()), Some(view.storage));
 }
 
 #[doc(hidden)]

@@ -35,7 +35,7 @@ pub fn broadcast<T: Element>(tensor: &TensorRef<T>, devices: &[Device]) -> Resul
 pub fn broadcast_into<T: Element>(tensor: &TensorRef<T>, outputs: &mut [Tensor<T>]) -> Result<()> {
     outputs
         .iter()
-        .try_for_each(|output| check_output(&output.untyped().operand(), tensor.shape()))?;
+        .try_for_each(|output| check_output(&output.untyped().outline(), tensor.shape()))?;
     outputs.iter_mut().try_for_each(|output| tensor.copy_to(output))
 }
 
@@ -131,7 +131,7 @@ unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
                 let row = stack.region.narrow(0, row..row + 1).with_layout(*share.region.layout());
                 stack.view().with(row).receive(&tensor.with(share_of(tensor, &range)))?;
             }
-            let fold = routines::fold(reduction, &stack.operand(), &share.operand())?;
+            let fold = routines::fold(reduction, &stack.operand()?, &share.operand()?)?;
             owner.device().submit(&fold, &[&stack.storage, &share.storage])?;
         }
         Ok((share, range))

@@ -11,7 +11,8 @@ elementwise! {
     impl[T: Number] T, x;
     /// The sums with another tensor's elements, broadcast as in NumPy, or with one value. Integers wrap.
     ///
-    /// Each of the four operations is an operator too, whose result is a `Result`.
+    /// Each of the four operations is an operator too, on a tensor or a reference, whose result is a `Result`. For
+    /// several in one expression, there is [`formula!`](crate::formula).
     ///
     /// ```
     /// use anyaccel::{Device, ndarray::array};
@@ -136,6 +137,8 @@ macro_rules! in_place {
 
         impl<T: Number> TensorRef<T> {
             #[doc = concat!("[`", stringify!($allocating), "`](Self::", stringify!($allocating), ") in place. `other` is broadcast to this shape.")]
+            ///
+            /// There is no operator for it, since one such as `+=` could not return an error.
             pub fn $name(&mut self, other: impl TensorOrScalar<T>) -> Result<()> {
                 $name::launch(self, other)
             }
@@ -154,42 +157,42 @@ macro_rules! operators {
     ($($type:ty),*) => {$(
         operators!(@binary $type: Add add, Sub sub, Mul mul, Div div);
 
-        impl<T: Number + Neg<Output = T>> Neg for &$type {
+        impl<T: Number + Neg<Output = T>> Neg for $type {
             type Output = Result<Tensor<T>>;
 
             fn neg(self) -> Self::Output {
-                TensorRef::neg(self)
+                TensorRef::neg(&self)
             }
         }
     )*};
     (@binary $type:ty: $($trait:ident $method:ident),*) => {$(
-        impl<T: Number, Other: TensorOrScalar<T>> std::ops::$trait<Other> for &$type {
+        impl<T: Number, Other: TensorOrScalar<T>> std::ops::$trait<Other> for $type {
             type Output = Result<Tensor<T>>;
 
             fn $method(self, other: Other) -> Self::Output {
-                TensorRef::$method(self, other)
+                TensorRef::$method(&self, other)
             }
         }
     )*};
 }
-operators!(Tensor<T>, TensorRef<T>, TensorView<'_, T>, TensorCow<'_, T>);
+operators!(Tensor<T>, &Tensor<T>, &TensorRef<T>, &TensorView<'_, T>, &TensorCow<'_, T>);
 
 /// `number * &tensor` and the like, which the orphan rule allows only type by type.
 macro_rules! scalar_first {
     ($($number:ty)*) => {$(
-        scalar_first!(@tensor $number: Tensor<$number>, TensorRef<$number>, TensorView<'_, $number>, TensorCow<'_, $number>);
+        scalar_first!(@tensor $number: Tensor<$number>, &Tensor<$number>, &TensorRef<$number>, &TensorView<'_, $number>, &TensorCow<'_, $number>);
     )*};
     (@tensor $number:ty: $($tensor:ty),*) => {$(
         scalar_first!(@operator $number, $tensor: Add add add, Sub sub rsub, Mul mul mul, Div div rdiv);
     )*};
     (@operator $number:ty, $tensor:ty: $($trait:ident $method:ident $reversed:ident),*) => {$(
-        impl std::ops::$trait<&$tensor> for $number {
+        impl std::ops::$trait<$tensor> for $number {
             type Output = Result<Tensor<$number>>;
 
             // So that only programs which use it compile its kernel.
             #[inline]
-            fn $method(self, tensor: &$tensor) -> Self::Output {
-                TensorRef::$reversed(tensor, self)
+            fn $method(self, tensor: $tensor) -> Self::Output {
+                TensorRef::$reversed(&tensor, self)
             }
         }
     )*};

@@ -135,7 +135,7 @@ impl Shapes {
     /// The caller has the right to write the output.
     unsafe fn convolve(&self, signal: View<'_>, filter: View<'_>, output: View<'_>) -> Result<()> {
         let (device, dtype) = (signal.device(), output.region.dtype());
-        check_output(&output.operand(), &self.result)?;
+        check_output(&output.outline(), &self.result)?;
         device.check_same(filter.device()).and(device.check_same(output.device()))?;
         if output.region.layout().is_empty() {
             return Ok(());

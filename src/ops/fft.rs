@@ -38,7 +38,7 @@ impl Transform<'_> {
     /// The caller has the right to write the output, which is the input or does not overlap it.
     pub(crate) unsafe fn write(&self, input: &View<'_>, output: &View<'_>) -> Result<()> {
         input.device().check_same(output.device())?;
-        let (bins, padding) = self.fit(&input.operand(), &output.operand())?;
+        let (bins, padding) = self.fit(&input.operand()?, &output.operand()?)?;
         let mut input = input.with(bins.region());
         let padded;
         // SAFETY: the padded copy is new, and the caller vouches for the output.
@@ -52,7 +52,7 @@ impl Transform<'_> {
                 input = padded.view();
             }
             output.submit(
-                &ops::fft(self.0, &input.operand(), &output.operand(), self.1)?,
+                &ops::fft(self.0, &input.operand()?, &output.operand()?, self.1)?,
                 &[input.storage],
             )
         }
@@ -135,7 +135,7 @@ unsafe fn shift(
     options: &FftOptions,
     undo: bool,
 ) -> Result<()> {
-    let corners = ops::fft_shift(&input.operand(), &output.operand(), options, undo)?;
+    let corners = ops::fft_shift(&input.operand()?, &output.operand()?, options, undo)?;
     // SAFETY: the caller has the right to write the output.
     corners.iter().try_for_each(|op| unsafe { output.submit(op, &[input.storage]) })
 }

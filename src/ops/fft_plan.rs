@@ -142,7 +142,7 @@ impl<I: Element, O: Element> FftPlan<I, O> {
 
     /// [`run`](Self::run) into an output of the result's shape.
     pub fn run_into(&self, input: &TensorRef<I>, output: &mut TensorRef<O>) -> Result<()> {
-        ops::check_output(&output.untyped().operand(), &self.output_shape)?;
+        ops::check_output(&output.untyped().outline(), &self.output_shape)?;
         // SAFETY: the borrows give the right to write the output, and keep it apart from the input.
         unsafe { self.checked(input)?.write(&input.untyped(), &output.untyped()) }
     }

@@ -160,7 +160,7 @@ impl<T: Element> TensorRef<T> {
     ) -> Result<()> {
         let axis = resolve_axis(self.shape(), axis.signed())?;
         check_output(
-            &output.untyped().operand(),
+            &output.untyped().outline(),
             &taken_shape(self.shape(), indices.shape(), axis)?,
         )?;
         let ([outer, len, inner], count) = (around(self.shape(), axis), indices.len());

@@ -40,7 +40,7 @@ pub fn concatenate_into<T: Element>(
 ) -> Result<()> {
     let views: Vec<_> = parts.iter().map(|part| part.untyped()).collect();
     let (shape, axis) = joined_shape(&views, axis.signed())?;
-    check_output(&output.untyped().operand(), &shape)?;
+    check_output(&output.untyped().outline(), &shape)?;
     // SAFETY: the borrow gives the right to write the output, whose shape has been checked.
     unsafe { join(&views, axis, output.untyped()) }
 }

@@ -125,7 +125,7 @@ fn next_after_value<T: RealFloat>(x: T, towards: T) -> T {
 
 /// On the CPU these first try a way that needs no table, and is quicker, but takes only moderate angles.
 macro_rules! circular {
-    ($($name:ident $into:ident $function:ident,)*) => {$(
+    ($($name:ident $into:ident $launch:ident $function:ident,)*) => {$(
         #[kernel]
         fn $name<T: Analytic>(x: &T) -> T {
             x.$name()
@@ -134,22 +134,26 @@ macro_rules! circular {
         impl<T: Analytic> TensorRef<T> {
             #[doc = concat!("[`Analytic::", stringify!($name), "`] of each element.")]
             pub fn $name(&self) -> Result<Tensor<T>> {
-                self.device().filled(self.shape(), |output| self.$into(output))
+                self.$launch().collect()
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") into an output, to whose shape the input is broadcast.")]
             pub fn $into(&self, output: &mut Self) -> Result<()> {
+                self.$launch().collect_into(output)
+            }
+
+            fn $launch(&self) -> Launch<'_, T> {
                 let mut launch: Launch<'_, T> = $name::with(self);
                 // SAFETY: backends pass rows of this launch, whose kernel is that function of one input.
                 launch.pending.program.run = |row: &Row<'_>| unsafe {
                     circular_row::<T>(|| Circular::$function, row, |row| ($name::with::<T>(T::ZERO).pending.program.run)(row))
                 };
-                launch.collect_into(output)
+                launch
             }
         }
     )*};
 }
-circular!(sin sin_into Sin, cos cos_into Cos, tan tan_into Tan,);
+circular!(sin sin_into sines Sin, cos cos_into cosines Cos, tan tan_into tangents Tan,);
 
 #[kernel]
 fn powi<T: Analytic>(x: &T, exponent: i32) -> T {

@@ -5,6 +5,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod arithmetic;
+mod attention;
 mod axes;
 mod bitwise;
 pub mod blas;
@@ -13,16 +14,19 @@ mod complex;
 mod constructors;
 pub(crate) mod convolution;
 mod cumulative;
+mod display;
 mod distances;
 mod einsum;
 mod extract;
 pub(crate) mod fft;
 mod fft_plan;
+pub mod formula;
 mod gather;
 mod histogram;
 mod index_add;
 mod join;
 mod lanes;
+mod layer_norm;
 mod maths;
 mod pad;
 mod product;
@@ -38,6 +42,7 @@ mod sort;
 mod statistics;
 mod unique;
 
+pub use attention::{AttentionOptions, attention, attention_with};
 pub use axes::{Keep, ReducedAxes};
 pub use distances::Metric;
 pub use einsum::{einsum, tensordot};

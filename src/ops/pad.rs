@@ -179,7 +179,7 @@ unsafe fn extend<T: Element>(
                 // SAFETY: the caller has the right to write.
                 return unsafe {
                     part(done..end)
-                        .submit(&anyaccel_core::ops::fill(&part(done..end).operand(), value), &[])
+                        .submit(&anyaccel_core::ops::fill(&part(done..end).operand()?, value), &[])
                 };
             }
             _ if len == 1 || matches!(mode, PadMode::Edge) => {

@@ -61,9 +61,10 @@ impl<T: Float> TensorRef<T> {
 
 pub(super) fn matmul(a: &View<'_>, b: &View<'_>) -> Result<Buffer> {
     a.device().check_same(b.device())?;
-    let output = a
-        .device()
-        .allocate(a.region.dtype(), &ops::product_shape(a.region.shape(), b.region.shape())?)?;
+    let shape = ops::product_shape(a.region.shape(), b.region.shape())?;
+    // The factors come first, since that can free what they were computed from.
+    a.storage.compute().and(b.storage.compute())?;
+    let output = a.device().allocate(a.region.dtype(), &shape)?;
     // SAFETY: the output is new, and is not read because beta is zero.
     unsafe {
         gemm(
@@ -84,8 +85,8 @@ unsafe fn gemm(
     beta: Complex64,
     precision: Precision,
 ) -> Result<()> {
-    let product = Product { alpha, a: (&a.0.operand(), a.1), b: (&b.0.operand(), b.1), beta };
-    let op = ops::gemm(&product, &output.operand(), precision)?;
+    let product = Product { alpha, a: (&a.0.operand()?, a.1), b: (&b.0.operand()?, b.1), beta };
+    let op = ops::gemm(&product, &output.operand()?, precision)?;
     // SAFETY: the caller has the right to write the output.
     unsafe { output.submit(&op, &[a.0.storage, b.0.storage]) }
 }

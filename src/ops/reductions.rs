@@ -7,7 +7,7 @@ use crate::kernel::launch::Pending;
 use crate::kernel::{Analytic, Launch, Number, Ordered};
 use crate::{DType, Device, Element, Result, Tensor, TensorRef};
 use anyaccel_core::kernel::{MAX_STATE_BYTES, Reducer};
-use anyaccel_core::{Address, Layout, Operand, bail, ops};
+use anyaccel_core::{Address, Layout, Operand, Region, bail, ops};
 use anyaccel_kernels::reducers::{all, extreme, norm, position, product, scaled_norm, sum};
 
 impl<T: Element> TensorRef<T> {
@@ -27,7 +27,17 @@ impl Reduction {
     /// `None` reduces every axis.
     fn collect(self, launch: Pending<'_>, listed: Option<Listed>) -> Result<Buffer> {
         let (device, shape) = (launch.device(None)?, launch.shape(None)?);
-        let result = Reduced::new(self.name, &shape, listed.as_ref())?.shape;
+        let Reduced { axes, shape: result, count } =
+            Reduced::new(self.name, &shape, listed.as_ref())?;
+        if count > 0 && launch.program.threads.is_none() {
+            let with_ones = Layout::contiguous(&result_shape(&shape, &axes, true))?;
+            let region = Region::new(self.reducer.output(), with_ones);
+            let output = launch.collect_as(&shape, region, Some((self.reducer, axes)))?;
+            return Ok(Buffer {
+                region: region.with_layout(Layout::contiguous(&result)?),
+                ..output
+            });
+        }
         let output = device.allocate(self.reducer.output(), &result)?;
         // SAFETY: the output is new, and has the reducer's type.
         unsafe { self.write(launch, listed.as_ref(), output.view()) }.map(|()| output)
@@ -42,7 +52,7 @@ impl Reduction {
         listed: Option<&Listed>,
         output: View<'_>,
     ) -> Result<()> {
-        let (device, shape) = (launch.device(Some(&output))?, launch.shape(None)?);
+        let shape = launch.shape(None)?;
         if let (Some(_), Some(dtype)) = (launch.program.threads, launch.program.returns) {
             // A block's threads are busy with the block's own work, so its results are reduced afterwards.
             let returned = launch.collect(dtype)?;
@@ -52,7 +62,7 @@ impl Reduction {
         let Reduced { axes, shape: result, count } = Reduced::new(self.name, &shape, listed)?;
         let with_ones = result_shape(&shape, &axes, true);
         if output.region.shape() != &*with_ones {
-            ops::check_output(&output.operand(), &result)?;
+            ops::check_output(&output.outline(), &result)?;
         }
         let output =
             output.with(output.region.with_layout(output.region.layout().reshape(&with_ones)?));
@@ -66,8 +76,8 @@ impl Reduction {
         }
         // SAFETY: the caller answers for the output, of which this is only another shape.
         unsafe {
-            launch.submit(device, &shape, Some((output, Some((self.reducer, axes)))))?;
-            if has_no_values { self.fill_empty(device, output) } else { Ok(()) }
+            launch.submit(&shape, Some((output, Some((self.reducer, axes)))))?;
+            if has_no_values { self.fill_empty(output.device(), output) } else { Ok(()) }
         }
     }
 

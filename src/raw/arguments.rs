@@ -66,7 +66,7 @@ macro_rules! tensors {
             }
 
             fn pointer(&self) -> u64 {
-                self.untyped().operand().address().as_ptr::<u8>().addr() as u64
+                self.untyped().stored().address().as_ptr::<u8>().addr() as u64
             }
 
             unsafe fn on_cpu<'a>(&self, operands: &mut slice::Iter<'a, Operand>) -> $slice {
@@ -131,7 +131,7 @@ pub(super) fn accesses<'a>(given: &[Given<'a>]) -> Result<Vec<Access<'a>>> {
     let mut accesses = Vec::new();
     for (position, Given(argument)) in given.iter().enumerate() {
         let Kind::Tensor(access) = argument else { continue };
-        let operand = &access.view.operand();
+        let operand = &access.view.operand()?;
         if !operand.layout().is_contiguous() {
             bail!(
                 InvalidShape,

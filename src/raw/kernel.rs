@@ -142,7 +142,7 @@ impl RawKernel {
         let accesses = arguments::accesses(given)?;
         let value = |Given(argument): &Given<'_>| match argument {
             Kind::Tensor(access) => {
-                Immediate::new(access.view.operand().address().as_ptr::<u8>().addr() as u64)
+                Immediate::new(access.view.stored().address().as_ptr::<u8>().addr() as u64)
             }
             Kind::Value(value) => value.clone(),
         };

@@ -2,7 +2,7 @@
 
 use super::Runtime;
 use crate::config::settings::{self, Request, Setting};
-use crate::config::{ChooseStrategy, Config, Criteria, Diagnostics, Discover, cores};
+use crate::config::{ChooseStrategy, Config, Criteria, Diagnostics, Discover, Fusion, cores};
 use crate::sim::Simulation;
 use crate::{CopyStrategy, DeviceInfo, Precision, Rejection, Result, Verify, Version};
 use anyaccel_core::Backend;
@@ -33,6 +33,7 @@ pub struct RuntimeBuilder {
     cache_folder: Option<Option<PathBuf>>,
     threads: Option<usize>,
     precision: Option<Precision>,
+    fusion: Option<Fusion>,
     verify: Option<Verify>,
     log: Option<bool>,
     criteria: Criteria,
@@ -142,6 +143,11 @@ impl RuntimeBuilder {
         Self { precision: Some(precision), ..self }
     }
 
+    /// Whether chains of operations run as one kernel, as `ACCEL_FUSE` says.
+    pub fn fusion(self, fusion: Fusion) -> Self {
+        Self { fusion: Some(fusion), ..self }
+    }
+
     /// What is checked after each operation, as `ACCEL_VERIFY` says.
     pub fn verify(self, verify: Verify) -> Self {
         Self { verify: Some(verify), ..self }
@@ -244,6 +250,7 @@ impl RuntimeBuilder {
             precision: self
                 .or_environment(self.precision, &settings::PRECISION)?
                 .unwrap_or_default(),
+            fusion: self.or_environment(self.fusion, &settings::FUSION)?.unwrap_or_default(),
             diagnostics: Diagnostics {
                 logs: self.or_environment(self.log, &settings::LOG)?.unwrap_or_default(),
                 verify: self.or_environment(self.verify, &settings::VERIFY)?.unwrap_or_default(),

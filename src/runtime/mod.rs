@@ -11,7 +11,7 @@ mod warm_up;
 pub use builder::RuntimeBuilder;
 pub use report::{Report, Stats};
 
-use crate::config::{Config, Diagnostics, cores};
+use crate::config::{Config, Diagnostics, Fusion, cores};
 use crate::{Device, Precision, Result};
 use anyaccel_core::error;
 use anyaccel_core::process::{PerProcess, generation};
@@ -55,7 +55,8 @@ impl Runtime {
     }
 
     fn new(config: Config) -> Self {
-        let cpu = Device::new_cpu(config.threads, config.precision, config.diagnostics);
+        let cpu =
+            Device::new_cpu(config.threads, config.precision, config.fusion, config.diagnostics);
         Self(Arc::new(Shared {
             config,
             cpu,
@@ -228,7 +229,12 @@ impl Device {
             Ok(runtime) => runtime.cpu().clone(),
             Err(error) => {
                 tracing::warn!("the CPU uses its default settings: {error}");
-                Self::new_cpu(cores(), Precision::Default, Diagnostics::default())
+                Self::new_cpu(
+                    cores(),
+                    Precision::Default,
+                    Fusion::default(),
+                    Diagnostics::default(),
+                )
             }
         }
     }

@@ -17,7 +17,9 @@ fn in_vectors(raw: RawView, x: crate::device::View<'_>) -> Option<RawView> {
             .axes()
             .take(last)
             .all(|(len, stride)| len == 1 || stride % per_vector as isize == 0)
-        && x.operand().address().as_ptr::<u8>().addr().is_multiple_of(size_of::<Complex64>());
+        && x.operand().is_ok_and(|own| {
+            own.address().as_ptr::<u8>().addr().is_multiple_of(size_of::<Complex64>())
+        });
     // Verification compares elements as numbers, and a device may lack the type.
     let device = x.device();
     if !fits || device.is_cpu() || device.diagnostics().is_on() || !device.info().capabilities().f64

@@ -216,6 +216,13 @@ impl<T: Element> TensorRef<T> {
         unsafe { output.untyped().receive(&self.untyped()) }
     }
 
+    /// Queues the work behind a [pending](crate#fusion) tensor, and does not wait for it. Whatever reads the tensor does
+    /// that too, so this is only for timing a loop, or for keeping a GPU busy while the host does something else.
+    #[doc(alias = "eval")]
+    pub fn evaluate(&self) -> Result<()> {
+        self.untyped().storage.compute()
+    }
+
     /// Blocks until the last write to this tensor has finished.
     ///
     /// # Errors
@@ -248,7 +255,7 @@ impl<T: Element> TensorRef<T> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
         // SAFETY: the borrow gives the right to write.
-        unsafe { self.untyped().submit(&ops::fill(&self.untyped().operand(), value), &[]) }
+        unsafe { self.untyped().submit(&ops::fill(&self.untyped().operand()?, value), &[]) }
     }
 
     /// Copies a host array here: [`Device::upload`] without the allocation.

@@ -10,6 +10,8 @@ mod copies;
 mod errors;
 mod faults;
 mod fft;
+mod formulas;
+mod fusion;
 mod huge;
 #[path = "../../examples/outside_backend/interpreter.rs"]
 mod interpreter;
@@ -18,6 +20,7 @@ mod kernels;
 mod loading;
 #[cfg(all(windows, feature = "cuda"))]
 mod loading_on_windows;
+mod npy;
 mod ops;
 mod pipeline;
 #[cfg(all(target_os = "linux", feature = "cuda"))]

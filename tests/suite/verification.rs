@@ -162,6 +162,7 @@ fn the_log_needs_no_set_up() {
                     &format!("sim:0: {product}: the selection is sim:1"),
                     "sim:0: upload of f32 [2, 3]: 24 bytes",
                     "sim:0: RealForward FFT over axes [1] of f32 [2, 3]",
+                    "fused from abs, exp, of f32 [2, 3] into f32 [2, 3]",
                 ],
             );
             child.env("ACCEL_LOG", "0").env("ACCEL_VERIFY", "1").run();
@@ -169,7 +170,8 @@ fn the_log_needs_no_set_up() {
         || {
             let a = Array2::<f32>::ones((2, 3));
             assert_eq!(anyaccel::matmul(&a, &a.t()).unwrap().sum(), 12.0);
-            assert_eq!(Device::auto().unwrap().upload(&a).unwrap().rfft().unwrap().shape(), [2, 2]);
+            let x = Device::auto().unwrap().upload(&a).unwrap();
+            assert_eq!(x.abs().unwrap().exp().unwrap().rfft().unwrap().shape(), [2, 2]);
         },
     );
 }

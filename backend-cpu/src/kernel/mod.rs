@@ -1,5 +1,6 @@
 //! Spreads a kernel's invocations over the threads, a tile at a time.
 
+mod chain;
 mod reduce;
 mod tiles;
 
@@ -13,6 +14,8 @@ use tiles::{Axis, Offsets, Runner, Tiling};
 
 /// Invocations can differ greatly in cost, so each thread takes several pieces.
 const MAX_PIECES_PER_THREAD: usize = 16;
+/// A few buffers of this length fit the second-level cache.
+pub(crate) const MAX_FUSED_ROW: usize = 1 << 15;
 /// A tile this small costs more to set up than a longer row costs to gather.
 const SMALL_TILE: usize = 64;
 
@@ -20,7 +23,7 @@ const SMALL_TILE: usize = 64;
 ///
 /// The operands are valid host memory, and no other thread uses those that are written.
 pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
-    let (mut rest, reduced, reduced_is_dense) = op.loop_nests();
+    let (mut rest, mut reduced, reduced_is_dense) = op.loop_nests();
     // Moving an element costs about as much as an operation on it.
     let weight = f64::from(op.program().weight) + op.operands().count() as f64;
     let work = op.invocations() as f64 * weight;
@@ -34,8 +37,10 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Kernel) -> Result<Fault> {
         return Ok(Fault(team.fault.into_inner()));
     }
     let beside = rest.counts.iter().nth_back(1).copied().unwrap_or(1);
-    let level = row_level(op, &rest, beside);
-    let across = Axis::take(&mut rest, level);
+    let across = match (op.row_len(), row_level(op, &rest, beside)) {
+        (Some(_), _) => Axis::take_innermost(&mut reduced),
+        (None, level) => Axis::take(&mut rest, level),
+    };
     let tiling = Tiling::new(
         op,
         across,

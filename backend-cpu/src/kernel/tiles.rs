@@ -1,6 +1,7 @@
 //! Cuts two of a launch's loops into tiles, and gives a kernel's native loop packed elements: through buffers, where an
 //! operand has other strides. A tile of short rows is run as one long row.
 
+use super::chain::Tasks;
 use crate::strided::{Strided, copy_tile};
 use anyaccel_core::kernel::{Fault, LoopNest, Row, Tile};
 use anyaccel_core::ops::{Argument, Kernel};
@@ -11,8 +12,13 @@ use std::ptr::{from_ref, null_mut};
 
 /// The buffers share this much of the first-level cache.
 const SCRATCH_BYTES: usize = 16 << 10;
+const CACHE_LINE: usize = 64;
 /// Shorter rows are joined, even if an operand must be copied for that.
 const SHORT_ROW: usize = 128;
+/// A fused kernel's tile, whose few buffers at a time fit the first-level cache. Each of its steps has a cost for each
+/// row, so it joins longer rows too.
+const FUSED_TILE: usize = 1024;
+const SHORT_FUSED_ROW: usize = FUSED_TILE / 2;
 /// The height of a tile with an operand that is dense down its columns, so that whole cache lines are used.
 const TURNED_ROWS: usize = 16;
 
@@ -51,6 +57,7 @@ pub(super) struct Tiling {
     sizes: SmallVec<[u8; 24]>,
     /// Whether a tile's rows lie end to end, for every operand and index.
     is_flat: bool,
+    fused: Option<Tasks>,
 }
 
 impl Tiling {
@@ -65,7 +72,9 @@ impl Tiling {
         let is_packed = |counter: usize| across.len == 1 || across.steps[counter] == 1;
         let continues =
             |counter: usize| down.len == 1 || down.steps[counter] == across.len as isize;
-        let (mut joins, mut counter) = (across.len < SHORT_ROW && !op.program().is_identity, 0);
+        let fused = op.chain().map(|chain| Tasks::new(op, chain));
+        let short_row = if fused.is_some() { SHORT_FUSED_ROW + 1 } else { SHORT_ROW };
+        let (mut joins, mut counter) = (across.len < short_row && !op.program().is_identity, 0);
         for argument in op.arguments() {
             joins &= match argument {
                 Argument::Position | Argument::Index(1) => continues(counter),
@@ -98,12 +107,13 @@ impl Tiling {
 
         // Whole multiples of 16 elements keep every buffer aligned.
         let capacity = SCRATCH_BYTES.checked_div(sizes.iter().map(|&size| usize::from(size)).sum());
+        let capacity = fused.as_ref().map_or(capacity, |_| Some(FUSED_TILE));
         let most = capacity.map_or(invocations, |capacity| (capacity & !15).min(invocations));
         let least_rows = if is_turned { TURNED_ROWS.min(down.len) } else { 1 };
-        let columns = (most / least_rows).clamp(1, across.len.min(side));
+        let columns = op.row_len().unwrap_or((most / least_rows).clamp(1, across.len.min(side)));
         let rows = (most / columns).clamp(1, down.len.min(side));
         let is_flat = rows == 1 || joins && columns == across.len;
-        Self { across, down, shape: [rows, columns], sizes, is_flat }
+        Self { across, down, shape: [rows, columns], sizes, is_flat, fused }
     }
 
     /// How many tiles there are, down and across.
@@ -138,16 +148,27 @@ pub(super) struct Runner<'a> {
     op: &'a Kernel,
     tiling: &'a Tiling,
     buffers: SmallVec<[Buffer; 8]>,
+    /// For the steps of a fused kernel.
+    scratch: *mut u8,
     fault: Fault,
 }
 
 impl<'a> Runner<'a> {
     /// Returns the greatest fault of the tiles that `work` runs.
     pub(super) fn with(op: &'a Kernel, tiling: &'a Tiling, work: impl FnOnce(&mut Self)) -> Fault {
-        let mut scratch = MaybeUninit::<[u128; SCRATCH_BYTES / 16]>::uninit();
+        let (mut on_stack, mut on_heap) =
+            (MaybeUninit::<[u128; SCRATCH_BYTES / 16]>::uninit(), Vec::<u8>::new());
         let (len, mut next) =
-            (tiling.shape[0] * tiling.shape[1], scratch.as_mut_ptr().cast::<u8>());
-        let mut runner = Self { op, tiling, buffers: SmallVec::new(), fault: Fault::NONE };
+            (tiling.shape[0] * tiling.shape[1], on_stack.as_mut_ptr().cast::<u8>());
+        let mut runner =
+            Self { op, tiling, buffers: SmallVec::new(), scratch: null_mut(), fault: Fault::NONE };
+        if let Some(tasks) = &tiling.fused {
+            let buffers: usize =
+                tiling.sizes.iter().map(|&size| usize::from(size) * len.next_multiple_of(16)).sum();
+            on_heap.reserve_exact(CACHE_LINE + buffers + tasks.scratch_bytes(len));
+            next = on_heap.as_mut_ptr().map_addr(|first| first.next_multiple_of(CACHE_LINE));
+            runner.scratch = next.wrapping_add(buffers);
+        }
         for (position, size) in tiling.sizes.iter().map(|&size| usize::from(size)).enumerate() {
             let first = if size == 0 { null_mut() } else { next };
             if let Some(Argument::Uniform(value)) = op.arguments().get(position) {
@@ -250,7 +271,11 @@ impl<'a> Runner<'a> {
                         .for_each(|(own, step)| *coordinates.add(own) += step);
                 }
                 let results = results.first.wrapping_offset(row * results.steps[0] * size as isize);
-                let fault = (op.program().run)(&Row { len, slots: &slots, results });
+                let row = Row { len, slots: &slots, results };
+                let fault = match &self.tiling.fused {
+                    Some(tasks) => tasks.run(&row, self.scratch),
+                    None => (op.program().run)(&row),
+                };
                 if fault != Fault::NONE && size > 0 {
                     results.write_bytes(0, len * size);
                 }

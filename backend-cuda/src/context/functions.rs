@@ -22,9 +22,11 @@ pub(crate) struct Variant {
     pub fits_grid: bool,
     /// Whether each thread of a map runs several invocations that are not neighbours.
     pub is_spread: bool,
+    /// For a chain that reduces rows, the threads that share one, and the groups of invocations that each holds.
+    pub row: Option<[usize; 2]>,
     /// A bit for each argument: an input that is a value, and one that is the same across a width.
-    pub uniform: u32,
-    pub repeated: u32,
+    pub uniform: u64,
+    pub repeated: u64,
     /// Not just an empty list, which the C library takes a long time to compare.
     pub constants: Option<Vec<u8>>,
 }

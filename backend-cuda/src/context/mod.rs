@@ -1,5 +1,6 @@
 //! What lives inside a CUDA context: memory, streams, loaded modules and library handles.
 
+pub(crate) mod background;
 pub(crate) mod blocks;
 pub(crate) mod call;
 pub(crate) mod current;

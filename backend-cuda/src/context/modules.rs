@@ -9,6 +9,7 @@ use crate::sys::driver::*;
 use anyaccel_core::{Error, ErrorKind, Result, Version};
 use std::ffi::CStr;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
@@ -18,11 +19,12 @@ pub(super) struct Loaded {
 }
 
 /// One context's compiler.
+#[derive(Clone)]
 pub(crate) struct Modules {
     installation: &'static Installation,
     capability: Version,
     disk: Option<DiskCache>,
-    compilations: AtomicU64,
+    compilations: Arc<AtomicU64>,
 }
 
 impl Modules {
@@ -32,7 +34,7 @@ impl Modules {
         cache: Option<&Path>,
     ) -> Self {
         let disk = cache.map(DiskCache::new);
-        Self { installation, capability, disk, compilations: 0.into() }
+        Self { installation, capability, disk, compilations: Arc::default() }
     }
 
     pub(crate) fn compile(&self, source: &str, dialect: Dialect) -> Result<Image> {
@@ -44,6 +46,10 @@ impl Modules {
         )?;
         self.compilations.fetch_add(compiled.into(), Relaxed);
         Ok(image)
+    }
+
+    pub(crate) fn is_cached(&self, source: &str, dialect: Dialect) -> bool {
+        self.installation.compiler.has(source, dialect, self.capability, self.disk.as_ref())
     }
 
     pub(crate) fn compilations(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! Everything that a backend owns inside its context.
 
+use crate::context::background;
 use crate::context::current::{Context, Current, outside_captures};
 use crate::context::flags::Flags;
 use crate::context::functions::{Function, Variant};
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex};
 /// cuBLAS handles are slow to make and wait for the GPU when destroyed, so a few are kept.
 const MAX_IDLE_HANDLES: usize = 16;
 /// Each value of a constant argument makes another.
-const MAX_FUNCTIONS: usize = 512;
+pub(crate) const MAX_FUNCTIONS: usize = 512;
 
 /// What the program has chosen for a device.
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub(crate) struct Session {
     pub memory: Memory,
     pub modules: Modules,
     pub functions: PlanCache<Variant, Function>,
+    /// The fused kernels that have gone to the background compiler, and have not been loaded.
+    pub compiling: Mutex<Vec<(Variant, background::Outcome)>>,
     pub flags: Arc<Flags>,
     pub processors: u32,
     pub workspace_bytes: usize,
@@ -70,6 +73,7 @@ impl Session {
             memory: Memory::new(&current, gpu, limit),
             modules: Modules::new(installation, gpu.capability, settings.cache_folder.as_deref()),
             functions: PlanCache::new(MAX_FUNCTIONS, usize::MAX),
+            compiling: Mutex::default(),
             flags: Flags::new(context),
             processors: gpu.info.processors(),
             workspace_bytes,

@@ -83,6 +83,25 @@ impl Compiler {
         Some(if nearest == wanted { Target::Cubin(nearest) } else { Target::Ptx(nearest) })
     }
 
+    fn key(&self, source: &str, dialect: Dialect, capability: Version) -> String {
+        let (version, file_bytes, options) = (self.version, self.file_bytes, dialect.options());
+        format!("NVRTC {version} ({file_bytes}) for {capability} with {options:?}\n{source}")
+    }
+
+    /// Whether [`cached`](Self::cached) would compile nothing.
+    pub(crate) fn has(
+        &self,
+        source: &str,
+        dialect: Dialect,
+        capability: Version,
+        disk: Option<&DiskCache>,
+    ) -> bool {
+        let key = self.key(source, dialect, capability);
+        let read =
+            || disk.and_then(|disk| disk.read(&key)).ok_or_else(|| error!(Unsupported, "a miss"));
+        self.images.get(&key, 0, read).is_ok()
+    }
+
     /// An image for `cuModuleLoadData`, and whether it had to be compiled.
     pub(crate) fn cached(
         &self,
@@ -91,10 +110,7 @@ impl Compiler {
         capability: Version,
         disk: Option<&DiskCache>,
     ) -> Result<(Image, bool)> {
-        let (version, file_bytes, options) = (self.version, self.file_bytes, dialect.options());
-        let key =
-            format!("NVRTC {version} ({file_bytes}) for {capability} with {options:?}\n{source}");
-        let mut compiled = false;
+        let (key, mut compiled) = (self.key(source, dialect, capability), false);
         let image = self.images.get(&key, 0, || {
             if let Some(image) = disk.and_then(|disk| disk.read(&key)) {
                 return Ok(image);

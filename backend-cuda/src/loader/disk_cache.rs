@@ -14,6 +14,7 @@ const MAX_BYTES: u64 = 256 << 20;
 /// Only files with this extension are ever removed, since the folder may hold others.
 const EXTENSION: &str = "anyaccel-kernel";
 
+#[derive(Clone)]
 pub(crate) struct DiskCache {
     folder: PathBuf,
     most_bytes: u64,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// How long exit waits for calls in other threads, and they for the process to end.
-const EXIT_GRACE: Duration = Duration::from_secs(10);
+pub(crate) const EXIT_GRACE: Duration = Duration::from_secs(10);
 const NEVER: u32 = u32::MAX;
 
 static STARTED_IN: AtomicU32 = AtomicU32::new(NEVER);
@@ -40,6 +40,10 @@ pub(crate) fn health() -> Result<()> {
         bail!(DeviceLost, "CUDA was started before this process was forked");
     }
     LOST.get().map_or(Ok(()), |lost| Err(lost.clone()))
+}
+
+pub(crate) fn is_usable() -> bool {
+    health().is_ok() && !EXITING.load(SeqCst)
 }
 
 /// Leave to call CUDA. Exit waits until no other thread has one.

@@ -105,11 +105,16 @@ impl Inputs {
 
 /// A result of any type.
 pub trait Computed {
+    fn evaluate(&self) -> Result<()>;
     /// Its size, and evenly spaced elements.
     fn samples(&self) -> Result<(usize, Array1<f64>)>;
 }
 
 impl<T: Element> Computed for Tensor<T> {
+    fn evaluate(&self) -> Result<()> {
+        (**self).evaluate()
+    }
+
     fn samples(&self) -> Result<(usize, Array1<f64>)> {
         let samples =
             self.reshape([self.len()])?.slice(s![..;(self.len() / SAMPLES) | 1])?.download()?;

@@ -7,7 +7,7 @@ use crate::Outcome;
 use crate::peer::Peer;
 use crate::timing::{geometric_mean, heading, race, seconds};
 use anyaccel::ndarray::Array1;
-use anyaccel::{Device, Runtime};
+use anyaccel::{Device, Fusion, Runtime};
 use cases::{CASES, Case, Inputs, RANDOM, Shape};
 use std::collections::HashMap;
 
@@ -64,7 +64,7 @@ fn measure(
     let mut ours = |repeats| {
         seconds(|| {
             Ok((0..repeats)
-                .try_for_each(|_| (case.run)(inputs).map(drop))
+                .try_for_each(|_| (case.run)(inputs)?.evaluate())
                 .and_then(|()| device.synchronize())?)
         })
     };
@@ -78,7 +78,7 @@ fn measure(
 
 /// With no names, it runs every operation.
 pub fn run(names: &[String]) -> Outcome {
-    let runtime = Runtime::builder().build()?;
+    let runtime = Runtime::builder().fusion(Fusion::Blocking).build()?;
     let device = runtime.device()?;
     println!("{}", device.info());
     let mut peer = Peer::start_script(
@@ -102,7 +102,11 @@ pub fn run(names: &[String]) -> Outcome {
         // Both sides compile their kernels at once.
         std::thread::scope(|scope| {
             for cases in own.chunks(own.len().div_ceil(12)).filter(|_| !device.is_cpu()) {
-                scope.spawn(|| cases.iter().for_each(|case| _ = (case.run)(&inputs)));
+                scope.spawn(|| {
+                    cases.iter().for_each(|case| {
+                        _ = (case.run)(&inputs).and_then(|result| result.evaluate())
+                    })
+                });
             }
             peer.ask(&format!(
                 "warm {}",

@@ -70,6 +70,12 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Queues a launch, whose code is its [`ir`](Kernel::ir). A fault belongs in the check.
     unsafe fn kernel(&self, stream: StreamId, op: &Kernel) -> Result<Queued>;
 
+    /// The longest last axis along which it can run a launch's
+    /// [`row_reductions`](crate::kernel::KernelIr::row_reductions). By default it gets no such launch.
+    fn max_fused_row(&self) -> usize {
+        0
+    }
+
     /// Fails with [`DeviceLost`](crate::ErrorKind::DeviceLost) once the device is gone.
     fn health(&self) -> Result<()> {
         Ok(())

@@ -16,6 +16,12 @@ pub trait Compiler {
     /// The code that [`Backend::kernel`] would run.
     fn code(&self, op: &Kernel) -> Result<KernelCode>;
 
+    /// Whether a fused launch could start without waiting for its code. If not, the backend starts to compile that
+    /// in the background, and the steps run one by one meanwhile. The operands have no buffers.
+    fn prepare(&self, _: &Kernel) -> bool {
+        true
+    }
+
     /// How many kernels it has compiled because no cache had them.
     fn compilations(&self) -> u64;
 }

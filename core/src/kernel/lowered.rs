@@ -1,5 +1,6 @@
 //! A launch's code as IR.
 
+use super::Reducer;
 use crate::ir::{FunctionId, Module};
 use crate::ops::Kernel;
 use crate::{Capabilities, Result, error};
@@ -18,6 +19,9 @@ pub struct KernelIr {
     pub entry: FunctionId,
     /// What combines the return values, if the launch reduces them.
     pub reducer: Option<ReducerIr>,
+    /// What a fused launch reduces along its last axis first. The entry takes the results for its row, after the
+    /// arguments. Only a backend with a [`max_fused_row`](crate::Backend::max_fused_row) gets any.
+    pub row_reductions: Vec<RowReductionIr>,
     /// The least that a device needs to run it.
     pub needs: Capabilities,
     /// [`Module::can_fault`], worked out once.
@@ -39,11 +43,39 @@ pub struct ReducerIr {
     pub finish: FunctionId,
 }
 
-/// Equal for the launches that have the same [`KernelIr`], throughout a process.
+/// One reduction along the last axis of a fused launch.
+#[derive(Clone, Copy, Debug)]
+pub struct RowReductionIr {
+    /// Gives an invocation's value, from its arguments and the results of the earlier reductions. It never faults.
+    pub value: FunctionId,
+    /// What combines the values of a row.
+    pub reducer: ReducerIr,
+}
+
+impl KernelIr {
+    pub(super) fn new(
+        name: &str,
+        mut module: Module,
+        entry: FunctionId,
+        reducer: Option<&dyn Reducer>,
+        row_reductions: Vec<RowReductionIr>,
+    ) -> Result<Self> {
+        let reducer = reducer.map(|reducer| reducer.lower(&mut module)).transpose()?;
+        module.validate().map_err(|cause| {
+            error!(Unsupported, "a bug in anyaccel left the kernel `{name}` without IR: {cause}")
+        })?;
+        let (needs, can_fault, has_loops) =
+            (Capabilities::needed_by(&module), module.can_fault(), module.has_loops());
+        Ok(Self { module, entry, reducer, row_reductions, needs, can_fault, has_loops })
+    }
+}
+
+/// Equal only for launches that have the same [`KernelIr`], throughout a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct KernelId {
     program: TypeId,
     reducer: Option<TypeId>,
+    chain: Option<u64>,
 }
 
 thread_local! {
@@ -55,28 +87,25 @@ impl Kernel {
     /// The key under which to keep what is compiled from [`ir`](Self::ir).
     #[inline]
     pub fn id(&self) -> KernelId {
-        KernelId { program: self.program().id, reducer: self.reducer().map(|reducer| reducer.id()) }
+        KernelId {
+            program: self.program().id,
+            reducer: self.reducer().map(Reducer::id),
+            chain: self.chain().map(|chain| chain.id()),
+        }
     }
 
     /// The code to run. Each thread builds it once.
     pub fn ir(&self) -> Result<Arc<KernelIr>> {
+        if let Some(chain) = self.chain() {
+            return chain.ir(self.program().name, self.arguments().len());
+        }
         let key = self.id();
         if let Ok(Some(known)) = KNOWN.try_with(|known| known.borrow().get(&key).cloned()) {
             return Ok(known);
         }
         let mut module = Module::default();
         let entry = (self.program().lower)(&mut module)?;
-        let reducer = self.reducer().map(|reducer| reducer.lower(&mut module)).transpose()?;
-        module.validate().map_err(|cause| {
-            error!(
-                Unsupported,
-                "a bug in anyaccel left the kernel `{}` without IR: {cause}",
-                self.name()
-            )
-        })?;
-        let (needs, can_fault, has_loops) =
-            (Capabilities::needed_by(&module), module.can_fault(), module.has_loops());
-        let own = Arc::new(KernelIr { module, entry, reducer, needs, can_fault, has_loops });
+        let own = Arc::new(KernelIr::new(self.name(), module, entry, self.reducer(), Vec::new())?);
         // A thread that is ending does without the cache.
         let _ = KNOWN.try_with(|known| known.borrow_mut().insert(key, own.clone()));
         Ok(own)

@@ -1,5 +1,6 @@
 //! What a `#[kernel]` function is to a backend: native code for the CPU, and its IR on request.
 
+mod chain;
 mod fault;
 mod halves;
 mod interpret;
@@ -10,9 +11,10 @@ mod scalar;
 mod texels;
 mod value;
 
+pub use chain::{Action, Chain, Source, Step};
 pub use fault::Fault;
 pub use loop_nest::LoopNest;
-pub use lowered::{KernelId, KernelIr, ReducerIr};
+pub use lowered::{KernelId, KernelIr, ReducerIr, RowReductionIr};
 pub use raw::{Language, NativeStream, RawCode, RawLaunch};
 pub use scalar::Scalar;
 pub use texels::{Edge, Filter, Texels};
@@ -97,6 +99,9 @@ pub trait Reducer: Sync {
 
 /// The most that a [`Reducer`]'s state may take.
 pub const MAX_STATE_BYTES: usize = 24;
+
+/// The most arguments that a fused launch has.
+pub const MAX_FUSED_ARGUMENTS: usize = 64;
 
 /// Called once some work has finished, it says whether that failed, as a kernel does that has a fault.
 pub type LateCheck = Box<dyn FnOnce() -> Result<()> + Send>;

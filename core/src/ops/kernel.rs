@@ -2,8 +2,10 @@
 
 use super::operation::{LONG_ELEMENTS, LONG_FLOPS};
 use super::{Family, Operation, Usage, Usages, check_output};
-use crate::kernel::{Immediate, LoopNest, Program, Reducer, Texels};
-use crate::{Backend, Dims, Layout, Operand, Queued, Result, StreamId, bail, broadcast_shapes};
+use crate::kernel::{Action, Chain, Immediate, LoopNest, Program, Reducer, Texels};
+use crate::{
+    Address, Backend, Dims, Layout, Operand, Queued, Result, StreamId, bail, broadcast_shapes,
+};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -82,6 +84,8 @@ pub struct Kernel {
     arguments: Arguments,
     shape: Dims<usize>,
     results: Option<Results>,
+    /// What runs in place of the program's own code, if the launch is fused.
+    chain: Option<Arc<Chain>>,
 }
 
 /// The shape that a launch's tensors imply: that of its outputs, or else of its inputs.
@@ -136,7 +140,7 @@ pub fn kernel(
         reduction.iter().flat_map(|(_, axes)| axes.iter()).for_each(|&axis| kept[axis] = 1);
         check_output(output, &kept)?;
     }
-    Ok(Kernel { program, arguments, shape, results })
+    Ok(Kernel { program, arguments, shape, results, chain: None })
 }
 
 fn fit(argument: &mut Argument, shape: &[usize]) -> Result<()> {
@@ -244,29 +248,61 @@ impl Kernel {
         given.chain(self.results.iter().map(|results| (&results.output, true)))
     }
 
-    /// The same launch on copies of the [`operands`](Self::operands).
-    pub fn relocated(&self, copies: &[Operand]) -> Self {
-        let mut kernel = self.clone();
-        let given = kernel.arguments.iter_mut().filter_map(|argument| match argument {
+    fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        let given = self.arguments.iter_mut().filter_map(|argument| match argument {
             Argument::Output(operand)
             | Argument::Input(operand)
             | Argument::Whole { operand, .. } => Some(operand),
             _ => None,
         });
-        let operands = given.chain(kernel.results.iter_mut().map(|results| &mut results.output));
-        operands.zip(copies).for_each(|(operand, copy)| *operand = *copy);
+        given.chain(self.results.iter_mut().map(|results| &mut results.output))
+    }
+
+    /// The same launch on copies of the [`operands`](Self::operands).
+    pub fn relocated(&self, copies: &[Operand]) -> Self {
+        let mut kernel = self.clone();
+        kernel.operands_mut().zip(copies).for_each(|(operand, copy)| *operand = *copy);
         kernel
+    }
+
+    /// Gives each of the [`operands`](Self::operands) its buffer.
+    #[inline]
+    pub fn bind(&mut self, buffers: impl Iterator<Item = Address>) {
+        self.operands_mut().zip(buffers).for_each(|(operand, buffer)| operand.set_buffer(buffer));
+    }
+
+    /// The launch with this shape and these results that runs a chain, which ends as this launch does.
+    pub fn fused(&self, chain: Arc<Chain>, arguments: Arguments) -> Self {
+        let weights = chain.steps().iter().map(|step| match step.action {
+            Action::Call(program) => program.weight,
+            Action::ReduceRow(_) => 1,
+        });
+        let weight = weights.fold(0, u32::saturating_add);
+        let program = Program { weight, is_identity: false, parameters: &[], ..self.program };
+        Self { program, arguments, shape: self.shape, results: self.results, chain: Some(chain) }
+    }
+
+    #[inline]
+    pub fn chain(&self) -> Option<&Chain> {
+        self.chain.as_deref()
+    }
+
+    /// The length of the last axis, if a step of the chain reduces along that.
+    #[inline]
+    pub fn row_len(&self) -> Option<usize> {
+        self.chain().filter(|chain| chain.reduces_rows()).and(self.shape.last().copied())
     }
 
     /// The loops over the kept axes and over the reduced ones, and whether memory is densest along
     /// a reduced one. The counters are the arguments', then the results', then the position within
-    /// the reduced axes. The last two are zero where unused.
+    /// the reduced axes. The last two are zero where unused. A chain's rows count as reduced.
     pub fn loop_nests(&self) -> (LoopNest, LoopNest, bool) {
         if let Some(nests) = self.flat_nests() {
             return nests;
         }
         let rank = self.shape.len();
-        let reduced = self.reduced_axes();
+        let last = [rank.saturating_sub(1)];
+        let reduced = if self.row_len().is_some() { &last } else { self.reduced_axes() };
         let mut counters = SmallVec::<[Dims<isize>; 8]>::new();
         for argument in &self.arguments {
             match argument {
@@ -307,6 +343,7 @@ impl Kernel {
         let knows_index =
             self.arguments.iter().any(|argument| matches!(argument, Argument::Index(_)));
         if !stores_plainly
+            || self.row_len().is_some()
             || knows_index
             || self.invocations() <= 1
             || !self.arguments.iter().all(is_plain)

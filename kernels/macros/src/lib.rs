@@ -1,12 +1,13 @@
-//! The `#[kernel]` macro of `anyaccel`, which documents it.
+//! The macros of `anyaccel`, which documents them.
 //!
-//! A macro sees no types, so it leaves them to rustc. It writes a native copy of the function, and the function's
+//! `#[kernel]` sees no types, so it leaves them to rustc. It writes a native copy of the function, and the function's
 //! syntax tree as a constant. Where the tree needs a type, a literal's value or a helper, it has a *gap*. In the
 //! copy, that expression is pinned to a *slot*: a zero-sized value whose type is inferred. A second function holds
 //! the same copy without running it, and fills the gaps from its slots. `anyaccel-kernels` lowers the result to IR.
 
 mod derive;
 mod expand;
+mod formula;
 mod signature;
 mod translate;
 
@@ -29,6 +30,14 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Value)]
 pub fn derive_value(item: TokenStream) -> TokenStream {
     derive::value(syn::parse_macro_input!(item))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+/// Computes an expression of tensors and numbers.
+#[proc_macro]
+pub fn formula(expression: TokenStream) -> TokenStream {
+    formula::expand(&syn::parse_macro_input!(expression))
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
 }

@@ -56,8 +56,12 @@ pub fn fill(op: &Fill) -> Result<Kernel> {
 
 /// Copies between any two layouts that do not overlap.
 pub fn copy(input: &Operand, output: &Operand) -> Result<Kernel> {
-    transposing_copy(input, output)
-        .unwrap_or_else(|| map(identity_program(output.dtype()), [Argument::Input(*input)], output))
+    transposing_copy(input, output).unwrap_or_else(|| plain_copy(input, output))
+}
+
+/// [`copy`] by an element kernel, whatever the layouts.
+pub fn plain_copy(input: &Operand, output: &Operand) -> Result<Kernel> {
+    map(identity_program(output.dtype()), [Argument::Input(*input)], output)
 }
 
 /// It is computed in `W`. A real factor multiplies each part alone, so that one infinite part spoils no other.

@@ -11,7 +11,7 @@ mod strides;
 mod tests;
 mod transpose;
 
-pub use elementwise::{conjugate, copy, fill, identity_program, scale};
+pub use elementwise::{conjugate, copy, fill, identity_program, plain_copy, scale};
 pub use hermitian::hermitian;
 pub use reductions::{fold, reduce_vector};
 

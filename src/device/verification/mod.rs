@@ -14,6 +14,7 @@ pub(crate) use sparse::check_sparse_binary;
 pub(crate) use values::Values;
 
 use crate::{Family, Result};
+use anyaccel_core::kernel::Action;
 use anyaccel_core::ops::{Decompose, Kernel, Op, Operation, Sparse};
 use anyaccel_core::{Operand, bail};
 use anyaccel_cpu::CpuBackend;
@@ -106,10 +107,16 @@ impl Checkable for Kernel {
     }
 
     fn name(&self) -> String {
-        match self.program().family {
+        let own = match self.program().family {
             Family::Kernel => format!("kernel `{}`", self.name()),
             routine => routine.to_string(),
-        }
+        };
+        let Some(chain) = self.chain() else { return own };
+        let steps = chain.steps().iter().map(|step| match step.action {
+            Action::Call(program) => program.name,
+            Action::ReduceRow(_) => "(reduce rows)",
+        });
+        format!("{own}, fused from {},", steps.collect::<Vec<_>>().join(", "))
     }
 
     unsafe fn check(&self, evidence: &Evidence<'_>) -> Result<()> {

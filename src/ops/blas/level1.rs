@@ -7,7 +7,7 @@ use anyaccel_core::ops;
 use anyaccel_core::ops::blas::{self, Routine, vector_length};
 
 pub(super) fn check_vectors<T: Element, const N: usize>(vectors: [&TensorRef<T>; N]) -> Result<()> {
-    let operands = vectors.map(|vector| vector.untyped().operand());
+    let operands = vectors.map(|vector| vector.untyped().outline());
     vector_length(&operands.each_ref()).map(drop)
 }
 
@@ -18,7 +18,7 @@ pub(super) fn mix<T: Field>(
 ) -> Result<()> {
     let (x, y) = (x.untyped(), y.untyped());
     // SAFETY: the borrows give the right to write both.
-    unsafe { submit(&blas::mix(routine, &x.operand(), &y.operand())?, &x, &[y]) }
+    unsafe { submit(&blas::mix(routine, &x.operand()?, &y.operand()?)?, &x, &[y]) }
 }
 
 /// Exchanges the elements of two vectors.

@@ -7,7 +7,7 @@ use anyaccel_core::ops::blas::{self, Matrix, Routine, Storage, Structure, Terms,
 use num_complex::Complex64;
 
 fn check_matrices<T: Field>(matrices: &[(&str, &TensorRef<T>)]) -> Result<()> {
-    matrices.iter().try_for_each(|(name, matrix)| check_rank(name, &matrix.untyped().operand(), 2))
+    matrices.iter().try_for_each(|(name, matrix)| check_rank(name, &matrix.untyped().outline(), 2))
 }
 
 /// `c = alpha · a · b + beta · c`, with each factor in its form. [`TensorRef::gemm`] also takes batches.

@@ -29,7 +29,8 @@ fn run<O: Element, T: Element, const N: usize>(
     describe: impl FnOnce(&Operand, [&Operand; N]) -> Result<Op>,
 ) -> Result<()> {
     let (output, inputs) = (output.untyped(), inputs.map(TensorRef::untyped));
-    let op = describe(&output.operand(), inputs.each_ref().map(View::operand).each_ref())?;
+    inputs.iter().try_for_each(|input| input.storage.compute())?;
+    let op = describe(&output.operand()?, inputs.each_ref().map(View::stored).each_ref())?;
     // SAFETY: the borrows give the right to write the output and keep writers from the inputs.
     unsafe { submit(&op, &output, &inputs) }
 }

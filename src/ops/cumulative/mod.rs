@@ -91,7 +91,7 @@ impl<T: Number> TensorRef<T> {
     /// [`cumsum`](Self::cumsum) into an output of the same shape.
     pub fn cumsum_into(&self, axis: impl AxisIndex, output: &mut TensorRef<T::Sum>) -> Result<()> {
         let lanes = around(self.shape(), resolve_axis(self.shape(), axis.signed())?);
-        check_output(&output.untyped().operand(), self.shape())?;
+        check_output(&output.untyped().outline(), self.shape())?;
         self.device().check_same(output.device())?;
         if self.is_empty() {
             return Ok(());

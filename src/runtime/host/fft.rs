@@ -240,7 +240,7 @@ impl Runtime {
                     .view()
                     .with(padded.region.narrow(axis, 0..input.shape()[axis]))
                     .upload(&input)?;
-                input = padded.operand();
+                input = padded.operand()?;
             }
             self.execute(&ops::fft(transform.0, &input, output, transform.1)?)
         }

@@ -23,7 +23,7 @@ impl Mirror {
     }
 
     fn shaped_like(&self, host: &Operand) -> Operand {
-        self.0.operand().with_layout(self.0.region.layout().stretched(host.shape()))
+        self.0.view().stored().with_layout(self.0.region.layout().stretched(host.shape()))
     }
 
     /// # Safety
@@ -89,7 +89,7 @@ pub(super) unsafe fn run(device: &Device, op: &Op, shared: Option<Shared<'_>>) -
         // A download that failed half-way would destroy the input of a second attempt.
         let land = |mirror: &&Mirror| {
             let (source, landing) = (mirror.0.view(), HostBuffer::new(mirror.0.region.bytes())?);
-            let landed = source.operand().with_address(landing.address());
+            let landed = source.operand()?.with_address(landing.address());
             source.download(&landed).map(|()| (landed, landing))
         };
         let landings = mirrors[..op.outputs()].iter().map(land).collect::<Result<Vec<_>>>()?;

@@ -102,7 +102,7 @@ fn fold(device: &Device) -> Result<()> {
     let (parts, sums) = (upload::<f32>(device, &values)?, device.zeros::<f32>([1000])?);
     let (from, to) = (parts.untyped(), sums.untyped());
     let op =
-        anyaccel_kernels::routines::fold(crate::Reduction::Sum, &from.operand(), &to.operand())?;
+        anyaccel_kernels::routines::fold(crate::Reduction::Sum, &from.operand()?, &to.operand()?)?;
     // SAFETY: the output is this function's own.
     unsafe { device.submit(&op, &[from.storage, to.storage])? };
     expect(sums.download()?, values.sum_axis(ndarray::Axis(0)).mapv(|x| x as f32).into_dyn(), 0.0)

@@ -16,6 +16,8 @@ mod qr;
 mod scaling;
 mod spectrum;
 mod svd;
+mod tall_qr;
+mod triangular;
 mod workpiece;
 
 pub use cholesky::{Cholesky, cholesky};
@@ -24,6 +26,7 @@ pub use elimination::LogDeterminant;
 pub use lu::{Lu, lu};
 pub use qr::{Qr, qr, qr_full};
 pub use svd::{Svd, svd, svd_full, svdvals};
+pub use triangular::solve_triangular;
 
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::kernel::{Cast, Input, RealFloat};
@@ -112,7 +115,7 @@ pub(crate) fn solution_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 
 /// Checks a solve's operands against the matrix's shape, before anything is written.
 fn check_solve<T: Element>(a: &[usize], b: &TensorRef<T>, x: &TensorRef<T>) -> Result<()> {
-    anyaccel_core::ops::check_output(&x.untyped().operand(), &solution_shape(a, b.shape())?)?;
+    anyaccel_core::ops::check_output(&x.untyped().outline(), &solution_shape(a, b.shape())?)?;
     b.device().check_same(x.device())
 }
 

@@ -1,10 +1,10 @@
-//! QR by Householder reflections.
+//! QR, by Householder reflections unless the matrix is tall.
 
 use super::conditioning::{Conditioning, singular};
 use super::phases::{phase, turn_columns};
 use super::scaling::{NO_EXPONENT, Scaling, is_ordinary, relative_exponent, shift_each};
 use super::workpiece::{Workpiece, uninitialised};
-use super::{check_solve, diagonal_of, matrix_shape, project, solution_shape, substitute};
+use super::{check_solve, diagonal_of, matrix_shape, project, solution_shape, substitute, tall_qr};
 use crate::blas::{Diagonal, Triangle};
 use crate::kernel::Input;
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
@@ -52,7 +52,10 @@ fn upper_factor<T: Field>(
 #[doc(alias("geqrf", "orgqr", "ungqr"))]
 pub fn qr<T: Field>(a: &TensorRef<T>) -> Result<Qr<T>> {
     let [rows, columns] = matrix_shape(a.shape())?;
-    factorise(a, rows.min(columns))
+    match tall_qr::factorise(a)? {
+        Some((q, r)) => Ok(Qr { conditioning: conditioning(&r)?, q, r, scaled: None }),
+        None => factorise(a, rows.min(columns)),
+    }
 }
 
 /// [`qr`] with a square `q`, and an `r` of `a`'s shape.
@@ -72,7 +75,7 @@ fn factorise<T: Field>(a: &TensorRef<T>, basis: usize) -> Result<Qr<T>> {
     work.decompose(Decomposition::Qr, &[q.untyped()])?;
     let phases = phase_of::launch(&diagonal_of(&work.columns)?)?;
     let mut r = upper_factor::with(&work.columns.t(), &phases).over([basis, columns]).collect()?;
-    let conditioning = Conditioning::new(device.ones([columns])?, r.norm_axes([0])?.cast()?);
+    let conditioning = conditioning(&r)?;
     let mut scaled = None;
     if let Some(columns) = exponents {
         let normalised = r.try_clone()?;
@@ -80,6 +83,10 @@ fn factorise<T: Field>(a: &TensorRef<T>, basis: usize) -> Result<Qr<T>> {
         scaled = Some((normalised, Scaling { rows: device.zeros([])?, columns }));
     }
     Ok(Qr { q: turn_columns(&q.t(), &phases)?, r, scaled, conditioning })
+}
+
+fn conditioning<T: Field>(r: &TensorRef<T>) -> Result<Conditioning> {
+    Ok(Conditioning::new(r.device().ones([r.shape()[1]])?, r.norm_axes([0])?.cast()?))
 }
 
 /// If any column is of extreme size, brings all to about 1 and returns their exponents.

@@ -73,8 +73,9 @@ impl<T: Field> Workpiece<T> {
         let status = self.columns.device().zeros::<i32>([])?;
         let views =
             [status.untyped(), self.columns.untyped()].into_iter().chain(results.iter().copied());
-        let (operands, storages): (Vec<_>, Vec<_>) =
-            views.map(|view| (view.operand().transposed(), view.storage)).unzip();
+        let (operands, storages): (Vec<_>, Vec<_>) = views
+            .map(|view| Ok((view.operand()?.transposed(), view.storage)))
+            .collect::<Result<_>>()?;
         let op = ops::decompose(kind, operands, prefers_safety)?;
         // SAFETY: the status and the results are new, and the borrow gives the right to write the matrix.
         unsafe { self.columns.device().submit(&op, &storages)? };

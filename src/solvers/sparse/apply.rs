@@ -71,7 +71,7 @@ impl<T: Field> CsrMatrix<T> {
         beta: T,
         y: &mut TensorRef<T>,
     ) -> Result<()> {
-        check_output(&y.untyped().operand(), &self.product_shape(form, x)?)?;
+        check_output(&y.untyped().outline(), &self.product_shape(form, x)?)?;
         self.device().check_same(x.device()).and(self.device().check_same(y.device()))?;
         if y.is_empty() || self.nnz() == 0 || alpha == T::ZERO {
             return if beta == T::ZERO { y.fill(beta) } else { y.mul_assign(beta) };
@@ -127,7 +127,7 @@ impl<T: Field> CsrMatrix<T> {
         x: &mut TensorRef<T>,
     ) -> Result<()> {
         order(&self.shape())?;
-        check_output(&x.untyped().operand(), &solution_shape(&self.shape(), b.shape())?)?;
+        check_output(&x.untyped().outline(), &solution_shape(&self.shape(), b.shape())?)?;
         self.device().check_same(b.device()).and(self.device().check_same(x.device()))?;
         if diagonal == Diagonal::Stored
             && let Some(row) = unrecorded(|| self.first_zero_pivot())?
@@ -178,7 +178,7 @@ impl<T: Field> CsrMatrix<T> {
         if !is_packed(x) {
             return self.apply(routine, weights, &*x.try_clone()?, y);
         }
-        let start = y.untyped().operand().address().as_ptr::<u8>().addr();
+        let start = y.untyped().operand()?.address().as_ptr::<u8>().addr();
         if !is_packed(y) || !(is_cpu || start.is_multiple_of(OUTPUT_ALIGNMENT)) {
             let mut packed = if weights[1] == Complex64::ZERO {
                 self.device().zeros(y.shape())?
@@ -193,12 +193,12 @@ impl<T: Field> CsrMatrix<T> {
                 (&[len], _) => [1, len],
                 (shape, _) => [shape[0], shape[1]],
             };
-            Layout::contiguous(&shape).map(|layout| view.operand().with_layout(layout))
+            Ok::<_, crate::Error>(view.operand()?.with_layout(Layout::contiguous(&shape)?))
         };
         let op = Sparse::new(
             routine,
             weights,
-            &self.describe(),
+            &self.describe()?,
             [as_matrix(y.untyped())?, as_matrix(x.untyped())?],
         );
         let [offsets, columns, values] = self.arrays();
@@ -234,7 +234,7 @@ impl Analyses {
             },
         };
         if let Some(Planned { plan, workspace, .. }) = &planned {
-            op.set_plan(plan.clone(), workspace.operand());
+            op.set_plan(plan.clone(), workspace.operand()?);
             storages.push(&workspace.storage);
         }
         // SAFETY: the caller may write the first view and keeps writers from the rest, and the lock gives the right to write the workspace.

@@ -80,7 +80,7 @@ impl<T: Field> CsrMatrix<T> {
         let (device, shape) = (self.device(), [self.shape()[0], other.shape()[1]]);
         let offsets = device.allocate(DType::I32, &[shape[0] + 1])?;
         let op =
-            SparseBinary::new(operator, [self.describe(), other.describe()], offsets.operand());
+            SparseBinary::new(operator, [self.describe()?, other.describe()?], offsets.operand()?);
         // SAFETY: these are the operation's operands, and the offsets are new.
         match unsafe {
             device.sparse_binary(&op, &[self.arrays(), other.arrays()].concat(), offsets.view())

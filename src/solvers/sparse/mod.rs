@@ -108,8 +108,9 @@ impl<T: Field> CsrMatrix<T> {
         [self.0.offsets.untyped(), self.0.columns.untyped(), self.0.values.untyped()]
     }
 
-    fn describe(&self) -> Csr {
-        Csr::new(self.shape(), self.arrays().map(|array| array.operand()))
+    fn describe(&self) -> Result<Csr> {
+        let [offsets, columns, values] = self.arrays().map(|array| array.operand());
+        Ok(Csr::new(self.shape(), [offsets?, columns?, values?]))
     }
 }
 

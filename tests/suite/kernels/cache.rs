@@ -130,7 +130,7 @@ fn a_kernel_that_the_driver_refuses_goes_through_the_cpu() {
             x.index_add(&vector(&device, &[3, 3]), 0, &vector(&device, &[10, 20])).unwrap();
             assert_eq!(values(x.cumsum(0)), [1, 3, 6, 40]);
             let strict = confined().select("cuda").build().unwrap().device().unwrap();
-            assert_fails(vector(&strict, &[1]).add(1), Unsupported, &["222"]);
+            assert_fails(vector(&strict, &[1]).add(1).unwrap().wait(), Unsupported, &["222"]);
         },
     );
 }

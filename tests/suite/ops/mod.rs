@@ -6,6 +6,7 @@ mod contractions;
 mod elementwise;
 mod functions;
 mod indexing;
+mod networks;
 mod numpy_names;
 mod rearranging;
 mod reductions;

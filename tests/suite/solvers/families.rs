@@ -6,9 +6,9 @@ use crate::support::assert_fails;
 use crate::support::dense::{Dense, random_dense};
 use crate::support::devices::on_every_device;
 use crate::support::numbers::{Number, Random, for_each_field};
-use anyaccel::ErrorKind::{NotConverged, Singular};
+use anyaccel::ErrorKind::{InvalidArgument, NotConverged, Singular};
 use anyaccel::ndarray::{Array1, Axis};
-use anyaccel::num_complex::Complex64;
+use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::{Device, Family, TensorRef, linalg};
 
 /// cuSOLVER changes method at 32 and 128, faer at 128, and our QR at 64.
@@ -269,4 +269,34 @@ fn a_wrong_decomposition_is_caught_counted_and_done_again() {
         let fails = |step| Some(run(&[&faults[..], &[step]].concat()).0).filter(Result::is_err);
         assert_fails((faults[1] + 1..100).find_map(fails).unwrap(), NotConverged, &["check"]);
     }
+}
+
+fn tall_qr<T: Entry>(device: &Device) {
+    let (random, shape) = (&mut Random(5), [700, 12]);
+    // These need one pass over the Gram matrix, two, and reflections.
+    for (least, reflects) in [(0.1f64, false), (1e-4, false), (0.0, true)] {
+        let mut a = with_spectrum::<T>(random, shape, |t| least.max(1e-4).powf(t));
+        a.column_mut(3).mapv_inplace(|x| if reflects { Complex64::ZERO } else { x * 1e3 });
+        let (a, before) = (rounded::<T>(&a), device.stats().operations_of(Family::Decomposition));
+        let qr = linalg::qr(&upload::<T>(device, &a)).unwrap();
+        assert_eq!(device.stats().operations_of(Family::Decomposition) > before, reflects);
+        let (q, r) = (read(qr.q()), read(qr.r()));
+        assert_near::<T>(&q.dot(&r), &a, if reflects { bound(&a) } else { 2.0 }, "q · r");
+        assert_orthonormal::<T>(&q, &r, "q");
+        assert!(r.diag().iter().all(|x| x.im == 0.0 && x.re >= 0.0));
+        assert!(r.indexed_iter().all(|((i, j), x)| i <= j || *x == Complex64::ZERO));
+    }
+    for bad in [f64::NAN, f64::INFINITY] {
+        let mut a = random_dense::<T>(random, shape);
+        a[[500, 7]] = bad.into();
+        assert_fails(linalg::qr(&upload::<T>(device, &a)), InvalidArgument, &["NaN"]);
+    }
+}
+
+#[test]
+fn tall_single_precision_takes_reflections_only_for_dependent_columns() {
+    on_every_device(Some(Family::Decomposition), |_, device| {
+        tall_qr::<f32>(device);
+        tall_qr::<Complex32>(device);
+    });
 }

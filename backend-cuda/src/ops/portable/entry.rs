@@ -4,8 +4,8 @@ use super::print::Printer;
 use super::schedule::{MAX_BLOCKS, MAX_UNROLLED_WEIGHT, NARROW_COUNT, threads};
 use crate::context::functions::Variant;
 use anyaccel_core::Result;
-use anyaccel_core::ir::{Module, Type};
-use anyaccel_core::kernel::ReducerIr;
+use anyaccel_core::ir::{Module, Operation, Type};
+use anyaccel_core::kernel::{KernelIr, ReducerIr};
 use anyaccel_core::ops::{Argument, Kernel};
 
 /// The lines of a `Job`.
@@ -13,7 +13,8 @@ use anyaccel_core::ops::{Argument, Kernel};
 struct Parts {
     fields: String,
     elements: String,
-    loads: String,
+    /// Each with its argument's position.
+    loads: Vec<(usize, String)>,
     passed: String,
     stores: String,
 }
@@ -40,7 +41,7 @@ impl Parts {
                     if variant.repeated >> p & 1 == 1 { ("1", "0") } else { ("N", "i") };
                 let elements = format!("pack_at<{width}>(p{p} + at[{counter}])");
                 self.elements += &format!(" Pack<{name}, {width}> x{p};");
-                self.loads += &format!("        own.x{p} = {elements};\n");
+                self.loads.push((p, format!("        own.x{p} = {elements};\n")));
                 if argument.is_written() {
                     self.stores += &format!("        {elements} = own.x{p};\n");
                 }
@@ -64,14 +65,19 @@ impl Parts {
 }
 
 /// The struct through which `loops.cu` calls a reducer.
-fn reducer_struct(printer: &mut Printer<'_>, module: &Module, reducer: ReducerIr) -> String {
+fn reducer_struct(
+    printer: &mut Printer<'_>,
+    name: &str,
+    module: &Module,
+    reducer: ReducerIr,
+) -> String {
     let ReducerIr { start, lift, merge, finish } = reducer;
     let types = [&module[start].result, &module[finish].result, &module[lift].parameters[0].ty];
     let [state, output, item] = types.map(|ty| printer.type_name(ty));
     let [start, lift, merge, finish] =
         [start, lift, merge, finish].map(|id| printer.function_name(id));
     format!(
-        "struct Reducer {{
+        "struct {name} {{
     typedef {state} State;
     typedef {output} Output;
     static State start() {{ Faults none = {{}}; return {start}(none); }}
@@ -82,6 +88,47 @@ fn reducer_struct(printer: &mut Printer<'_>, module: &Module, reducer: ReducerIr
 
 "
     )
+}
+
+/// The reducers of a chain that reduces rows, and the members that `rows.cu` needs of its `Job`. The rows' results join
+/// what is passed to the entry.
+fn row_members(
+    printer: &mut Printer<'_>,
+    code: &KernelIr,
+    parts: &mut Parts,
+    [lanes, items, threads]: [usize; 3],
+) -> [String; 2] {
+    let [mut reducers, mut fields, mut reductions] = [const { String::new() }; 3];
+    for (k, reduction) in code.row_reductions.iter().enumerate() {
+        reducers +=
+            &reducer_struct(printer, &format!("Reducer{k}"), &code.module, reduction.reducer);
+        fields += &format!(" Reducer{k}::Output r{k};");
+        let value = format!("{}(faults{})", printer.function_name(reduction.value), parts.passed);
+        reductions += &format!(
+            "        totals.r{k} = row.template reduce<Reducer{k}>([&](auto& own, int i) {{ return {value}; }});\n"
+        );
+        parts.passed += &format!(", totals.r{k}");
+    }
+    // What no reduction reads takes no registers until they are done.
+    let is_reduced = |position: usize| {
+        let mut expressions =
+            code.row_reductions.iter().flat_map(|own| &code.module[own.value].expressions);
+        expressions.any(|own| matches!(own.operation, Operation::Parameter(p) if p == position))
+    };
+    let rest: String =
+        parts.loads.iter().filter(|(p, _)| !is_reduced(*p)).map(|(_, load)| &**load).collect();
+    let members = format!(
+        "    enum {{ LANES = {lanes}, ITEMS = {items}, BLOCK = {threads} }};
+    struct Totals {{{fields} }};
+    template <typename Row> Totals reduce_rows(Faults& faults, Row& row) const {{
+        Totals totals;
+{reductions}        return totals;
+    }}
+    template <int N> void load_rest(const Offset* at, Elements<N>& own) const {{
+{rest}    }}
+"
+    );
+    [format!("{}\n{reducers}", include_str!("rows.cu")), members]
 }
 
 /// The whole translation unit.
@@ -96,8 +143,19 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
         parts.passed += &format!(", {passed}");
         counter += argument.counters();
     }
+    let (threads, mut members, mut totals) = (threads(op, variant), String::new(), "");
     let (driver, reducer) = match code.reducer {
-        Some(reducer) => ("reduce<Reducer>", reducer_struct(&mut printer, &code.module, reducer)),
+        Some(reducer) => {
+            ("reduce<Reducer>", reducer_struct(&mut printer, "Reducer", &code.module, reducer))
+        }
+        None if variant.row.is_some() => {
+            let [lanes, items] = variant.row.unwrap_or_default();
+            let reducers;
+            [reducers, members] =
+                row_members(&mut printer, &code, &mut parts, [lanes, items, threads]);
+            totals = ", const Totals& totals";
+            ("rows", reducers)
+        }
         None if variant.fits_grid => ("grid", String::new()),
         None if variant.is_spread => ("spread", String::new()),
         None => (if entry.threads.is_some() { "blocks" } else { "map" }, String::new()),
@@ -113,6 +171,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
             .insert_str(0, "        __syncthreads();\n        if (threadIdx.x != 0) return;\n");
     }
     let Parts { fields, elements, loads, passed, stores } = parts;
+    let loads: String = loads.into_iter().map(|(_, load)| load).collect();
     let (counters, [kept, reduced]) = (counter + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;
     let Variant { is_wide, has_packed_rows, .. } = variant;
@@ -121,7 +180,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
         Variant { is_wide: false, .. } => NARROW_COUNT as u64 - 1,
         _ => u64::MAX,
     };
-    let (result, threads) = (printer.type_name(&entry.result), threads(op));
+    let result = printer.type_name(&entry.result);
     // Narrow loads reach the memory's speed only if each thread has several in flight.
     let unroll =
         if reduced_width == 1 && op.program().weight <= MAX_UNROLLED_WEIGHT { 4 } else { 1 };
@@ -147,7 +206,7 @@ constexpr unsigned long long GREATEST_COORDINATE = {greatest_coordinate:#x};
         Elements<N> own;
 {loads}        return own;
     }}
-    template <int N> Pack<Result, N> compute(Faults& faults, const Offset* at, Elements<N>& own) const {{
+{members}    template <int N> Pack<Result, N> compute(Faults& faults, const Offset* at, Elements<N>& own{totals}) const {{
         Pack<Result, N> results;
 #pragma unroll
         for (int i = 0; i < N; i++) results.items[i] = {function}(faults{passed});

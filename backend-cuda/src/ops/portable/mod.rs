@@ -7,14 +7,16 @@ mod schedule;
 mod texture;
 
 pub use print::cuda_c;
+pub(crate) use schedule::MAX_FUSED_ROW;
 pub(crate) use texture::Textures;
 
+use crate::context::background;
 use crate::context::call::Call;
 use crate::context::current::Current;
 use crate::context::functions::{Function, Variant};
 use crate::context::memory::pointer;
 use crate::context::module::Module;
-use crate::context::session::Session;
+use crate::context::session::{MAX_FUNCTIONS, Session};
 use crate::loader::compiler::Dialect;
 use anyaccel_core::kernel::{KernelCode, LateCheck, MAX_STATE_BYTES};
 use anyaccel_core::ops::Kernel;
@@ -41,6 +43,35 @@ fn function(
 /// Compiles and loads what a launch would run.
 pub(crate) fn load(session: &Session, current: &Current, op: &Kernel) -> Result<Arc<Function>> {
     function(session, current, op, &Schedule::new(op).variant)
+}
+
+/// Whether a launch needs no compilation. If it does, that starts in the background.
+pub(crate) fn prepare(session: &Session, op: &Kernel) -> bool {
+    let variant = Schedule::new(op).variant;
+    if session.functions.find(&variant).is_some() {
+        return true;
+    }
+    let mut compiling = lock(&session.compiling);
+    if let Some(position) = compiling.iter().position(|(own, _)| *own == variant) {
+        // One that has failed stays listed, so that it is not tried again.
+        let is_ready = compiling[position].1.get() == Some(&true);
+        return is_ready.then(|| compiling.remove(position)).is_some();
+    }
+    drop(compiling);
+    let log = |error: &_| tracing::warn!("a chain stays unfused: {error}");
+    let Ok(source) = entry::source(op, &variant).inspect_err(log) else { return false };
+    if session.modules.is_cached(&source, Dialect::Portable) {
+        return true;
+    }
+    let (modules, mut compiling) = (session.modules.clone(), lock(&session.compiling));
+    if compiling.len() == MAX_FUNCTIONS {
+        compiling.retain(|(_, outcome)| outcome.get().is_none());
+    }
+    if compiling.len() < MAX_FUNCTIONS {
+        let compile = move || modules.compile(&source, Dialect::Portable).inspect_err(log).is_ok();
+        compiling.push((variant, background::start(compile)));
+    }
+    false
 }
 
 /// The whole translation unit of a launch.
@@ -91,7 +122,13 @@ impl Prepared {
             ..Frame::default()
         };
         let words = arguments::pack(call, textures, op, &schedule)?;
-        Ok(Self { function, threads: schedule::threads(op) as u32, passes, frame, words })
+        Ok(Self {
+            function,
+            threads: schedule::threads(op, &schedule.variant) as u32,
+            passes,
+            frame,
+            words,
+        })
     }
 
     /// A launch that has no textures, and whose faults nothing asks for.

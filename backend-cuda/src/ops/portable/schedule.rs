@@ -30,6 +30,13 @@ const WARP: u64 = 32;
 /// The most results whose states one thread holds in registers.
 const MAX_STATES: usize = 4;
 
+/// The largest block can hold such a row in its registers.
+pub(crate) const MAX_FUSED_ROW: usize = 1 << 15;
+const MAX_BLOCK_THREADS: usize = 1024;
+/// What a thread holds of a row where more threads could share it: single values, or groups of 16 bytes.
+const USUAL_ROW_VALUES: usize = 16;
+const USUAL_ROW_GROUPS: usize = 6;
+
 /// Both nests have at least one loop.
 pub(super) struct Schedule {
     pub variant: Variant,
@@ -41,8 +48,19 @@ pub(super) struct Schedule {
 }
 
 /// The size of a launch's blocks.
-pub(super) fn threads(op: &Kernel) -> usize {
-    op.program().threads.unwrap_or(THREADS as usize)
+pub(super) fn threads(op: &Kernel, variant: &Variant) -> usize {
+    let lanes = variant.row.map_or(1, |[lanes, _]| lanes);
+    op.program().threads.unwrap_or(lanes.max(THREADS as usize))
+}
+
+/// The threads that share a row, and the groups of `width` invocations that each holds.
+fn share_row(len: usize, width: usize) -> [usize; 2] {
+    let (groups, usual) =
+        (len / width, if width == 1 { USUAL_ROW_VALUES } else { USUAL_ROW_GROUPS });
+    // Eight threads use whole sectors of memory.
+    let lanes =
+        groups.div_ceil(usual).max(groups.min(8)).next_power_of_two().min(MAX_BLOCK_THREADS);
+    [lanes, groups.div_ceil(lanes)]
 }
 
 pub(super) struct Pass {
@@ -61,6 +79,9 @@ impl Schedule {
         let is_by_blocks = op.program().threads.is_some();
         let (widths, repeated) = match op.reducer() {
             None if is_by_blocks => None,
+            None if op.row_len().is_some() => vectorise(op, &reduced, &kept)
+                .filter(|(width, _)| reduced.total().is_multiple_of(*width))
+                .map(|(width, repeated)| ([1, width], repeated)),
             None => vectorise(op, &kept, &reduced).map(|(width, repeated)| ([width, 1], repeated)),
             Some(_) if along => {
                 vectorise(op, &reduced, &kept).map(|(width, repeated)| ([1, width], repeated))
@@ -102,7 +123,9 @@ impl Schedule {
                 && kept.total() as u64 <= MAX_BLOCKS
                 && outer.len() < 3
                 && outer.iter().all(|&count| count <= MAX_GRID_HEIGHT),
+            row: op.row_len().map(|len| share_row(len, widths[1])),
             is_spread: widths == [1, 1]
+                && op.row_len().is_none()
                 && !is_by_blocks
                 && op.reducer().is_none()
                 && kept.total() >= MIN_SPREAD_INVOCATIONS
@@ -131,6 +154,9 @@ impl Schedule {
             let grid = [(); 3].map(|()| counts.next().map_or(1, |&count| count as u32));
             return (if self.variant.fits_grid { Pass { grid, ..flat } } else { flat }, None);
         }
+        if let Some([lanes, _]) = self.variant.row {
+            return (pass((lanes as u64).min(THREADS), true, 1), None);
+        }
         let useful = values.div_ceil(MIN_PER_THREAD);
         // Across a reduced axis, a whole warp of neighbouring results keeps the reads coalesced.
         let most_lanes =
@@ -153,7 +179,7 @@ pub(super) fn groups(nest: &LoopNest, width: usize) -> u64 {
 
 /// The width and the repeated inputs, if every tensor allows 16-byte accesses along `nest`'s
 /// innermost loop. A kernel that gathers keeps a width of one, at which its reads coalesce.
-fn vectorise(op: &Kernel, nest: &LoopNest, other: &LoopNest) -> Option<(usize, u32)> {
+fn vectorise(op: &Kernel, nest: &LoopNest, other: &LoopNest) -> Option<(usize, u64)> {
     let (inner, mut counter, mut repeated) = (nest.counts.len() - 1, 0, 0);
     let mut packed = SmallVec::<[(&Operand, usize); 8]>::new();
     for (position, argument) in op.arguments().iter().enumerate() {

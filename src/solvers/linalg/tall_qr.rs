@@ -1,0 +1,82 @@
+//! QR of a tall matrix in single precision, from the Cholesky factor of `aᴴ · a`. That takes two products, where
+//! reflections take a pass for each column. It squares the condition number, for which double precision has room.
+
+use super::scaling::{exponent, is_ordinary};
+use super::{epsilon, matrix_shape};
+use crate::kernel::Cast;
+use crate::{Field, Form, Result, Tensor, TensorRef};
+use ndarray::Array2;
+use num_complex::Complex64;
+
+/// The small factor is found on the host, which must stay the lesser part of the work.
+const MAX_COLUMNS: usize = 128;
+const MIN_ROWS: usize = 256;
+/// A pass may leave `q` this far from orthonormal if another follows, which then loses nothing (Yamamoto and others, 2015).
+const MAX_FIRST_ERROR: f64 = 1e-2;
+
+/// `(q, r)`, unless the matrix has another shape or type, or its columns are extreme, not finite or nearly dependent.
+pub(super) fn factorise<T: Field>(a: &TensorRef<T>) -> Result<Option<(Tensor<T>, Tensor<T>)>> {
+    let ([rows, columns], device) = (matrix_shape(a.shape())?, a.device());
+    let is_tall =
+        (2..=MAX_COLUMNS).contains(&columns) && rows >= MIN_ROWS.max(columns * columns / 2);
+    if !is_tall || size_of::<T::Part>() != 4 || !device.info().capabilities().f64 {
+        return Ok(None);
+    }
+    let (mut q, mut r) = (a.cast::<T::InDoublePrecision>()?, None::<Array2<Complex64>>);
+    loop {
+        let gram = device.filled(&[columns; 2], |gram| {
+            gram.gemm(1.cast(), &q, Form::Adjoint, &q, Form::Plain, 0.cast())
+        })?;
+        let gram = gram.download()?;
+        let gram = Array2::from_shape_fn([columns; 2], |(i, j)| gram[[i, j]].cast::<Complex64>());
+        let is_plain = |square: &Complex64| {
+            square.re.is_normal() && is_ordinary::<T>(exponent(square.re.sqrt()))
+        };
+        let Some(Factor { upper, inverse, condition }) =
+            gram.diag().iter().all(is_plain).then(|| Factor::of(&gram)).flatten()
+        else {
+            return Ok(None);
+        };
+        // The inner products' rounding errors grow by the square of the condition number.
+        let error = condition.powi(2) * (rows as f64).sqrt() * f64::EPSILON;
+        let is_done = error <= epsilon::<T>();
+        if !is_done && (r.is_some() || error > MAX_FIRST_ERROR) {
+            return Ok(None);
+        }
+        q = q.matmul(&*device.upload(&inverse.mapv(Cast::cast))?)?;
+        let product = r.map_or_else(|| upper.clone(), |earlier| upper.dot(&earlier));
+        if is_done {
+            return Ok(Some((q.cast()?, device.upload(&product.mapv(Cast::cast))?)));
+        }
+        r = Some(product);
+    }
+}
+
+struct Factor {
+    upper: Array2<Complex64>,
+    inverse: Array2<Complex64>,
+    /// The Frobenius norm of the inverse, for columns of length 1.
+    condition: f64,
+}
+
+impl Factor {
+    /// `upperᴴ · upper` is `gram`, if that is positive definite.
+    fn of(gram: &Array2<Complex64>) -> Option<Self> {
+        let (order, mut upper) = (gram.nrows(), Array2::<Complex64>::zeros(gram.dim()));
+        let (mut inverse, mut squares) = (upper.clone(), 0.0);
+        for j in 0..order {
+            for i in 0..=j {
+                let known: Complex64 = (0..i).map(|k| upper[[k, i]].conj() * upper[[k, j]]).sum();
+                let rest = gram[[i, j]] - known;
+                upper[[i, j]] = if i < j { rest / upper[[i, i]].re } else { rest.re.sqrt().into() };
+            }
+            for i in (0..=j).rev() {
+                let known: Complex64 = (i + 1..=j).map(|k| upper[[i, k]] * inverse[[k, j]]).sum();
+                inverse[[i, j]] = (f64::from(i == j) - known) / upper[[i, i]].re;
+                squares += inverse[[i, j]].norm_sqr() * gram[[i, i]].re;
+            }
+        }
+        // A pivot that is not positive leaves NaN or ∞.
+        squares.is_finite().then(|| Self { upper, inverse, condition: squares.sqrt() })
+    }
+}
