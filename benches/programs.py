@@ -41,6 +41,7 @@ def upload(array: Any) -> Any:
 
 def kmeans(inputs: Inputs, wrap: Wrap) -> Work:
     points, start = upload(inputs["points"]), upload(inputs["centres"])
+    neighbours = int(inputs["neighbours"])
 
     def nearness(queries: Any, points: Any) -> Any:
         return 2 * (queries @ points.T) - points.square().sum(1)
@@ -50,22 +51,27 @@ def kmeans(inputs: Inputs, wrap: Wrap) -> Work:
         sums = torch.zeros_like(centres).index_add_(0, labels, points)
         ones = torch.ones(len(points), 1, device=DEVICE)
         counts = torch.zeros(len(centres), 1, device=DEVICE).index_add_(0, labels, ones)
-        return torch.where(counts > 0, sums / counts, centres)
+        return torch.where(counts > 0, sums / counts, centres), labels
 
-    def finish(centres: Any) -> Any:
+    def inertia(centres: Any, labels: Any) -> Any:
+        return (points - centres[labels]).square().sum() / len(points)
+
+    def finish(centres: Any) -> tuple[Any, Any]:
         labels = nearness(points, centres).argmax(1)
-        inertia = (points - centres[labels]).square().sum() / len(points)
-        return inertia, nearness(centres, points).topk(int(inputs["neighbours"])).indices
+        return inertia(centres, labels), nearness(centres, points).topk(neighbours).indices
 
-    wrapped_step, wrapped_finish = wrap(step), wrap(finish)
+    wrapped_step, wrapped_inertia, wrapped_finish = wrap(step), wrap(inertia), wrap(finish)
 
     def run() -> Any:
         centres = start
-        for _ in range(int(inputs["steps"])):
-            centres = wrapped_step(centres)
-        inertia, nearest = wrapped_finish(centres)
-        nearest.cpu()
-        return inertia.cpu()
+        for number in range(int(inputs["steps"])):
+            moved, labels = wrapped_step(centres)
+            if number == 1:
+                first = wrapped_inertia(centres, labels).cpu()
+            centres = moved
+        for result in wrapped_finish(centres):
+            result.cpu()
+        return first
 
     return run
 

@@ -13,7 +13,7 @@ if cargo tree --locked --package anyaccel --edges normal,build --prefix none |
     exit 1
 fi
 
-cargo package --locked --workspace --exclude anyaccel-benches --exclude embed --exclude anyaccel-random-kernels --allow-dirty --no-verify --target-dir "$scratch/packed"
+cargo package --locked --workspace --exclude anyaccel-benches --exclude anyaccel-random-kernels --allow-dirty --no-verify --target-dir "$scratch/packed"
 for archive in "$scratch"/packed/package/*.crate; do tar -xzf "$archive" -C "$scratch"; done
 
 # The program is the README's, and what follows [dependencies] comes on standard input.
@@ -36,7 +36,7 @@ export CARGO_TARGET_DIR=$root/target/outside CARGO_PROFILE_DEV_DEBUG=false
 # A repository of its own, since cargo cannot fetch from a shallow checkout.
 repository=$scratch/repository
 mkdir "$repository"
-tar -c --exclude=./target --exclude=./dist --exclude=./.git . | tar -x -C "$repository"
+tar -c --exclude=target --exclude=./dist --exclude=./.git . | tar -x -C "$repository"
 git -C "$repository" init --quiet
 git -C "$repository" add --all
 git -C "$repository" -c user.name=check -c user.email= commit --quiet --message=check

@@ -2,13 +2,17 @@
 //! gives large blocks back to the system at once.
 
 use anyaccel_core::host_memory::HostBuffer;
-use anyaccel_core::{Result, lock};
+use anyaccel_core::{Address, Result, lock};
 use std::sync::Mutex;
 
 /// The C library reuses smaller blocks itself.
 pub(crate) const MIN_BYTES: usize = 128 << 10;
 /// Idle blocks may raise the peak of memory by this much.
 const SLACK: usize = 32 << 20;
+/// A block may be this many times as large as its tensor, while all such blocks waste no more than the slack.
+const MAX_EXCESS: usize = 4;
+/// A block in use has its size written after its tensor's [`capacity`], where a forked child finds it too.
+const NOTE_BYTES: usize = size_of::<usize>();
 const MAX_IDLE_BYTES: usize = 512 << 20;
 const MAX_IDLE_BLOCKS: usize = 64;
 
@@ -19,13 +23,18 @@ pub(crate) struct Blocks(Mutex<State>);
 struct State {
     /// The oldest comes first.
     idle: Vec<HostBuffer>,
+    wasted: usize,
     used: usize,
     peak: usize,
 }
 
 /// Eight sizes to each doubling, so that similar tensors share blocks. Pages that are never written cost nothing.
-pub(crate) fn capacity(bytes: usize) -> usize {
+fn capacity(bytes: usize) -> usize {
     bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3)).unwrap_or(bytes)
+}
+
+fn note(block: Address, bytes: usize) -> *mut usize {
+    block.as_ptr::<u8>().wrapping_add(capacity(bytes)).cast()
 }
 
 impl State {
@@ -42,11 +51,21 @@ impl State {
 }
 
 impl Blocks {
-    /// `bytes` is a [`capacity`].
-    pub(crate) fn take(&self, bytes: usize) -> Result<HostBuffer> {
+    pub(crate) fn take(&self, bytes: usize) -> Result<Address> {
+        let block = self.find(capacity(bytes).saturating_add(NOTE_BYTES))?;
+        // SAFETY: the block has room for the note.
+        unsafe { note(block.address(), bytes).write_unaligned(block.bytes()) };
+        Ok(block.into_address())
+    }
+
+    fn find(&self, bytes: usize) -> Result<HostBuffer> {
         let mut state = lock(&self.0);
-        if let Some(position) = state.idle.iter().rposition(|block| block.bytes() == bytes) {
-            state.used += bytes;
+        let most = bytes.saturating_mul(MAX_EXCESS).min(bytes.saturating_add(SLACK - state.wasted));
+        let sizes = state.idle.iter().map(HostBuffer::bytes).enumerate().rev();
+        let suitable = sizes.filter(|(_, size)| (bytes..=most).contains(size));
+        if let Some((position, size)) = suitable.min_by_key(|&(_, size)| size) {
+            state.wasted += size - bytes;
+            state.used += size;
             return Ok(state.idle.remove(position));
         }
         let room = state.peak.saturating_sub(state.used.saturating_add(bytes)) + SLACK;
@@ -62,9 +81,16 @@ impl Blocks {
         Ok(block)
     }
 
-    pub(crate) fn keep(&self, block: HostBuffer) {
+    /// # Safety
+    ///
+    /// [`take`](Self::take) gave the address for so many bytes, and nothing uses it any longer.
+    pub(crate) unsafe fn keep(&self, address: Address, bytes: usize) {
+        // SAFETY: the caller gives the block up, and `take` has noted its size.
+        let block =
+            unsafe { HostBuffer::from_address(address, note(address, bytes).read_unaligned()) };
         let mut state = lock(&self.0);
         // A forked child frees blocks that its parent counted.
+        state.wasted = state.wasted.saturating_sub(block.bytes() - NOTE_BYTES - capacity(bytes));
         state.used = state.used.saturating_sub(block.bytes());
         state.idle.push(block);
         let surplus = state.surplus(MAX_IDLE_BYTES);
@@ -79,13 +105,16 @@ mod tests {
     #[test]
     fn blocks_are_reused_and_make_way_before_the_peak_rises() {
         let blocks = Blocks::default();
-        let first = blocks.take(capacity(60 << 20)).unwrap();
-        let address = first.address();
-        blocks.keep(first);
-        let second = blocks.take(capacity((60 << 20) - 5000)).unwrap();
-        assert_eq!(second.address(), address);
-        blocks.keep(second);
-        let _larger = blocks.take(capacity(80 << 20)).unwrap();
+        let first = blocks.take(60 << 20).unwrap();
+        // SAFETY: each block is given back with the size that it was taken for.
+        unsafe {
+            blocks.keep(first, 60 << 20);
+            for bytes in [(60 << 20) - 5000, 40 << 20, 60 << 20] {
+                assert_eq!(blocks.take(bytes).unwrap(), first);
+                blocks.keep(first, bytes);
+            }
+        }
+        let _larger = blocks.find(80 << 20).unwrap();
         assert!(lock(&blocks.0).idle.is_empty());
     }
 }

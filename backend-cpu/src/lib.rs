@@ -141,11 +141,10 @@ unsafe impl Backend for CpuBackend {
     }
 
     unsafe fn allocate(&self, _: StreamId, bytes: usize) -> Result<Address> {
-        let buffer = match bytes {
-            ..blocks::MIN_BYTES => HostBuffer::new(bytes)?,
-            _ => self.blocks.get_or_init(Default::default).take(blocks::capacity(bytes))?,
-        };
-        self.budget.spend(bytes, || Ok(buffer.into_address()))
+        self.budget.spend(bytes, || match bytes {
+            ..blocks::MIN_BYTES => HostBuffer::new(bytes).map(HostBuffer::into_address),
+            _ => self.blocks.get_or_init(Default::default).take(bytes),
+        })
     }
 
     unsafe fn free(&self, _: StreamId, address: Address, bytes: usize) {
@@ -153,8 +152,7 @@ unsafe impl Backend for CpuBackend {
         unsafe {
             match bytes {
                 ..blocks::MIN_BYTES => drop(HostBuffer::from_address(address, bytes)),
-                _ => (self.blocks.get_or_init(Default::default))
-                    .keep(HostBuffer::from_address(address, blocks::capacity(bytes))),
+                _ => self.blocks.get_or_init(Default::default).keep(address, bytes),
             }
         }
         self.budget.release(bytes);

@@ -9,11 +9,11 @@ use anyaccel_core::{Backend, Operand, Queued, StreamId};
 use anyaccel_cpu::Workers;
 use smallvec::SmallVec;
 
-/// A loop's operands, which it gets as slices.
+/// A loop's operands, most of which it gets as slices.
 ///
 /// # Safety
 ///
-/// `list` gives packed views, with the right to write those that are written, and `slices` reads them in that order
+/// `list` gives views, with the right to write those that are written, and `slices` reads them in that order
 /// and as their types.
 pub(crate) unsafe trait LoopOperands {
     type Slices<'s>;
@@ -57,7 +57,7 @@ struct CpuLoop {
     call: Call,
 }
 
-type Closure = std::mem::MaybeUninit<[u64; 72]>;
+type Closure = std::mem::MaybeUninit<[u64; 32]>;
 type Call = unsafe fn(&Closure, &Workers, &[(Operand, Usage)]) -> Result<()>;
 
 impl Device {
@@ -98,9 +98,7 @@ impl Device {
         closure: Closure,
         call: Call,
     ) -> Result<()> {
-        assert!(
-            self.is_cpu() && views.iter().all(|(view, _)| view.region.layout().is_contiguous())
-        );
+        assert!(self.is_cpu());
         let operands = views
             .iter()
             .map(|(view, usage)| Ok((view.operand()?, *usage)))

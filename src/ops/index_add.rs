@@ -14,7 +14,9 @@ use anyaccel_kernels::__private::vectorised;
 
 /// Many terms are added in chunks of this many, or of four for each destination if that is more. Each chunk's sums start
 /// from zero, so chunks can be done at once.
-const MIN_CHUNK: usize = 4096;
+const MIN_CHUNK: usize = 1024;
+/// So few take less time as one chunk.
+const MAX_IN_ORDER: usize = 4096;
 /// The key of a place that only fills up the last chunk, or whose index is bad, is the number of destinations.
 const MAX_DESTINATIONS: usize = u32::MAX as usize;
 
@@ -66,6 +68,54 @@ fn add_runs<T: Number>(
         }
     }
     sums.set(at, sum);
+}
+
+/// The first position in a chunk whose key is not below this one.
+#[kernel]
+fn run_starts(#[index] [chunk, key]: [usize; 2], keys: &Input<u32, 2>) -> u32 {
+    let (mut low, mut high) = (0, keys.shape()[1]);
+    while low < high {
+        let middle = (low + high) / 2;
+        if (keys[[chunk, middle]] as usize) < key { low = middle + 1 } else { high = middle }
+    }
+    low as u32
+}
+
+/// [`add_runs`] with an invocation for each destination, where those are few.
+#[kernel]
+fn add_long_runs<T: Number>(
+    #[index] [outer, chunk, key, inner]: [usize; 4],
+    starts: &Input<u32, 2>,
+    origins: &Input<u32, 2>,
+    source: &Input<T, 3>,
+    sum: &mut T,
+) {
+    // The longest run sets the time, so it keeps many loads in flight.
+    const MANY: usize = 32;
+    const FEW: usize = 4;
+    let (mut next, end) = (starts[[chunk, key]] as usize, starts[[chunk, key + 1]] as usize);
+    let first = chunk * origins.shape()[1];
+    while next + MANY <= end {
+        let mut terms = [T::ZERO; MANY];
+        for i in 0..MANY {
+            terms[i] = source[[outer, first + origins[[chunk, next + i]] as usize, inner]];
+        }
+        for i in 0..MANY {
+            *sum += terms[i];
+        }
+        next += MANY;
+    }
+    while next < end {
+        let mut terms = [T::ZERO; FEW];
+        for i in 0..FEW {
+            let origin = origins[[chunk, (next + i).min(end - 1)]] as usize;
+            terms[i] = source[[outer, first + origin, inner]];
+        }
+        for i in 0..FEW {
+            *sum = if next + i < end { *sum + terms[i] } else { *sum };
+        }
+        next += FEW;
+    }
 }
 
 #[kernel]
@@ -173,6 +223,10 @@ fn add_by_sorting<T: Number, I: Integral>(
             .collect_into(&mut keys.view_mut().into_narrowed(0, 0..count))
     })?;
     let [keys, origins] = sorted_keys(keys.into_shape([chunks, chunk])?, len as u32)?;
+    if chunks > 1 && u32::try_from(chunk).is_ok() {
+        let starts = run_starts::with(&keys).over([chunks, len + 1]).collect()?;
+        return add_long_runs::launch(&starts, &origins, source, sums);
+    }
     add_runs::with(&keys, &origins, source, sums).over([outer, chunks, chunk, inner]).run()
 }
 
@@ -213,7 +267,7 @@ impl<T: Number> TensorRef<T> {
     /// A negative index counts from the end, and `source` is broadcast.
     ///
     /// Every device gives the same bits, run after run. Up to 4096 indices, or four for each position here, are added in
-    /// their order, as by NumPy's `add.at`; more are added in chunks of that size. Under `fast` precision a GPU adds `f32`
+    /// their order, as by NumPy's `add.at`; more are added in chunks. Under `fast` precision a GPU adds `f32`
     /// and `f64` in any order, which is quicker where the axis is long.
     ///
     /// # Errors
@@ -246,7 +300,8 @@ impl<T: Number> TensorRef<T> {
                 self.shape()
             );
         }
-        let (is_cpu, chunk) = (device.is_cpu(), len.saturating_mul(4).max(MIN_CHUNK).min(count));
+        let (is_cpu, chunk) = (device.is_cpu(), len.saturating_mul(4).max(MIN_CHUNK));
+        let chunk = if count <= MAX_IN_ORDER { count } else { chunk.min(count) };
         let (indices, source) = match is_cpu {
             true => {
                 (indices.view().into_packed(&[count])?, source.into_packed(&[outer, count, inner])?)

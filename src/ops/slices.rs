@@ -27,12 +27,13 @@ pub(super) struct Unwritten<'a, T>(pub &'a mut TensorRef<T>);
 
 macro_rules! operands {
     ($($type:ty: $usage:ident, |$own:ident| $tensor:expr, $slice:ty, $make:ident;)*) => {$(
-        // SAFETY: the borrow gives the rights of this usage, and dispatch refuses a view that is not packed.
+        // SAFETY: the borrow gives the rights of this usage, and `list` refuses a view that is not packed.
         unsafe impl<T: Element> LoopOperands for $type {
             type Slices<'s> = $slice;
 
             fn list<'a>(&'a self, views: &mut Views<'a>) {
                 let $own = self;
+                assert!($tensor.untyped().region.layout().is_contiguous());
                 views.push(($tensor.untyped(), Usage::$usage));
             }
 
@@ -52,4 +53,22 @@ operands! {
     &TensorRef<T>: Read, |own| own, &'s [T], from_raw_parts;
     &mut TensorRef<T>: Update, |own| own, &'s mut [T], from_raw_parts_mut;
     Unwritten<'_, T>: Overwrite, |own| own.0, &'s mut [MaybeUninit<T>], from_raw_parts_mut;
+}
+
+/// An input with any strides. The loop gets its address and layout, since what lies in its gaps may be another's to write.
+pub(super) struct Strided<'a, T>(pub &'a TensorRef<T>);
+
+// SAFETY: the borrow gives the right to read.
+unsafe impl<T: Element> LoopOperands for Strided<'_, T> {
+    type Slices<'s> = Operand;
+
+    fn list<'a>(&'a self, views: &mut Views<'a>) {
+        views.push((self.0.untyped(), Usage::Read));
+    }
+
+    unsafe fn slices<'s>(operands: &mut &[(Operand, Usage)]) -> Self::Slices<'s> {
+        let own = operands[0].0;
+        *operands = &operands[1..];
+        own
+    }
 }

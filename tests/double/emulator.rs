@@ -12,7 +12,8 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 const MAGIC: &[u8; 8] = b"emulated";
-const INLINE_PTX: [(&str, &str); 3] = [
+const INLINE_PTX: [(&str, &str); 4] = [
+    (r#"asm volatile("prefetch.global.L2 [%0];" : : "l"(address))"#, "(void)address"),
     (r#"asm("mov.b32 %0, %1;" : "=r"(copy) : "r"(x))"#, "copy = x"),
     (r#"asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits))"#, "wide = from_half(x.bits)"),
     (r#"asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x))"#, "narrow.bits = to_half(x)"),

@@ -80,10 +80,9 @@ fn any_forms_weights_and_strides_on_a_real_gpu() {
 #[test]
 fn short_sums_and_batches_on_a_real_gpu() {
     let Some((runtime, device)) = gpu("split batches") else { return };
-    assert_is_split::<f32>(&device, [6000, 1100, 132]);
-    assert_is_split::<f32>(&device, [9001, 384, 1536]);
+    assert_is_split::<f32>(&device, [6000, 1100, 188]);
     for seed in 0..4 {
-        check_gemm::<f32>(&runtime, &device, [&[6000, 132], &[132, 1100], &[6000, 1100]], seed);
+        check_gemm::<f32>(&runtime, &device, [&[6000, 188], &[188, 1100], &[6000, 1100]], seed);
         check_gemm::<f32>(
             &runtime,
             &device,
@@ -98,9 +97,12 @@ fn short_sums_and_batches_on_a_real_gpu() {
         );
     }
     // Packed lines are read once.
-    let [a, b] = [(1, 9001), (2, 384)].map(|(seed, rows)| Random(seed).array::<f32>(&[rows, 1536]));
-    let [a, b] = [a, b].map(|x| x.into_dimensionality().unwrap());
-    check_all_elements(&device, &a, &b.reversed_axes());
+    for [m, n, k] in [[9001, 384, 1536], [9001, 1025, 388], [70_001, 384, 100]] {
+        assert_is_split::<f32>(&device, [m, n, k]);
+        let [a, b] = [(1, m), (2, n)].map(|(seed, rows)| Random(seed).array::<f32>(&[rows, k]));
+        let [a, b] = [a, b].map(|x| x.into_dimensionality().unwrap());
+        check_all_elements(&device, &a, &b.reversed_axes());
+    }
     let strict = builder("cuda").precision(Precision::Strict).build().unwrap().device().unwrap();
     let [ours, cublas] = [&device, &strict].map(|device| {
         let x = device.normal::<f32>([300, 512, 512], 1).unwrap();

@@ -37,8 +37,9 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    /// The last two axes of an operand, from the element at an offset.
     #[inline]
-    fn of(operand: &Operand, offset: isize) -> Self {
+    pub fn of(operand: &Operand, offset: isize) -> Self {
         let (&[.., rows, columns], &[.., row_stride, column_stride]) =
             (operand.shape(), operand.strides())
         else {
@@ -53,8 +54,9 @@ impl Matrix {
         self.address.as_ptr::<T>().wrapping_offset(offset)
     }
 
+    /// A part of a matrix of `T`.
     #[inline]
-    fn block<T>(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
+    pub fn block<T>(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let address = Address::new(self.at::<T>(rows.start, columns.start));
         Self { address, rows: rows.len(), columns: columns.len(), ..*self }
     }

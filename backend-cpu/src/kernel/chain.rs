@@ -1,5 +1,6 @@
 //! Runs a fused kernel: each step's compiled loop in turn, over a tile that stays in the cache.
 
+use super::tiles::CACHE_LINE;
 use crate::strided::{Strided, copy_tile};
 use anyaccel_core::DType;
 use anyaccel_core::kernel::{Action, Chain, Fault, MAX_STATE_BYTES, Reducer, Row, Source, Tile};
@@ -49,6 +50,29 @@ struct Results {
     size: usize,
 }
 
+/// Bytes that are likely to be needed soon. They need not exist.
+pub(super) struct Span {
+    pub first: *const u8,
+    pub bytes: usize,
+}
+
+impl Span {
+    #[inline]
+    fn prefetch(&self, part: usize, parts: usize) {
+        let lines = self.bytes.div_ceil(CACHE_LINE * parts);
+        for line in part * lines..(part + 1) * lines {
+            let _address = self.first.wrapping_add(line * CACHE_LINE);
+            // SAFETY: a prefetch takes any address, and every x86-64 processor has SSE.
+            #[cfg(target_arch = "x86_64")]
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(
+                    _address.cast(),
+                )
+            }
+        }
+    }
+}
+
 impl Tasks {
     pub(super) fn new(op: &Kernel, chain: &Chain) -> Self {
         let (mut tasks, mut results) = (Vec::<Task>::new(), Vec::<Results>::new());
@@ -94,7 +118,7 @@ impl Tasks {
     }
 
     fn buffer_bytes(&self, len: usize) -> usize {
-        (len * self.size).next_multiple_of(64)
+        (len * self.size).next_multiple_of(CACHE_LINE)
     }
 
     /// The scratch that a tile of `len` invocations needs.
@@ -109,11 +133,14 @@ impl Tasks {
     ///
     /// The row is this launch's, and is whole rows if a step reduces those. The scratch is aligned to 16 bytes, and has
     /// [`scratch_bytes`](Self::scratch_bytes) for it.
-    pub(super) unsafe fn run(&self, row: &Row<'_>, scratch: *mut u8) -> Fault {
+    ///
+    /// Only some steps touch memory, which would be idle during the others. So each fetches a share of the `next` row's.
+    pub(super) unsafe fn run(&self, row: &Row<'_>, scratch: *mut u8, next: &[Span]) -> Fault {
         let (columns, spacing) = (self.row_len.unwrap_or(row.len), self.buffer_bytes(row.len));
         let (rows, buffer) = (row.len / columns, |number| scratch.wrapping_add(number * spacing));
         let (mut slots, mut fault) = (SmallVec::<[*mut u8; 24]>::new(), Fault::NONE);
         for (position, Task { work, inputs, result }) in self.tasks.iter().enumerate() {
+            next.iter().for_each(|span| span.prefetch(position, self.tasks.len()));
             slots.clear();
             for input in inputs {
                 slots.push(match *input {

@@ -1,7 +1,7 @@
 //! Cuts two of a launch's loops into tiles, and gives a kernel's native loop packed elements: through buffers, where an
 //! operand has other strides. A tile of short rows is run as one long row.
 
-use super::chain::Tasks;
+use super::chain::{Span, Tasks};
 use crate::strided::{Strided, copy_tile};
 use anyaccel_core::kernel::{Fault, LoopNest, Row, Tile};
 use anyaccel_core::ops::{Argument, Kernel};
@@ -12,13 +12,15 @@ use std::ptr::{from_ref, null_mut};
 
 /// The buffers share this much of the first-level cache.
 const SCRATCH_BYTES: usize = 16 << 10;
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// Shorter rows are joined, even if an operand must be copied for that.
 const SHORT_ROW: usize = 128;
 /// A fused kernel's tile, whose few buffers at a time fit the first-level cache. Each of its steps has a cost for each
 /// row, so it joins longer rows too.
 const FUSED_TILE: usize = 1024;
 const SHORT_FUSED_ROW: usize = FUSED_TILE / 2;
+/// The processor foresees a longer run by itself.
+const MAX_PREFETCH_BYTES: usize = 32 << 10;
 /// The height of a tile with an operand that is dense down its columns, so that whole cache lines are used.
 const TURNED_ROWS: usize = 16;
 
@@ -183,6 +185,29 @@ impl<'a> Runner<'a> {
         runner.fault
     }
 
+    /// What follows a row in each tensor that streams through it.
+    fn following(&self, row: &Row<'_>) -> SmallVec<[Span; 8]> {
+        let (Tiling { across, down, sizes, .. }, mut counter) = (self.tiling, 0);
+        let mut spans = SmallVec::new();
+        let mut add = |first: *mut u8, bytes: usize, counter: usize| {
+            let streams = row.len < across.len || down.steps[counter] == across.len as isize;
+            spans.extend(
+                (streams && bytes <= MAX_PREFETCH_BYTES)
+                    .then_some(Span { first: first.wrapping_add(bytes), bytes }),
+            );
+        };
+        for (position, argument) in self.op.arguments().iter().enumerate() {
+            if let (Argument::Input(own) | Argument::Output(own), 0) = (argument, sizes[position]) {
+                add(row.slots[position], row.len * own.dtype().size(), counter);
+            }
+            counter += argument.counters();
+        }
+        if let (Some(dtype), 0) = (self.op.program().returns, sizes[sizes.len() - 1]) {
+            add(row.results, row.len * dtype.size(), counter);
+        }
+        spans
+    }
+
     /// Runs a tile's invocations, and returns their return values.
     ///
     /// # Safety
@@ -273,7 +298,7 @@ impl<'a> Runner<'a> {
                 let results = results.first.wrapping_offset(row * results.steps[0] * size as isize);
                 let row = Row { len, slots: &slots, results };
                 let fault = match &self.tiling.fused {
-                    Some(tasks) => tasks.run(&row, self.scratch),
+                    Some(tasks) => tasks.run(&row, self.scratch, &self.following(&row)),
                     None => (op.program().run)(&row),
                 };
                 if fault != Fault::NONE && size > 0 {

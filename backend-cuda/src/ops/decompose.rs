@@ -10,9 +10,13 @@ use anyaccel_core::ops::{Decompose, Decomposition};
 use anyaccel_core::{Layout, Operand, Result, bail, error};
 use std::ffi::{c_int, c_void};
 
-/// In double precision, QR iteration drops terms of up to about 50 ε, which can exceed our documented bound
-/// for a small matrix. Jacobi's method does better there, and worse on larger ones.
+/// Up to here Jacobi's method is one kernel, where QR iteration takes a hundred. It is also the more accurate: in double
+/// precision, QR iteration drops terms of up to about 50 ε, which can exceed our documented bound for a small matrix.
 const MAX_JACOBI_COLUMNS: usize = 32;
+
+fn suits_jacobi(op: &Decompose) -> bool {
+    op.kind() == Decomposition::Svd && op.matrix().shape()[1] <= MAX_JACOBI_COLUMNS
+}
 
 /// The default settings of Jacobi's method: full accuracy, and sorted values.
 struct JacobiSettings {
@@ -54,9 +58,7 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Decompose) -> Result<()> {
             large.shape()
         );
     }
-    let suits_jacobi =
-        op.kind() == Decomposition::Svd && op.matrix().shape()[1] <= MAX_JACOBI_COLUMNS;
-    if op.prefers_safety() && !suits_jacobi {
+    if op.prefers_safety() && !suits_jacobi(op) {
         bail!(Unsupported, "cuSOLVER's {:?} of this matrix has failed its check twice", op.kind());
     }
     let current = session.context.enter()?;
@@ -144,7 +146,7 @@ unsafe fn factorise(call: &mut Call<'_>, handle: Handle, op: &Decompose) -> Resu
                 call.note_written();
                 routine!(heevd(mode, lower, n, a, m, values, work, len, status))
             }
-            Decomposition::Svd if op.prefers_safety() => {
+            Decomposition::Svd if suits_jacobi(op) && !op.prefers_safety() => {
                 let settings = JacobiSettings::new(cusolver)?;
                 // It gives V and not Vᴴ, and needs memory for both factors even where it computes neither.
                 let v = call.temporary(dtype, Layout::contiguous(&[n as usize; 2])?)?;

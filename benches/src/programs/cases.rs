@@ -70,17 +70,22 @@ fn kmeans(device: &Device) -> Outcome<Program> {
         }),
         run: Box::new(move || {
             let mut centres = start.try_clone()?;
-            for _ in 0..STEPS {
-                centres =
-                    clusters::recentre(&points, &*clusters::assign(&points, &centres)?, &centres)?;
+            let mut first = None;
+            for step in 0..STEPS {
+                let labels = clusters::assign(&points, &centres)?;
+                if step == 1 {
+                    first = Some(clusters::inertia(&points, &labels, &centres)?);
+                }
+                centres = clusters::recentre(&points, &labels, &centres)?;
             }
-            let inertia =
+            let last =
                 clusters::inertia(&points, &*clusters::assign(&points, &centres)?, &centres)?;
             clusters::neighbours(&centres, &points, NEIGHBOURS)?.download()?;
-            Ok(arr0(inertia).into_dyn())
+            // Rounding decides ties, and those change the later steps: PyTorch's own f32 and f64 drift 4e-4 apart. So
+            // the first step is compared, and the rest must improve on it.
+            Ok(arr0(first.filter(|&first| last < first).unwrap_or(f32::NAN)).into_dyn())
         }),
-        // Rounding decides ties, and those change the later steps.
-        tolerance: 1e-3,
+        tolerance: 1e-4,
     })
 }
 

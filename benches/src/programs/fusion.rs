@@ -10,7 +10,7 @@ type Formula = fn(&[Tensor<f32>; 3]) -> Result<Tensor<f32>>;
 
 /// The inputs are copies of so many random rows, which the peers get too.
 const ROWS: usize = 128;
-const ROW_LENGTHS: [usize; 6] = [32, 384, 1024, 4096, 5001, 32768];
+const ROW_LENGTHS: [usize; 8] = [32, 100, 384, 1024, 4096, 5001, 16384, 32768];
 
 /// Each has a name, and how many arrays must pass through memory.
 pub const FORMULAS: [(&str, f64, Formula); 3] = [

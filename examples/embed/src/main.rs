@@ -1,22 +1,20 @@
 //! Embeds the lines of a text with sentence-transformers/all-MiniLM-L6-v2, and finds those nearest in meaning to a query.
 //!
-//! `cargo run --release -p embed -- "which machines does it run on?" --text README.md`
+//! In this folder: `cargo run --release -- "which machines does it run on?" --text ../../README.md`
 
 mod encoder;
+mod hub;
 mod model;
 
 use anyaccel::Device;
 use clap::Parser;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use hf_hub::api::sync::ApiBuilder;
 use model::{FILES, MAX_TOKENS, Model};
 use std::io::read_to_string;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
-
-const HUB_NAME: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 /// Finds the lines of a text that are nearest in meaning to each query.
 #[derive(Parser)]
@@ -50,14 +48,6 @@ fn read_text(path: &Path) -> Outcome<String> {
     read().map_err(|error| format!("{}: {error}", path.display()).into())
 }
 
-fn fetch(file: &str) -> Outcome<PathBuf> {
-    let fetched =
-        ApiBuilder::from_env().with_progress(true).build()?.model(HUB_NAME.into()).get(file);
-    fetched.map_err(|error| {
-        format!("fetching {file} of {HUB_NAME}: {error}. Or name a folder with --model").into()
-    })
-}
-
 fn run(arguments: Arguments) -> Outcome {
     let text = arguments
         .text
@@ -68,8 +58,9 @@ fn run(arguments: Arguments) -> Outcome {
     if lines.is_empty() {
         return Err("the text has no lines".into());
     }
-    let find =
-        |file| arguments.model.as_ref().map_or_else(|| fetch(file), |folder| Ok(folder.join(file)));
+    let find = |file| {
+        arguments.model.as_ref().map_or_else(|| hub::fetch(file), |folder| Ok(folder.join(file)))
+    };
     let (paths, device) = ([find(FILES[0])?, find(FILES[1])?, find(FILES[2])?], Device::auto()?);
     let model = Model::load(paths.each_ref().map(PathBuf::as_path), &device)?;
     println!("{} lines, on {device}", lines.len());

@@ -5,6 +5,7 @@
 mod compute;
 mod flush;
 mod graph;
+mod lone;
 mod plan;
 mod views;
 
@@ -20,8 +21,8 @@ use graph::{Input, Locked};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// On the CPU, fewer elements take less time than a plan does.
-const MIN_CPU_INVOCATIONS: usize = 1 << 15;
+/// On the CPU, fewer elements take less time than a plan does, and on a GPU than their launch.
+const LARGE_INVOCATIONS: usize = 1 << 15;
 /// The longest path through pending results.
 const MAX_DEPTH: usize = 32;
 /// A thread computes its pending results once it has this many, so that looking through them stays quick.
@@ -37,6 +38,9 @@ impl Device {
     /// As for [`submit`](Self::submit).
     #[inline]
     pub(crate) unsafe fn launch(&self, op: &mut Kernel, storages: &[&Storage]) -> Result<()> {
+        if !self.is_cpu() {
+            lone::note_inputs(&storages[..storages.len() - usize::from(op.results().is_some())]);
+        }
         // SAFETY: the caller answers for the rights, and `bind` puts the operands in the allocations.
         unsafe {
             if storages.iter().any(|storage| storage.deferral.is_pending()) {
@@ -74,10 +78,16 @@ impl Device {
         inputs: &[&Storage],
         region: Region,
     ) -> Result<Buffer> {
-        let is_large = !self.is_cpu()
-            || op.invocations() >= MIN_CPU_INVOCATIONS
-            || inputs.iter().any(|input| input.deferral.is_pending());
-        if is_large && let Some(pending) = self.defer(op, inputs, region)? {
+        let may_pay = op.invocations() >= LARGE_INVOCATIONS
+            || match self.is_cpu() {
+                true => inputs.iter().any(|input| input.deferral.is_pending()),
+                false => {
+                    !lone::is_likely_alone(inputs)
+                        || self.0.fusion == Fusion::Blocking
+                        || recorder::is_active()
+                }
+            };
+        if may_pay && let Some(pending) = self.defer(op, inputs, region)? {
             return Ok(pending);
         }
         let output = Buffer::new(self, region.dtype(), *region.layout())?;
@@ -86,6 +96,7 @@ impl Device {
         // SAFETY: the output is new, and the caller answers for the rest.
         unsafe { self.launch(op, &storages)? };
         drop(storages);
+        lone::note_computed(&output.storage);
         Ok(output)
     }
 

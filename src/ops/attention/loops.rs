@@ -2,7 +2,7 @@
 
 use super::Problem;
 use crate::kernel::RealFloat;
-use crate::ops::slices::{Unwritten, width};
+use crate::ops::slices::{Strided, Unwritten, width};
 use crate::{Element, Result, TensorCow, TensorRef, TensorView};
 use anyaccel_core::{Address, Layout, Loops};
 use anyaccel_cpu::{CpuBackend, Matrix};
@@ -14,79 +14,60 @@ use std::mem::MaybeUninit;
 const ROWS: usize = 96;
 const KEYS: usize = 256;
 
-/// Packed elements, of which those that are broadcast appear once, and the strides that give the view back.
-fn packed<T: Element>(x: TensorView<'_, T>) -> Result<(TensorCow<'_, T>, Layout)> {
+/// Packed elements, of which those that are broadcast appear once.
+fn distinct<T: Element>(x: TensorView<'_, T>) -> Result<TensorCow<'_, T>> {
     let distinct = x.untyped().region.layout().without_repeats();
-    Ok((
-        x.with_layout(distinct).into_packed(&distinct.shape)?,
-        Layout::contiguous(&distinct.shape)?.stretched(x.shape()),
-    ))
+    x.with_layout(distinct).into_packed(&distinct.shape)
 }
 
-/// A matrix in a slice.
-#[derive(Clone, Copy)]
-struct Part<'a, T> {
-    elements: &'a [T],
-    steps: [usize; 2],
-}
-
-impl<T: Element> Part<'_, T> {
-    fn from(self, [row, column]: [usize; 2]) -> Self {
-        Self { elements: &self.elements[row * self.steps[0] + column * self.steps[1]..], ..self }
-    }
-
-    fn matrix(self, [rows, columns]: [usize; 2]) -> Matrix {
-        assert!(!self.from([rows - 1, columns - 1]).elements.is_empty());
-        let [row_stride, column_stride] = self.steps.map(|step| step as isize);
-        Matrix {
-            address: Address::new(self.elements.as_ptr()),
-            rows,
-            columns,
-            row_stride,
-            column_stride,
-        }
+fn packed<T>(first: *const T, [rows, columns]: [usize; 2]) -> Matrix {
+    Matrix {
+        address: Address::new(first),
+        rows,
+        columns,
+        row_stride: columns as isize,
+        column_stride: 1,
     }
 }
 
 /// `c = a · b`, where `c` is packed and has elements.
-fn multiply<T: RealFloat>(c: &mut [T], [a, b]: [Part<'_, T>; 2], [rows, terms]: [usize; 2]) {
-    if terms == 0 {
+///
+/// # Safety
+///
+/// `a` and `b` are readable matrices of `T`, and `c` has their product's size.
+unsafe fn multiply<T: RealFloat>(c: &mut [T], a: Matrix, b: Matrix) {
+    if a.columns == 0 {
         return c.fill(T::ZERO);
     }
-    let columns = c.len() / rows;
-    let address = Address::new(c.as_mut_ptr());
-    let c = Matrix { address, rows, columns, row_stride: columns as isize, column_stride: 1 };
-    // SAFETY: each matrix lies within its borrowed slice, and the shapes fit and are not empty.
-    assert!(unsafe {
-        CpuBackend::multiply_serially(
-            T::DTYPE,
-            &[c, a.matrix([rows, terms]), b.matrix([terms, columns])],
-        )
-    });
+    let c = packed(c.as_mut_ptr(), [a.rows, b.columns]);
+    // SAFETY: the caller vouches for the factors, and `c` is borrowed.
+    assert!(unsafe { CpuBackend::multiply_serially(T::DTYPE, &[c, a, b]) });
 }
 
 /// Some queries of one matrix. The keys have their features down the rows.
 struct Band<'a, T> {
-    operands: [Part<'a, T>; 3],
-    mask: Option<Part<'a, bool>>,
+    operands: [Matrix; 3],
+    /// From the first query's first key on, with the steps to the next query and the next key.
+    mask: Option<(&'a [bool], [usize; 2])>,
     /// The first query's number, under a causal mask.
     diagonal: Option<usize>,
-    /// The numbers of keys and features, and the result's width.
-    sizes: [usize; 3],
     scale: T,
 }
 
-impl<T: RealFloat> Band<'_, T> {
+impl<'a, T: RealFloat> Band<'a, T> {
     /// Scales a row of scores, and sets those of hidden keys to −∞.
     #[inline(always)]
     fn hide(&self, scores: &mut [T], [row, first_key]: [usize; 2]) {
-        match self.mask.map(|mask| mask.from([row, first_key])) {
-            Some(Part { elements, steps: [_, 1] }) => {
+        let from_here = |(all, [down, across]): (&'a [bool], [usize; 2])| {
+            (&all[row * down + first_key * across..], across)
+        };
+        match self.mask.map(from_here) {
+            Some((elements, 1)) => {
                 for (score, &is_seen) in scores.iter_mut().zip(elements) {
                     *score = if is_seen { *score * self.scale } else { T::LOWEST };
                 }
             }
-            Some(Part { elements: [false, ..], .. }) => scores.fill(T::LOWEST),
+            Some(([false, ..], _)) => scores.fill(T::LOWEST),
             _ => scores.iter_mut().for_each(|score| *score *= self.scale),
         }
         if let Some(first_row) = self.diagonal {
@@ -95,10 +76,14 @@ impl<T: RealFloat> Band<'_, T> {
         }
     }
 
+    /// # Safety
+    ///
+    /// The operands are readable matrices of `T` whose shapes fit each other and the output.
     #[inline(always)]
-    fn attend(&self, output: &mut [MaybeUninit<T>]) {
-        let ([queries, keys, values], [count, features, width]) = (self.operands, self.sizes);
-        let rows = output.len() / width;
+    unsafe fn attend(&self, output: &mut [MaybeUninit<T>]) {
+        let [queries, keys, values] = self.operands;
+        let (rows, features, count, width) =
+            (queries.rows, keys.rows, keys.columns, values.columns);
         let count = self.diagonal.map_or(count, |first_row| count.min(first_row + rows));
         let mut buffer = vec![T::ZERO; rows * (2 * width + KEYS.min(count))];
         let (results, rest) = buffer.split_at_mut(rows * width);
@@ -108,11 +93,9 @@ impl<T: RealFloat> Band<'_, T> {
         for first_key in (0..count).step_by(KEYS) {
             let len = KEYS.min(count - first_key);
             let scores = &mut scores[..rows * len];
-            multiply(
-                scores,
-                [queries, keys.from([0, if features == 0 { 0 } else { first_key }])],
-                [rows, features],
-            );
+            let own_keys = first_key..first_key + len;
+            // SAFETY: these are parts of the caller's matrices.
+            unsafe { multiply(scores, queries, keys.block::<T>(0..features, own_keys.clone())) };
             for (row, scores) in scores.chunks_exact_mut(len).enumerate() {
                 self.hide(scores, [row, first_key]);
                 // A NaN may be passed over here, since it spoils the sum.
@@ -134,8 +117,9 @@ impl<T: RealFloat> Band<'_, T> {
                     |x| *x = x.exp(),
                 );
             }
-            let weights = Part { elements: scores, steps: [len, 1] };
-            multiply(shares, [weights, values.from([first_key, 0])], [rows, len]);
+            let weights = packed(scores.as_ptr(), [rows, len]);
+            // SAFETY: the weights are the scores, and the values a part of the caller's.
+            unsafe { multiply(shares, weights, values.block::<T>(own_keys, 0..width)) };
             for (row, (results, shares)) in
                 results.chunks_exact_mut(width).zip(shares.chunks_exact(width)).enumerate()
             {
@@ -165,62 +149,57 @@ pub(super) fn attend<T: RealFloat>(
 ) -> Result<()> {
     let Problem { operands: [queries, keys, values], mask, is_causal, scale } = problem;
     let (device, axes) = (queries.device(), output.ndim() - 2);
-    let (rows, sizes) = (
-        output.shape()[axes],
-        [keys.shape()[axes], keys.shape()[axes + 1], output.shape()[axes + 1]],
-    );
+    let (rows, columns, count) =
+        (output.shape()[axes], output.shape()[axes + 1], keys.shape()[axes]);
     let (has_mask, everything) = (mask.is_some(), device.full([], true)?);
     let mask = mask
         .map_or_else(|| everything.broadcast([&output.shape()[..axes + 1], &[1]].concat()), Ok)?;
-    let [queries, keys, values] = [queries, keys.mt(), values].map(packed);
-    let ((queries, a), (keys, b), (values, c), (mask, d)) =
-        (queries?, keys?, values?, packed(mask)?);
-    let steps =
-        [a, b, c, d].map(|own| [own.strides[axes] as usize, own.strides[axes + 1] as usize]);
-    // The first layout sets the order of the loops, which must be the output's.
-    let batch = Loops::over([output.untyped().region.layout(), &a, &b, &c, &d], 0..axes);
-    let operands = ((&*queries, &*keys, &*values), &*mask, Unwritten(output));
+    // The three are often parts of one pending tensor, which the copy below would compute again.
+    queries.evaluate()?;
+    // Small products are much faster if the second factor lies by rows.
+    let (turned, seen) = (distinct(keys.mt())?, distinct(mask)?);
+    let turned = turned.broadcast(keys.mt().shape())?;
+    let of_mask = Layout::contiguous(seen.shape())?.stretched(mask.shape());
+    let operands =
+        ((Strided(&queries), Strided(&turned), Strided(&values)), &*seen, Unwritten(output));
     device.run_loop(
         "attention",
         operands,
         move |workers, ((queries, keys, values), mask, output)| {
-            let threads = width(workers, (output.len() / sizes[2]).saturating_mul(sizes[0]), 20);
+            // The first layout sets the order of the loops, which must be the output's.
+            let order = Layout::contiguous(&queries.shape()[..axes])?;
+            let batch = Loops::over(
+                [&order, queries.layout(), keys.layout(), values.layout(), &of_mask],
+                0..axes,
+            );
+            let steps = [axes, axes + 1].map(|axis| of_mask.strides[axis] as usize);
+            let threads = width(workers, (output.len() / columns).saturating_mul(count), 20);
             let bands =
-                output.chunks_mut(rows * sizes[2]).enumerate().flat_map(|(matrix, output)| {
-                    output
-                        .chunks_mut(ROWS * sizes[2])
-                        .enumerate()
-                        .map(move |(band, output)| (matrix, band * ROWS, output))
+                output.chunks_mut(rows * columns).enumerate().flat_map(|(position, output)| {
+                    let bands = output.chunks_mut(ROWS * columns).enumerate();
+                    bands.map(move |(band, output)| (position, band * ROWS, output))
                 });
-            workers.share(threads, bands, |(matrix, first_row, output)| {
-                let offsets = batch.offsets(matrix);
-                fn part<T>(
-                    elements: &[T],
-                    offset: isize,
-                    steps: [usize; 2],
-                    first_row: usize,
-                ) -> Part<'_, T> {
-                    Part {
-                        elements: elements
-                            .get(offset as usize + first_row * steps[0]..)
-                            .unwrap_or_default(),
-                        steps,
-                    }
-                }
+            workers.share(threads, bands, |(position, first_row, output)| {
+                let [_, of_queries, of_keys, of_values, of_mask] = batch.offsets(position);
+                let (queries, own_rows) = (
+                    Matrix::of(&queries, of_queries),
+                    first_row..first_row + output.len() / columns,
+                );
                 let band = Band {
                     operands: [
-                        part(queries, offsets[1], steps[0], first_row),
-                        part(keys, offsets[2], steps[1], 0),
-                        part(values, offsets[3], steps[2], 0),
+                        queries.block::<T>(own_rows, 0..queries.columns),
+                        Matrix::of(&keys, of_keys),
+                        Matrix::of(&values, of_values),
                     ],
-                    mask: has_mask.then(|| part(mask, offsets[4], steps[3], first_row)),
+                    mask: has_mask
+                        .then(|| (&mask[of_mask as usize + first_row * steps[0]..], steps)),
                     diagonal: is_causal.then_some(first_row),
-                    sizes,
                     scale,
                 };
                 vectorised(
                     #[inline(always)]
-                    || band.attend(output),
+                    // SAFETY: the matrices lie within the loop's inputs, whose shapes have been checked.
+                    || unsafe { band.attend(output) },
                 );
             });
             Ok(())

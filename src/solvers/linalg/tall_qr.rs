@@ -3,8 +3,8 @@
 
 use super::scaling::{exponent, is_ordinary};
 use super::{epsilon, matrix_shape};
-use crate::kernel::Cast;
-use crate::{Field, Form, Result, Tensor, TensorRef};
+use crate::kernel::{Cast, Input};
+use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
 use ndarray::Array2;
 use num_complex::Complex64;
 
@@ -22,7 +22,7 @@ pub(super) fn factorise<T: Field>(a: &TensorRef<T>) -> Result<Option<(Tensor<T>,
     if !is_tall || size_of::<T::Part>() != 4 || !device.info().capabilities().f64 {
         return Ok(None);
     }
-    let (mut q, mut r) = (a.cast::<T::InDoublePrecision>()?, None::<Array2<Complex64>>);
+    let (mut q, mut earlier) = (a.cast::<T::InDoublePrecision>()?, None::<Factor>);
     loop {
         let gram = device.filled(&[columns; 2], |gram| {
             gram.gemm(1.cast(), &q, Form::Adjoint, &q, Form::Plain, 0.cast())
@@ -32,24 +32,47 @@ pub(super) fn factorise<T: Field>(a: &TensorRef<T>) -> Result<Option<(Tensor<T>,
         let is_plain = |square: &Complex64| {
             square.re.is_normal() && is_ordinary::<T>(exponent(square.re.sqrt()))
         };
-        let Some(Factor { upper, inverse, condition }) =
+        let Some(mut factor) =
             gram.diag().iter().all(is_plain).then(|| Factor::of(&gram)).flatten()
         else {
             return Ok(None);
         };
         // The inner products' rounding errors grow by the square of the condition number.
-        let error = condition.powi(2) * (rows as f64).sqrt() * f64::EPSILON;
+        let error = factor.condition.powi(2) * (rows as f64).sqrt() * f64::EPSILON;
         let is_done = error <= epsilon::<T>();
-        if !is_done && (r.is_some() || error > MAX_FIRST_ERROR) {
+        if !is_done && (earlier.is_some() || error > MAX_FIRST_ERROR) {
             return Ok(None);
         }
-        q = q.matmul(&*device.upload(&inverse.mapv(Cast::cast))?)?;
-        let product = r.map_or_else(|| upper.clone(), |earlier| upper.dot(&earlier));
-        if is_done {
-            return Ok(Some((q.cast()?, device.upload(&product.mapv(Cast::cast))?)));
+        let upload = |matrix: &Array2<Complex64>| device.upload(&matrix.mapv(Cast::cast));
+        if !is_done {
+            (q, earlier) = (q.matmul(&*upload(&factor.inverse)?)?, Some(factor));
+            continue;
         }
-        r = Some(product);
+        // A GPU saves launches and memory by going straight from `a` to the result.
+        let q = if device.is_cpu() || earlier.is_some() {
+            q.matmul(&*upload(&factor.inverse)?)?.cast()?
+        } else {
+            drop(q);
+            times_upper::with(a, &upload(&factor.inverse)?).over(a.shape()).collect()?
+        };
+        if let Some(earlier) = earlier {
+            factor.upper = factor.upper.dot(&earlier.upper);
+        }
+        return Ok(Some((q, device.upload(&factor.upper.mapv(Cast::cast))?)));
     }
+}
+
+#[kernel]
+fn times_upper<T: Field, W: Field>(
+    #[index] [row, column]: [usize; 2],
+    a: &Input<T, 2>,
+    upper: &Input<W, 2>,
+) -> T {
+    let mut sum = W::ZERO;
+    for term in 0..column + 1 {
+        sum += a[[row, term]].cast::<W>() * upper[[term, column]];
+    }
+    sum.cast()
 }
 
 struct Factor {

@@ -117,6 +117,27 @@ fn a_write_to_an_input_leaves_the_pending_result_as_it_was() {
     });
 }
 
+#[test]
+fn small_results_stop_waiting_while_none_joins_a_chain() -> Result<()> {
+    if verifies() {
+        announce("SKIPPED, for nothing fuses under verification: lone operations");
+        return Ok(());
+    }
+    let device = builder("sim:1").fusion(Fusion::On).build()?.device()?;
+    let x = device.ones::<f32>([8])?;
+    let operations_of_unread_results = || {
+        let before = device.stats().operations();
+        (0..100).try_for_each(|_| x.neg().map(drop)).map(|()| device.stats().operations() - before)
+    };
+    assert!((80..100).contains(&operations_of_unread_results()?));
+    assert_eq!(operations_of_unread_results()?, 100);
+    for expected in [2, 1, 1] {
+        let (count, y) = launches(&device, || x.neg()?.abs()?.add(1.0))?;
+        assert_eq!((count, bits(&y)?), (expected, vec![2f32.to_bits(); 8]));
+    }
+    Ok(())
+}
+
 #[kernel]
 fn quotient(x: &i32, divisor: &i32) -> i32 {
     x / divisor

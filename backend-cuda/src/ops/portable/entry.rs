@@ -15,6 +15,7 @@ struct Parts {
     elements: String,
     /// Each with its argument's position.
     loads: Vec<(usize, String)>,
+    prefetches: String,
     passed: String,
     stores: String,
 }
@@ -42,6 +43,7 @@ impl Parts {
                 let elements = format!("pack_at<{width}>(p{p} + at[{counter}])");
                 self.elements += &format!(" Pack<{name}, {width}> x{p};");
                 self.loads.push((p, format!("        own.x{p} = {elements};\n")));
+                self.prefetches += &format!(" prefetch_line(p{p} + at[{counter}]);");
                 if argument.is_written() {
                     self.stores += &format!("        {elements} = own.x{p};\n");
                 }
@@ -117,8 +119,10 @@ fn row_members(
     };
     let rest: String =
         parts.loads.iter().filter(|(p, _)| !is_reduced(*p)).map(|(_, load)| &**load).collect();
+    let prefetches = &parts.prefetches;
     let members = format!(
         "    enum {{ LANES = {lanes}, ITEMS = {items}, BLOCK = {threads} }};
+    void prefetch(const Offset* at) const {{{prefetches} }}
     struct Totals {{{fields} }};
     template <typename Row> Totals reduce_rows(Faults& faults, Row& row) const {{
         Totals totals;
@@ -170,7 +174,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
             .stores
             .insert_str(0, "        __syncthreads();\n        if (threadIdx.x != 0) return;\n");
     }
-    let Parts { fields, elements, loads, passed, stores } = parts;
+    let Parts { fields, elements, loads, passed, stores, .. } = parts;
     let loads: String = loads.into_iter().map(|(_, load)| load).collect();
     let (counters, [kept, reduced]) = (counter + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;

@@ -163,9 +163,11 @@ template <typename Reducer, typename Job> void reduce(const Job& job) {
     enum { WIDTH = Job::KEPT_WIDTH, RESULTS = Job::COUNTERS - 2 };
     __shared__ State states[THREADS];
     const Frame& frame = job.frame;
-    const u32 lanes = u32(frame.lanes), side_by_side = THREADS / lanes, own = threadIdx.x;
+    // Both counts are powers of two.
+    const u32 lanes = u32(frame.lanes), lane_bits = 31 - __clz(lanes), side_by_side = THREADS >> lane_bits, own = threadIdx.x;
     const bool adjacent = frame.lanes_are_adjacent;
-    const u32 lane = adjacent ? own % lanes : own / side_by_side, slot = adjacent ? own / lanes : own % side_by_side;
+    const u32 lane = adjacent ? own & (lanes - 1) : (own << lane_bits) / THREADS;
+    const u32 slot = adjacent ? own >> lane_bits : own & (side_by_side - 1);
     Faults faults = {};
     for (Count first = Count(blockIdx.x) * side_by_side; first < job.kept.total; first += Count(gridDim.x) * side_by_side) {
         const Count neighbours = first + slot;
@@ -193,12 +195,14 @@ template <typename Reducer, typename Job> void reduce(const Job& job) {
             if (exists && frame.is_second_pass) {
                 for (u64 part = lane; part < frame.parts; part += lanes) state = Reducer::merge(state, parts[first_part + part]);
             }
-            for (u32 half = lanes / 2; half > 0; half /= 2) {
+            u32 half = lanes / 2;
+            for (; half >= (adjacent ? 32 : 1); half /= 2) {
                 if (lane >= half && lane < 2 * half) states[own] = state;
                 __syncthreads();
                 if (lane < half) state = Reducer::merge(state, states[own + half * (adjacent ? 1 : side_by_side)]);
             }
-            __syncthreads();
+            if (!adjacent || lanes > 32) __syncthreads();
+            for (; half > 0; half /= 2) state = Reducer::merge(state, shuffle(state, own % 32 ^ half));
             if (!exists || lane != 0) continue;
             if (gridDim.y > 1) {
                 parts[first_part + blockIdx.y] = state;

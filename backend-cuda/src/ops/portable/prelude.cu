@@ -105,6 +105,8 @@ template <u32 THREADS, typename T, int N> void clear(Shared<T, N>& shared) {
     }
 }
 
+void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
+
 template <typename T> T shuffle(T own, usize thread) {
     u32 words[(sizeof own + 3) / 4] = {};
     memcpy(words, &own, sizeof own);

@@ -8,14 +8,10 @@ template <typename Job> struct Row {
     // An item past the row's end repeats its last group. With no branches, the compiler shares work between reductions.
     bool exists[ITEMS];
 
-    // Every thread of a run of `COUNT` gets the same total, since all merge in the same order.
+    // The first thread of each run of `COUNT` gets the run's total.
     template <typename Reducer, int COUNT> static typename Reducer::State merge_across(typename Reducer::State state) {
 #pragma unroll
-        for (int half = 1; half < COUNT; half *= 2) {
-            const auto other = shuffle(state, threadIdx.x % WARP ^ half);
-            const bool is_upper = threadIdx.x & half;
-            state = Reducer::merge(is_upper ? other : state, is_upper ? state : other);
-        }
+        for (int half = 1; half < COUNT; half *= 2) state = Reducer::merge(state, shuffle(state, threadIdx.x % WARP ^ half));
         return state;
     }
 
@@ -32,19 +28,31 @@ template <typename Job> struct Row {
             state = exists[item] ? merged : state;
         }
         state = merge_across<Reducer, (LANES < WARP ? LANES : WARP)>(state);
-        if constexpr (LANES > WARP) {
+        if constexpr (LANES <= WARP) {
+            return shuffle(Reducer::finish(state, job.frame.count), threadIdx.x % WARP / LANES * LANES);
+        } else {
             enum { WARPS = LANES / WARP };
             __shared__ State of_warps[Job::BLOCK / WARP];
+            __shared__ typename Reducer::Output of_rows[Job::BLOCK / LANES];
             if (threadIdx.x % WARP == 0) of_warps[threadIdx.x / WARP] = state;
             __syncthreads();
-            state = merge_across<Reducer, WARPS>(of_warps[threadIdx.x / LANES * WARPS + threadIdx.x % WARPS]);
+            // Long rows are short of instructions before bandwidth, so one warp finishes for all.
+            if (threadIdx.x < WARP) {
+                state = merge_across<Reducer, WARPS>(of_warps[threadIdx.x % (Job::BLOCK / WARP)]);
+                if (threadIdx.x < Job::BLOCK / WARP && threadIdx.x % WARPS == 0) {
+                    of_rows[threadIdx.x / WARPS] = Reducer::finish(state, job.frame.count);
+                }
+            }
+            __syncthreads();
+            return of_rows[threadIdx.x / LANES];
         }
-        return Reducer::finish(state, job.frame.count);
     }
 };
 
 template <typename Job> void rows(const Job& job) {
     enum { N = Job::REDUCED_WIDTH, LANES = Job::LANES, ITEMS = Job::ITEMS, SIDE_BY_SIDE = Job::BLOCK / LANES };
+    // The row of a block that starts soon. Further ahead, it would leave the cache before its turn.
+    enum { AHEAD = (1 << 16) / LANES };
     const Count total = Count(job.kept.total), groups = Count(job.reduced.total);
     Faults faults = {};
     for (Count first = Count(blockIdx.x) * SIDE_BY_SIDE; first < total; first += Count(gridDim.x) * SIDE_BY_SIDE) {
@@ -61,6 +69,14 @@ template <typename Job> void rows(const Job& job) {
             advance<N>(job.reduced, row.exists[item] ? group : groups - 1, row.at[item]);
             row.elements[item] = job.template load<N>(row.at[item].items);
         }
+        // Few of such large blocks run together, so the memory would be idle while they compute.
+        if (LANES >= 512 && own + AHEAD < total) {
+            Array<Offset, Job::COUNTERS> later = {};
+            advance<1>(job.kept, own + AHEAD, later);
+            const Count group = threadIdx.x % LANES * ITEMS;
+            advance<N>(job.reduced, group < groups ? group : groups - 1, later);
+            job.prefetch(later.items);
+        }
         const auto totals = job.reduce_rows(faults, row);
 #pragma unroll
         for (int item = 0; item < ITEMS; item++) {
@@ -70,7 +86,6 @@ template <typename Job> void rows(const Job& job) {
             const auto results = job.template compute<N>(faults, at, row.elements[item], totals);
             job.template store<N>(at, row.elements[item], results);
         }
-        if (LANES > Row<Job>::WARP) __syncthreads();
     }
     report(job.frame, faults);
 }

@@ -34,8 +34,8 @@ const MAX_STATES: usize = 4;
 pub(crate) const MAX_FUSED_ROW: usize = 1 << 15;
 const MAX_BLOCK_THREADS: usize = 1024;
 /// What a thread holds of a row where more threads could share it: single values, or groups of 16 bytes.
-const USUAL_ROW_VALUES: usize = 16;
-const USUAL_ROW_GROUPS: usize = 6;
+const USUAL_ROW_VALUES: usize = 24;
+const USUAL_ROW_GROUPS: usize = 8;
 
 /// Both nests have at least one loop.
 pub(super) struct Schedule {
@@ -57,9 +57,13 @@ pub(super) fn threads(op: &Kernel, variant: &Variant) -> usize {
 fn share_row(len: usize, width: usize) -> [usize; 2] {
     let (groups, usual) =
         (len / width, if width == 1 { USUAL_ROW_VALUES } else { USUAL_ROW_GROUPS });
-    // Eight threads use whole sectors of memory.
-    let lanes =
-        groups.div_ceil(usual).max(groups.min(8)).next_power_of_two().min(MAX_BLOCK_THREADS);
+    // Neighbours use whole sectors of memory, but each needs two groups to repay its share of the merging.
+    let least = match groups {
+        ..=4 if width > 1 => groups.min(2),
+        ..=16 if width > 1 => 4,
+        _ => groups.min(8),
+    };
+    let lanes = groups.div_ceil(usual).max(least).next_power_of_two().min(MAX_BLOCK_THREADS);
     [lanes, groups.div_ceil(lanes)]
 }
 

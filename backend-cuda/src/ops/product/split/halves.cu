@@ -122,37 +122,39 @@ extern "C" __global__ void __launch_bounds__(PASS_THREADS, 4) split(const Job jo
     note_flaws(f.flaws + piece.tile, greatest, tiny, PER_THREAD);
 }
 
-// A warp holds a real line of up to 128 · FOURS terms in its registers.
-template <int FOURS>
+// LANES threads hold a real line in their registers, each up to 4 · FOURS of its terms.
+template <int LANES, int FOURS>
 __device__ inline void split_line(const Job& job) {
-    constexpr int WARPS = PASS_THREADS / 32;
+    constexpr int LINES = PASS_THREADS / LANES;
     int block = blockIdx.x, tiny = 0;
-    const Factor f = factor_of(job, true, TILE / WARPS, block);
-    const int line = block * WARPS + threadIdx.x / 32, lane = threadIdx.x % 32;
+    const Factor f = factor_of(job, true, TILE / LINES, block);
+    const int line = block * LINES + threadIdx.x / LANES, lane = threadIdx.x % LANES;
     float4 values[FOURS];
     u32 greatest = 0;
 #pragma unroll
     for (int i = 0; i < FOURS; i++) {
-        const int term = (i * 32 + lane) * 4;
+        const int term = (i * LANES + lane) * 4;
         values[i] = line < f.lines && term < job.terms ? __ldg((const float4*)(f.data + line * f.line_stride + term)) : make_float4(0, 0, 0, 0);
     }
     const auto size = [](float x) { return __float_as_uint(x) & 0x7fffffff; };
 #pragma unroll
     for (const float4 x : values) greatest = max(max(greatest, max(size(x.x), size(x.y))), max(size(x.z), size(x.w)));
-    greatest = __reduce_max_sync(~0u, greatest);
+#pragma unroll
+    for (int half = 1; half < LANES; half *= 2) greatest = max(greatest, __shfl_xor_sync(~0u, greatest, half));
     if (lane == 0) f.greatest[line] = greatest;
     const int exponent = line_exponent(greatest);
 #pragma unroll
     for (int i = 0; i < FOURS; i++) {
-        const int chunk = 2 * i + lane / 16;
+        const int four = i * LANES + lane, chunk = four / 16;
         if (chunk >= job.chunks) break;
         const uint2 first = split_pair(job, values[i].x, values[i].y, exponent, tiny), second = split_pair(job, values[i].z, values[i].w, exponent, tiny);
-        char* const at = unit_at(job, f, line / TILE, chunk, line % TILE, lane % 16 / 2) + lane % 2 * 8;
+        char* const at = unit_at(job, f, line / TILE, chunk, line % TILE, four % 16 / 2) + four % 2 * 8;
         *(uint2*)at = make_uint2(first.x, second.x);
         *(uint2*)(at + PLANE_BYTES) = make_uint2(first.y, second.y);
     }
-    note_flaws(f.flaws + line / TILE, greatest, tiny, job.terms / 32);
+    note_flaws(f.flaws + line / TILE, greatest, tiny, job.terms / LANES);
 }
 
-extern "C" __global__ void __launch_bounds__(PASS_THREADS) split_short_lines(const Job job) { split_line<4>(job); }
-extern "C" __global__ void __launch_bounds__(PASS_THREADS, 2) split_lines(const Job job) { split_line<16>(job); }
+extern "C" __global__ void __launch_bounds__(PASS_THREADS) split_shortest_lines(const Job job) { split_line<8, 4>(job); }
+extern "C" __global__ void __launch_bounds__(PASS_THREADS) split_short_lines(const Job job) { split_line<32, 4>(job); }
+extern "C" __global__ void __launch_bounds__(PASS_THREADS, 2) split_lines(const Job job) { split_line<32, 16>(job); }

@@ -21,24 +21,29 @@ const CHUNK: usize = 64;
 const PIECE_BYTES: usize = TILE * CHUNK * 4;
 const RING_BYTES: u32 = 6 * PIECE_BYTES as u32 + 1024;
 /// Each kernel's name, threads and dynamic shared memory, in the order of [`Step`].
-const KERNELS: [(&CStr, u32, u32); 7] = [
+const KERNELS: [(&CStr, u32, u32); 8] = [
     (c"measure", 256, 0),
     (c"split", 256, 0),
+    (c"split_shortest_lines", 256, 0),
     (c"split_short_lines", 256, 0),
     (c"split_lines", 256, 0),
     (c"multiply_short", 384, RING_BYTES),
     (c"multiply_long", 384, RING_BYTES),
     (c"multiply_plainly", 256, 80 << 10),
 ];
-/// The terms that `split_short_lines` and `split_lines` can take, and the lines of their blocks.
-const SHORT_LINE: usize = 512;
+/// The kernels that read lines once, each with the most terms that it takes and the lines of its blocks.
+const BY_LINES: [(Step, usize, usize); 3] = [
+    (Step::SplitShortestLines, 128, 32),
+    (Step::SplitShortLines, 512, 8),
+    (Step::SplitLines, LONGEST_LINE, 8),
+];
 const LONGEST_LINE: usize = 2048;
-const LINES_PER_BLOCK: usize = 8;
 
 #[derive(Clone, Copy)]
 enum Step {
     Measure,
     Split,
+    SplitShortestLines,
     SplitShortLines,
     SplitLines,
     MultiplyShort,
@@ -57,9 +62,9 @@ const MAX_BATCH_PIECES: usize = 1 << 14;
 /// The GPUs on which the figures below were measured.
 const MEASURED_MODELS: [&str; 2] = ["H100", "H200"];
 const PROCESSORS: usize = 132;
-/// Seconds for the launches, for splitting a piece in two passes and in one, for a tile's start and end, and for each
+/// Seconds for the launches beyond cuBLAS's own, for splitting a piece in two passes and in one, for a tile's start and end, and for each
 /// of its chunks.
-const LAUNCH_TIME: f64 = 20e-6;
+const LAUNCH_TIME: f64 = 13e-6;
 const PIECE_TIMES: [f64; 2] = [36e-9, 22e-9];
 const TILE_TIME: f64 = 3e-6;
 const CHUNK_TIME: f64 = 1.1e-6;
@@ -209,12 +214,12 @@ impl Shape {
     /// The launches, each with its number of blocks.
     fn steps(&self) -> impl Iterator<Item = (Step, usize)> {
         let (pieces, tiles) = (self.tiles_read(false) * self.chunks, self.result_tiles());
-        let by_lines =
-            if self.terms <= SHORT_LINE { Step::SplitShortLines } else { Step::SplitLines };
+        let (by_lines, _, lines) =
+            BY_LINES.into_iter().find(|own| self.terms <= own.1).unwrap_or(BY_LINES[2]);
         let steps = [
             (Step::Measure, pieces),
             (Step::Split, pieces),
-            (by_lines, self.tiles_read(true) * (TILE / LINES_PER_BLOCK)),
+            (by_lines, self.tiles_read(true) * (TILE / lines)),
             if self.terms <= LONG_SUM {
                 (Step::MultiplyShort, tiles.min(PROCESSORS))
             } else {
