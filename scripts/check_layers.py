@@ -13,7 +13,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Each crate's top-level modules, from the bottom up.
 LAYERS = {
-    "src": "config device tensor kernel npy raw ops solvers multi runtime".split(),
+    "src": [
+        "config",
+        "device",
+        "tensor",
+        "kernel",
+        "npy",
+        "raw",
+        "ops",
+        "solvers",
+        "multi",
+        "runtime",
+    ],
     "backend-cuda/src": ["sys", "loader", "context", "ops", "backend"],
 }
 # In these, no siblings at any depth may form a cycle.

@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         None => 600,
     };
     let device = Device::auto()?;
-    let mut flow = Flow::new(&*solver::eddies(&device, SIDE)?, VISCOSITY)?;
+    let mut flow = Flow::new(&solver::eddies(&device, SIDE)?, VISCOSITY)?;
     println!("{SIDE} × {SIDE} points on {device}");
     for step in 0..steps {
         if step % 100 == 0 {

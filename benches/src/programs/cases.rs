@@ -78,8 +78,7 @@ fn kmeans(device: &Device) -> Outcome<Program> {
                 }
                 centres = clusters::recentre(&points, &labels, &centres)?;
             }
-            let last =
-                clusters::inertia(&points, &*clusters::assign(&points, &centres)?, &centres)?;
+            let last = clusters::inertia(&points, &clusters::assign(&points, &centres)?, &centres)?;
             clusters::neighbours(&centres, &points, NEIGHBOURS)?.download()?;
             // Rounding decides ties, and those change the later steps: PyTorch's own f32 and f64 drift 4e-4 apart. So
             // the first step is compared, and the rest must improve on it.

@@ -116,7 +116,7 @@ impl Model {
     /// A row for each sentence.
     pub fn embed(&self, batches: &Batches) -> anyaccel::Result<Tensor<f32>> {
         let embed = |(tokens, mask): &(Array2<i64>, Array2<bool>)| {
-            self.encoder.embed(&*self.device.upload(tokens)?, &*self.device.upload(mask)?)
+            self.encoder.embed(&self.device.upload(tokens)?, &self.device.upload(mask)?)
         };
         let parts = batches.parts.iter().map(embed).collect::<anyaccel::Result<Vec<_>>>()?;
         let parts: Vec<&TensorRef<f32>> = parts.iter().map(|part| &**part).collect();

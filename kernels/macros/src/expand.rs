@@ -10,6 +10,9 @@ use std::collections::HashSet;
 use syn::spanned::Spanned;
 use syn::{Error, ItemFn, Result};
 
+/// The kernels that are worth compiling a third time. Lighter ones wait for memory, and heavier ones have loops.
+const AVX512_WEIGHTS: std::ops::Range<u32> = 20..300;
+
 /// Keeps uses of the name from adding errors of their own.
 pub(crate) fn after_error(function: &ItemFn, error: &Error) -> TokenStream {
     let (visibility, name, error) = (&function.vis, &function.sig.ident, error.to_compile_error());
@@ -211,7 +214,7 @@ fn given_type(Parameter { role, ty, .. }: &Parameter, lifetime: &TokenStream) ->
 }
 
 /// The loop over a row. It is a function of slices, which tells the optimiser that they are
-/// disjoint, and exists once more for processors with AVX2.
+/// disjoint, and exists once more for processors with AVX2, and perhaps with AVX-512.
 fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenStream {
     let (name, (declared, applied, bounds)) =
         (&function.sig.ident, function.sig.generics.split_for_impl());
@@ -284,8 +287,28 @@ fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenSt
     let threads = signature
         .block()
         .map(|ty| quote!(const THREADS: ::anyaccel::__private::Threads = <#ty>::THREADS;));
+    let is_heavy = AVX512_WEIGHTS.contains(&weight) && threads.is_none() && resources.is_empty();
+    let (with_avx512, try_avx512) = is_heavy
+        .then(|| {
+            let definition = quote! {
+                #[cfg(target_arch = "x86_64")]
+                #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl")]
+                #[inline(never)]
+                unsafe fn with_avx512 #looping
+            };
+            let call = quote! {
+                #[cfg(target_arch = "x86_64")]
+                if ::anyaccel::__private::has_avx512() {
+                    return unsafe { Self::with_avx512(#arguments) };
+                }
+            };
+            (definition, call)
+        })
+        .unzip();
     quote! {
         impl #declared __Instance #applied #bounds {
+            #with_avx512
+
             #[inline(never)]
             unsafe fn baseline #looping
 
@@ -303,6 +326,7 @@ fn native_loop(function: &ItemFn, signature: &Signature, weight: u32) -> TokenSt
             #threads
 
             unsafe fn run(#row: &::anyaccel::__private::Row<'_>) -> ::anyaccel::__private::Checked<()> {
+                #try_avx512
                 #[cfg(target_arch = "x86_64")]
                 if ::anyaccel::__private::has_avx2() {
                     return unsafe { Self::with_avx2(#arguments) };

@@ -159,8 +159,9 @@ impl Device {
         }
         let storage = Storage::without_memory(self, region.bytes());
         let weight = if code.has_loops { LOOP_WEIGHT } else { op.program().weight.into() };
-        let is_crowded = graph.defer(&storage, op.clone(), shares, recording, weight) % MAX_PENDING
-            == 0
+        let is_crowded = graph
+            .defer(&storage, op.clone(), shares, recording, weight)
+            .is_multiple_of(MAX_PENDING)
             && graph.select(|_, _, _, is_own| is_own).len() >= MAX_PENDING / 2;
         drop(graph);
         if is_crowded {

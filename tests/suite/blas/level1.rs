@@ -127,7 +127,7 @@ fn ties_nan_and_zero_weights_follow_netlib() {
         assert_eq!(iamax(&vec![2.0; 500_000]), 0);
         let (mut x, mut y) = (vector(device, &[f32::NAN, 1.0]), vector(device, &[5.0, 6.0]));
         blas::axpy(0.0, &x, &mut y).unwrap();
-        blas::axpy(&device.zeros([]).unwrap(), &x, &mut y).unwrap();
+        blas::axpy(device.zeros([]).unwrap(), &x, &mut y).unwrap();
         assert_eq!(y.download().unwrap().sum(), 11.0);
         blas::scal(0.0, &mut x).unwrap();
         let x = x.download().unwrap();

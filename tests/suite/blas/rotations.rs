@@ -22,8 +22,8 @@ fn check_rot<T: Scalar>(device: &Device, random: &mut Random, n: usize) {
             true => blas::rot(
                 &mut u,
                 &mut v,
-                &device.upload(&arr0(c)).unwrap(),
-                &device.upload(&arr0(s)).unwrap(),
+                device.upload(&arr0(c)).unwrap(),
+                device.upload(&arr0(s)).unwrap(),
             ),
             false => blas::rot(&mut u, &mut v, c, s),
         }

@@ -165,7 +165,9 @@ fn a_fault_names_its_kernel_and_line_and_spoils_nothing_before_it() {
 fn events_and_synchronising_cover_pending_results() {
     on_fused(|device| {
         let (x, stream) = (data(device, &SHAPE)?, device.stream(Priority::Normal)?);
-        let ends: [&dyn Fn(&dyn Fn() -> Result<Tensor<f32>>) -> Result<Tensor<f32>>; 4] = [
+        type Work<'a> = &'a dyn Fn() -> Result<Tensor<f32>>;
+        type End<'a> = &'a dyn Fn(Work<'_>) -> Result<Tensor<f32>>;
+        let ends: [End<'_>; 4] = [
             &|work| work().and_then(|y| device.record_event()?.wait().map(|()| y)),
             &|work| work().and_then(|y| device.synchronize().map(|()| y)),
             &|work| stream.run(work).and_then(|y| stream.synchronize().map(|()| y)),

@@ -81,7 +81,7 @@ fn update(pool: &mut [Tensor<f32>], random: &mut Random) -> Result<()> {
         3 => new.mul_into(0.5, target),
         4 => swap_in::launch(&mut new, &*target)?.sub_into(&new, target),
         5 => new.mul_assign(number).and_then(|()| new.copy_to(target)),
-        _ => Ok(*target = new.clamp(-4.0, 4.0)?),
+        _ => new.clamp(-4.0, 4.0).map(|clamped| *target = clamped),
     }
 }
 
@@ -99,7 +99,7 @@ fn run(device: &Device, seed: u64) -> Result<Vec<Vec<u32>>> {
         match random.below(20) {
             0..9 => pool[target] = computed(&pool, random)?.clamp(-4.0, 4.0)?,
             9..13 => update(&mut pool, random)?,
-            13 => seen.push(bits(&*view(&pool[target], random)?)?),
+            13 => seen.push(bits(&view(&pool[target], random)?)?),
             14 if target == 0 => device.synchronize()?,
             14 => pool[target].upload_from(&random.array::<f32>(&shape))?,
             15 => stream.run(|| update(&mut pool, random))?,
@@ -112,7 +112,7 @@ fn run(device: &Device, seed: u64) -> Result<Vec<Vec<u32>>> {
                     (pool.remove(target), computed_from(&pool[0], &pool[1])?);
                 let derived = formula!(source * 0.5 + shared)?;
                 std::thread::scope(|scope| {
-                    let readers = [(); 2].map(|()| scope.spawn(|| bits(&*derived.mul(&shared)?)));
+                    let readers = [(); 2].map(|()| scope.spawn(|| bits(&derived.mul(&shared)?)));
                     source.mul_assign(-0.75)?;
                     readers
                         .into_iter()

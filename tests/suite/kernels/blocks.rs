@@ -263,7 +263,7 @@ fn the_code_round_the_phases_can_loop_on_what_they_computed() {
     let steps_from = |start: u32| (start..start + 16).map(move |n| steps(n).unwrap() as u32);
     everywhere(|device| {
         let (starts, mut calls) = ([1, 20], vector(device, &[0]));
-        let rounds = rounds_until_all_are_one::launch(&vector(device, &starts), &mut calls);
+        let rounds = rounds_until_all_are_one::launch(vector(device, &starts), &mut calls);
         assert_eq!(values(rounds), starts.map(|start| steps_from(start).max().unwrap()));
         assert_eq!(calls.item().unwrap(), starts.into_iter().flat_map(steps_from).sum::<u32>());
     });
@@ -284,7 +284,7 @@ fn search(block: &Block<8>, stray: &u32, table: &Input<u32, 1>) -> u32 {
 fn one_threads_fault_ends_its_whole_block() {
     everywhere(|device| {
         let run = |strays: &[u32]| {
-            search::launch(&vector(device, strays), &vector(device, &[7]))?.download()
+            search::launch(vector(device, strays), &vector(device, &[7]))?.download()
         };
         assert_fails(run(&[8, 5, 8]), KernelFault, &["`search`", &format!("on line {STRAY_LINE}")]);
         assert_eq!(run(&[8, 8]).unwrap().sum(), 2);
@@ -346,11 +346,11 @@ fn a_kernel_that_needs_more_than_a_device_has_goes_to_the_cpu_or_says_why_not() 
         simulated(Simulation::new(1)).fallback(falls_back).build().unwrap().device().unwrap()
     };
     assert_fails(
-        greedy::launch(&vector(&device(false), &[3])),
+        greedy::launch(vector(&device(false), &[3])),
         Unsupported,
         &["`greedy`", "50000 bytes of shared memory"],
     );
     let device = device(true);
-    assert_eq!(values(greedy::launch(&vector(&device, &[3]))), [3]);
+    assert_eq!(values(greedy::launch(vector(&device, &[3]))), [3]);
     assert_eq!(device.stats().fallbacks(), 1);
 }

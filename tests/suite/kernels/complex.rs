@@ -53,8 +53,8 @@ fn complex_functions_agree_with_num_complex() {
     everywhere(|device| {
         let mut operations = vector(device, &Vec::from_iter(0..12));
         operations.set_shape([12, 1]).unwrap();
-        let single = values(complex_functions::launch(&operations, &vector(device, &singles)));
-        let double = values(complex_functions::launch(&operations, &vector(device, &doubles)));
+        let single = values(complex_functions::launch(&operations, vector(device, &singles)));
+        let double = values(complex_functions::launch(&operations, vector(device, &doubles)));
         let cases = references
             .iter()
             .enumerate()
@@ -70,8 +70,7 @@ fn complex_functions_agree_with_num_complex() {
                 "{number} of {z}: {double} for {expected}"
             );
         }
-        for (turned, z) in
-            values(polar::launch(&vector(device, &doubles))).into_iter().zip(&doubles)
+        for (turned, z) in values(polar::launch(vector(device, &doubles))).into_iter().zip(&doubles)
         {
             assert!((turned - z * Complex64::cis(0.25)).norm() <= 20.0 * f64::EPSILON * z.norm());
         }
@@ -97,7 +96,7 @@ fn check<T: Analytic>(device: &Device, bound: f64, cases: &[(u32, [f64; 2], [f64
     let inputs: Vec<T> =
         cases.iter().map(|&(_, [re, im], _)| Complex64::new(re, im).cast()).collect();
     let results =
-        values(complex_functions::launch(&vector(device, &operations), &vector(device, &inputs)));
+        values(complex_functions::launch(vector(device, &operations), vector(device, &inputs)));
     for (case, result) in cases.iter().zip(results.into_iter().map(Cast::cast::<Complex64>)) {
         let agrees = |(got, wanted): (f64, f64)| {
             got == wanted || got.is_nan() && wanted.is_nan() || (got / wanted - 1.0).abs() <= bound
@@ -186,10 +185,10 @@ fn quotients_are_right_over_the_whole_range_in_kernels_and_arrays() {
     let (infinity, i) = (Complex32::new(f32::INFINITY, f32::INFINITY), Complex32::I);
     everywhere(|device| {
         let quotients = |device: &Device, a: &[_], b: &[_]| {
-            values(divide::launch(&vector(device, a), &vector(device, b)))
+            values(divide::launch(vector(device, a), vector(device, b)))
         };
         let results = quotients(device, &a, &b);
-        assert_same(&results, &values(vector(device, &a).div(&vector(device, &b))), "div");
+        assert_same(&results, &values(vector(device, &a).div(vector(device, &b))), "div");
         assert_same(&results, &quotients(&Device::cpu(), &a, &b), "the CPU's");
         assert_eq!(results[4000], Complex32::ONE);
         for ((a, b), got) in a.iter().zip(&b).zip(results) {

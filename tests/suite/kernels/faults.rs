@@ -57,7 +57,7 @@ fn every_misstep_is_an_error_and_the_device_goes_on() {
             let mut kinds = [11; 1000];
             kinds[777] = kind;
             let outcome = misstep::launch(
-                &vector(device, &kinds),
+                vector(device, &kinds),
                 &table,
                 &mut bins.slice_mut(s![..1]).unwrap(),
                 0,
@@ -69,16 +69,16 @@ fn every_misstep_is_an_error_and_the_device_goes_on() {
             );
             bins.fill(0).unwrap();
             assert_eq!(
-                values(misstep::launch(&vector(device, &[11]), &table, &mut bins, 0)),
+                values(misstep::launch(vector(device, &[11]), &table, &mut bins, 0)),
                 [f32::INFINITY]
             );
         }
         for (table, index) in [(&[1.0, 2.0][..], 2), (&[1.0], -1), (&[1.0], i64::MIN), (&[], 0)] {
-            let outcome = look_up::launch(&vector(device, &[index]), &vector(device, table));
+            let outcome = look_up::launch(vector(device, &[index]), &vector(device, table));
             assert_fails(awaited(outcome), KernelFault, &[&format!("on line {LOOK_UP_LINE}")]);
         }
         let outcome =
-            look_up::with(&device.arange(100_000).unwrap(), &device.zeros([99_999]).unwrap()).sum();
+            look_up::with(device.arange(100_000).unwrap(), &device.zeros([99_999]).unwrap()).sum();
         assert_fails(awaited(outcome), KernelFault, &["`look_up`"]);
     });
 }
@@ -87,8 +87,8 @@ fn every_misstep_is_an_error_and_the_device_goes_on() {
 fn a_late_fault_reaches_what_is_computed_from_it_and_nothing_else() {
     on_every_device(None, |runtime, device| {
         let table = vector(device, &[1.0f32, 2.0]);
-        let good = look_up::launch(&vector(device, &[1, 0]), &table).unwrap();
-        let Ok(mut bad) = look_up::launch(&vector(device, &[0, 2]), &table) else {
+        let good = look_up::launch(vector(device, &[1, 0]), &table).unwrap();
+        let Ok(mut bad) = look_up::launch(vector(device, &[0, 2]), &table) else {
             return assert!(device.is_cpu());
         };
         let mut partly = device.zeros::<f32>([3]).unwrap();
@@ -174,7 +174,7 @@ fn barely_outside(block: &Block<8>, kind: &u32) -> u8 {
 #[test]
 fn no_check_is_dropped_that_can_fail() {
     everywhere(|device| {
-        let run = |kind| barely_outside::launch(&vector(device, &[kind]));
+        let run = |kind| barely_outside::launch(vector(device, &[kind]));
         assert_eq!(values(run(7)), [1]);
         for kind in 0..7 {
             assert_fails(awaited(run(kind)), KernelFault, &["out of bounds"]);

@@ -284,6 +284,6 @@ fn dbg_prints_on_the_cpu() {
                 &["language.rs:", "] (*x, [1.5f32; 2]) = (20, [1.5, 1.5])\n", "] *x + 1 = 21\n"],
             );
         },
-        || assert_eq!(values(chatty::launch(&vector(&Device::cpu(), &[20]))), [42]),
+        || assert_eq!(values(chatty::launch(vector(&Device::cpu(), &[20]))), [42]),
     );
 }

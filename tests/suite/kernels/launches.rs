@@ -88,7 +88,7 @@ fn lengths_round_every_row_vector_and_thread_boundary() {
             axpy::launch(
                 &mut all_but_last,
                 on_device.slice(s![1..]).unwrap(),
-                &vector(device, &[-1.0]),
+                vector(device, &[-1.0]),
             )
             .unwrap();
             let expected = |i: usize| if i == len { x[i] } else { 3.0 * x[i] - x[i + 1] };
@@ -209,7 +209,7 @@ fn atomics_lose_no_update() {
         });
         everywhere(|device| {
             let mut totals = device.full([5, 3], T::of(50.0)).unwrap();
-            histogram::launch(&vector(device, &inputs), &mut totals.view_mut().into_t()).unwrap();
+            histogram::launch(vector(device, &inputs), &mut totals.view_mut().into_t()).unwrap();
             assert_eq!(totals.t().download().unwrap(), expected.view().into_dyn());
         });
     }
@@ -307,7 +307,7 @@ fn a_launch_that_does_not_fit_names_the_argument_and_changes_nothing() {
         assert_fails(three.add(&y), InvalidShape, &["`add`", "[3]", "[1, 2]"]);
         if !device.is_cpu() {
             assert_fails(
-                axpy::launch(&mut y, &vector(runtime.cpu(), &[1.0]), 1.0),
+                axpy::launch(&mut y, vector(runtime.cpu(), &[1.0]), 1.0),
                 DeviceMismatch,
                 &["cpu"],
             );

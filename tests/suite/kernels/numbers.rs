@@ -324,7 +324,7 @@ fn negated_and_widened(x: &i32) -> i64 {
 fn the_least_short_integer_negates_to_itself() {
     everywhere(|device| {
         assert_eq!(
-            values(negated_and_widened::launch(&super::vector(device, &[-32_768, -5]))),
+            values(negated_and_widened::launch(super::vector(device, &[-32_768, -5]))),
             [-65_536, 10]
         );
     });

@@ -92,7 +92,7 @@ fn a_struct_is_built_changed_and_matched_as_in_rust() {
     everywhere(|device| {
         let (turns, start) = ([0, 1, 2, 3, 7], Point { x: 1.0f32, y: 2.0 });
         assert_eq!(
-            values(walk::launch(&vector(device, &turns), start)),
+            values(walk::launch(vector(device, &turns), start)),
             turns.map(|turns| walk(&turns, start))
         );
     });

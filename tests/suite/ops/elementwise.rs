@@ -151,7 +151,7 @@ fn halves_need_no_header_of_the_toolkits() {
 #[test]
 fn complex_parts() {
     everywhere(|device| {
-        let z = vector(device, &[3.0f32, 0.0]).with_imag(&vector(device, &[-4.0, 0.0])).unwrap();
+        let z = vector(device, &[3.0f32, 0.0]).with_imag(vector(device, &[-4.0, 0.0])).unwrap();
         assert_eq!([z.real(), z.imag()].map(values), [[3.0, 0.0], [-4.0, 0.0]]);
         assert_eq!(values(z.conj()), [Complex32::new(3.0, 4.0), Complex32::ZERO]);
         let [size, angle] = [z.abs(), z.arg()].map(|part| values(part)[0]);

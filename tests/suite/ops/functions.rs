@@ -23,7 +23,7 @@ fn bits_of_integers() {
         let (x, places) = (x.insert_axis(1).unwrap(), vector(device, &[0, 2, 31, 32, -1]));
         assert_eq!(values(x.shl(&places)), [12, 48, 0, 0, 0, -12, -48, 0, 0, 0]);
         assert_eq!(values(x.shr(&places)), [12, 3, 0, 0, 0, -12, -3, -1, -1, -1]);
-        assert_eq!(values(vector(device, &[255u8, 255]).shr(&vector(device, &[7, 8]))), [1, 0]);
+        assert_eq!(values(vector(device, &[255u8, 255]).shr(vector(device, &[7, 8]))), [1, 0]);
     });
 }
 
@@ -49,7 +49,7 @@ fn floor_division_and_powers_follow_python() {
         );
         assert_fails(x.floor_div(0).and_then(|x| x.wait()), KernelFault, &["by zero"]);
         assert_eq!(
-            values(vector(device, &[3, -1, 2, 0, 2]).pow(&vector(device, &[4, -3, -1, 0, 32]))),
+            values(vector(device, &[3, -1, 2, 0, 2]).pow(vector(device, &[4, -3, -1, 0, 32]))),
             [81, -1, 0, 1, 0]
         );
 
@@ -92,11 +92,11 @@ fn neighbours_signs_and_sums_of_exponentials() {
         assert_eq!(values(above.next_after(f16::ZERO)), halves);
         assert_eq!(values(x.is_sign_negative())[..4], [false, true, false, true]);
         assert_eq!(
-            values(vector(device, &[3f32; 2]).copysign(&vector(device, &[-0.0, 0.0]))),
+            values(vector(device, &[3f32; 2]).copysign(vector(device, &[-0.0, 0.0]))),
             [-3.0, 3.0]
         );
         let sums = vector(device, &[1000.0, 0.0, -INFINITY, INFINITY, f32::NAN])
-            .log_add_exp(&vector(device, &[1000.0, -30.0, -INFINITY, INFINITY, 1.0]));
+            .log_add_exp(vector(device, &[1000.0, -30.0, -INFINITY, INFINITY, 1.0]));
         assert_near(
             &values(sums),
             &[1000.0 + LN_2, (-30f64).exp(), f64::NEG_INFINITY, f64::INFINITY, f64::NAN],

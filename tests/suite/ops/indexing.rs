@@ -134,7 +134,7 @@ fn fast_precision_adds_and_writes_in_any_order() {
         let device = &builder.precision(Precision::Fast).build().unwrap().device().unwrap();
         let (mut x, places) = (vector(device, &[1f32, 0.0, 0.0]), vector(device, &[2, -3, 2]));
         x.index_add(&places, 0, &vector(device, &[1.0, 2.0, 4.0])).unwrap();
-        x.put_along(&vector(device, &[1, 0]), 0, &vector(device, &[8.0, 9.0])).unwrap();
+        x.put_along(&vector(device, &[1, 0]), 0, vector(device, &[8.0, 9.0])).unwrap();
         assert_eq!(values(Ok(x)), [9.0, 8.0, 5.0]);
     });
 }
@@ -179,7 +179,7 @@ fn each_lane_has_indices_of_its_own() {
                 continue;
             }
             let written = random.array::<f32>(taken.shape());
-            x.tensor_mut().put_along(&given, axis, &device.upload(&written).unwrap()).unwrap();
+            x.tensor_mut().put_along(&given, axis, device.upload(&written).unwrap()).unwrap();
             written.indexed_iter().for_each(|(at, &own)| x.host_mut()[&*source_of(&at)] = own);
             let [ours, reference] = x.outputs();
             assert!(ours == reference, "{shape:?}");

@@ -67,7 +67,7 @@ fn layer_norm_follows_its_formula() {
         check::<f16>(device, &[2, 40], 0.0, 2e-3);
         let x = device.ones::<f32>([2, 3]).unwrap();
         assert_fails(
-            x.layer_norm(&device.ones([4]).unwrap(), 0.0, 0.0),
+            x.layer_norm(device.ones([4]).unwrap(), 0.0, 0.0),
             ErrorKind::InvalidShape,
             &["weight", "[4]"],
         );

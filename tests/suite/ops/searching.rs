@@ -17,9 +17,8 @@ fn a_search_gives_either_end_of_a_run() {
         for len in [0, 1, 2, 7, 64, 100] {
             let mut sorted: Vec<f32> = (0..len).map(|_| random.below(25) as f32).collect();
             sorted.sort_by(f32::total_cmp);
-            let search = |side| {
-                values(vector(device, &sorted).search_sorted(&vector(device, &wanted), side))
-            };
+            let search =
+                |side| values(vector(device, &sorted).search_sorted(vector(device, &wanted), side));
             assert!(
                 search(Left)
                     .into_iter()

@@ -156,7 +156,7 @@ fn check_array(a: &Tensor<f64>, figures: &mut Figures<'_>) {
         let svd = linalg::svd(a).unwrap();
         figures.check("rank", &[svd.rank() as f64], 0.0);
         figures.check("top_singular_values", &reals(svd.values()), 1e-12);
-        let centred = reals(&linalg::svdvals(&a.sub(&a.mean_axes([0]).unwrap()).unwrap()).unwrap());
+        let centred = reals(&linalg::svdvals(&a.sub(a.mean_axes([0]).unwrap()).unwrap()).unwrap());
         figures.check("centred_top_singular_values", &centred, 1e-12);
         let total: f64 = centred.iter().map(|value| value * value).sum();
         figures.check(
