@@ -4,7 +4,7 @@
 use crate::Outcome;
 use std::path::Path;
 
-const ROW: usize = 26;
+const ROW: usize = 22;
 const LABELS: f64 = 290.0;
 const LONGEST_BAR: f64 = 330.0;
 
@@ -15,7 +15,7 @@ pub struct Headlines(Vec<(String, String, f64)>);
 impl Headlines {
     pub fn set(&mut self, work: &str, peer: &str, ratio: f64) {
         let row = (work.to_owned(), peer.to_owned(), ratio);
-        match self.0.iter_mut().find(|known| known.0 == work) {
+        match self.0.iter_mut().find(|known| known.0 == work && known.1 == peer) {
             Some(known) => *known = row,
             None => self.0.push(row),
         }
@@ -47,11 +47,13 @@ impl Headlines {
         let (height, level) = (ROW * (self.0.len() + 2), LABELS + unit);
         let bar = |(index, (work, peer, ratio)): (usize, &(String, String, f64))| {
             let (top, width) = (ROW * (index + 1) + 8, ratio * unit);
-            let (baseline, before, after) = (top + 14, LABELS - 8.0, LABELS + width + 6.0);
+            let (baseline, before, after) =
+                (top + 14, LABELS - 8.0, level.max(LABELS + width) + 6.0);
+            let colour = if *ratio < 1.0 { "#c8553d" } else { "#2a7ab0" };
             format!(
                 "<text x='{before}' y='{baseline}' text-anchor='end'>{work}</text>\
-                 <rect x='{LABELS}' y='{top}' width='{width:.0}' height='18' fill='#2a7ab0'/>\
-                 <text x='{after:.0}' y='{baseline}'>{ratio:.1}× {peer}</text>\n"
+                 <rect x='{LABELS}' y='{top}' width='{width:.0}' height='17' fill='{colour}'/>\
+                 <text x='{after:.0}' y='{baseline}'>{ratio:.2}× {peer}</text>\n"
             )
         };
         format!(

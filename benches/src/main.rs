@@ -149,16 +149,14 @@ fn main() -> Outcome {
     }
     match arguments.benchmark {
         Benchmark::All { openblas, model, chart } => {
-            programs::run(
-                &programs::Options { model, eager: true, ..Default::default() },
-                headlines,
-            )?;
+            programs::run(&programs::Options { model, ..Default::default() }, headlines)?;
+            operations::run(&[], headlines)?;
             all(openblas, headlines).and_then(|()| headlines.draw(&chart))
         }
         Benchmark::Cpu { openblas, threads } => cpu::run(&openblas, &threads, headlines),
         Benchmark::CpuFft => cpu_fft::run(headlines),
         Benchmark::CpuSmall { openblas } => cpu_small::run(&openblas),
-        Benchmark::Operations { names } => operations::run(&names),
+        Benchmark::Operations { names } => operations::run(&names, headlines),
         Benchmark::Programs(options) => programs::run(&options, headlines),
         Benchmark::FirstRuns(options) => programs::first_runs(&options),
         Benchmark::Once(options) => programs::once(&options),

@@ -74,7 +74,9 @@ pub fn run(headlines: &mut Headlines) -> Outcome {
     a.slice_mut(s![.., 0])?.fill(1e-30)?;
     println!("| One in every row | {} |", bench.speed(&a, &b)?.0);
     let [a, b] = [a, b].map(|x| anyaccel::formula!(x * (-50 * x.abs()).exp()));
-    println!("| Most, in both factors | {} |", bench.speed(&*a?, &*b?)?.0);
+    let (cells, ratio, _) = bench.speed(&*a?, &*b?)?;
+    println!("| Most, in both factors | {cells} |");
+    headlines.set("f32 product of mostly tiny numbers", "cuBLAS", ratio);
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 mod cases;
 
 use crate::Outcome;
+use crate::chart::Headlines;
 use crate::peer::Peer;
 use crate::timing::{geometric_mean, heading, race, seconds};
 use anyaccel::ndarray::Array1;
@@ -77,7 +78,7 @@ fn measure(
 }
 
 /// With no names, it runs every operation.
-pub fn run(names: &[String]) -> Outcome {
+pub fn run(names: &[String], headlines: &mut Headlines) -> Outcome {
     let runtime = Runtime::builder().fusion(Fusion::Blocking).build()?;
     let device = runtime.device()?;
     println!("{}", device.info());
@@ -148,5 +149,9 @@ pub fn run(names: &[String]) -> Outcome {
         geometric_mean(&ratios),
         ratios.len()
     );
+    let (place, peer) =
+        if device.is_cpu() { ("CPU", "PyTorch or NumPy") } else { ("GPU", "PyTorch or CuPy") };
+    headlines.set(&format!("Array operations, {place}: the mean"), peer, geometric_mean(&ratios));
+    headlines.set(&format!("Array operations, {place}: the worst"), peer, least);
     Ok(())
 }

@@ -80,7 +80,9 @@ pub fn run(options: &Options, headlines: &mut Headlines) -> Outcome {
         );
         let (size, time, peers) = (&program.size, races[0].1 * 1e3, describe(&races));
         println!("| {name} | {size} | {time:.1} | {peers} | {error:.0e} | {peak} | {theirs} |");
-        headlines.set(&format!("Whole program: {name}, {place}"), &races[0].0, races[0].2);
+        for (rival, _, ratio) in &races {
+            headlines.set(&format!("Whole program: {name}, {place}"), rival, *ratio);
+        }
     }
     Ok(())
 }
@@ -93,25 +95,31 @@ pub fn once(options: &Options) -> Outcome {
     })
 }
 
+fn first_run(name: &str, options: &Options, fusion: &str) -> Outcome<f64> {
+    let (cache, mut command) = (tempfile::tempdir()?, Command::new(std::env::current_exe()?));
+    command
+        .args(["once", name])
+        .args(options.model.iter().flat_map(|model| ["--model".as_ref(), model.as_os_str()]))
+        .env("ACCEL_CACHE_DIR", cache.path())
+        .env("CUDA_CACHE_DISABLE", "1")
+        .env("ACCEL_FUSE", fusion);
+    seconds(|| command.status()?.success().then_some(()).ok_or(format!("{name} failed").into()))
+}
+
 /// Times whole processes, each with an empty kernel cache.
 pub fn first_runs(options: &Options) -> Outcome {
+    const ROUNDS: usize = 5;
     heading(&["Program", "First run, s", "Under ACCEL_FUSE=0", "Ratio"]);
     for name in options.names() {
-        let [fused, unfused] = ["1", "0"].map(|fusion| {
-            let (cache, mut command) =
-                (tempfile::tempdir()?, Command::new(std::env::current_exe()?));
-            command.args(["once", name]).args(
-                options.model.iter().flat_map(|model| ["--model".as_ref(), model.as_os_str()]),
-            );
-            command
-                .env("ACCEL_CACHE_DIR", cache.path())
-                .env("CUDA_CACHE_DISABLE", "1")
-                .env("ACCEL_FUSE", fusion);
-            seconds(|| {
-                command.status()?.success().then_some(()).ok_or(format!("{name} failed").into())
-            })
+        let mut times = [[0.0; ROUNDS]; 2];
+        for round in 0..ROUNDS {
+            times[0][round] = first_run(name, options, "1")?;
+            times[1][round] = first_run(name, options, "0")?;
+        }
+        let [fused, unfused] = times.map(|mut own| {
+            own.sort_by(f64::total_cmp);
+            own[ROUNDS / 2]
         });
-        let (fused, unfused) = (fused?, unfused?);
         println!("| {name} | {fused:.2} | {unfused:.2} | {:.2} |", fused / unfused);
     }
     Ok(())

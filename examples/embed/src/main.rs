@@ -1,6 +1,6 @@
 //! Embeds the lines of a text with sentence-transformers/all-MiniLM-L6-v2, and finds those nearest in meaning to a query.
 //!
-//! In this folder: `cargo run --release -- "which machines does it run on?" --text ../../README.md`
+//! `cargo run --release --manifest-path examples/embed/Cargo.toml -- "which machines does it run on?" --text README.md`
 
 mod encoder;
 mod hub;
