@@ -107,10 +107,10 @@ static int __syncthreads_or(int vote) {
 }
 
 // Two sets of words take turns, so that one pause in each shuffle is enough.
-static thread_local unsigned posted[2][1024], shuffles[1024];
+static thread_local unsigned posted[2][1024], shuffles[1024], shuffling;
 static unsigned __shfl_sync(unsigned, unsigned word, int lane) {
     unsigned* const words = posted[shuffles[threadIdx.x]++ % 2];
-    words[threadIdx.x] = word;
+    words[threadIdx.x] = word, shuffling++;
     __syncthreads();
     return words[threadIdx.x / 32 * 32 + lane % 32];
 }
@@ -153,9 +153,16 @@ static void run_grid(void (*run)(void**), const Dim* sizes, void** parameters) {
         for (finished = 0; finished < threads;) {
             // Every thread must reach each barrier.
             if (finished != 0) abort();
-            for (unsigned thread = threads; thread-- > 0;) {
-                if (HAS_BARRIERS) resume(thread, nullptr);
-                else threadIdx = position(thread, blockDim), run(parameters), finished++;
+            // A warp goes on by itself through its shuffles, which all its threads must reach.
+            for (unsigned end = threads; end > 0;) {
+                const unsigned first = (end - 1) / 32 * 32;
+                shuffling = 0;
+                for (unsigned thread = end; thread-- > first;) {
+                    if (HAS_BARRIERS) resume(thread, nullptr);
+                    else threadIdx = position(thread, blockDim), run(parameters), finished++;
+                }
+                if (shuffling == 0) end = first;
+                else if (shuffling != end - first) abort();
             }
         }
     }
