@@ -111,10 +111,10 @@ pub fn first_runs(options: &Options) -> Outcome {
     const ROUNDS: usize = 5;
     heading(&["Program", "First run, s", "Under ACCEL_FUSE=0", "Ratio"]);
     for name in options.names() {
-        let mut times = [[0.0; ROUNDS]; 2];
-        for round in 0..ROUNDS {
-            times[0][round] = first_run(name, options, "1")?;
-            times[1][round] = first_run(name, options, "0")?;
+        let mut times = [Vec::new(), Vec::new()];
+        for _ in 0..ROUNDS {
+            times[0].push(first_run(name, options, "1")?);
+            times[1].push(first_run(name, options, "0")?);
         }
         let [fused, unfused] = times.map(|mut own| {
             own.sort_by(f64::total_cmp);
