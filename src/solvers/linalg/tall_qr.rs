@@ -11,7 +11,7 @@ use num_complex::Complex64;
 /// The small factor is found on the host, which must stay the lesser part of the work.
 const MAX_COLUMNS: usize = 128;
 const MIN_ROWS: usize = 256;
-/// A pass may leave `q` this far from orthonormal if another follows, which then loses nothing (Yamamoto and others, 2015).
+/// A pass may leave `q` this far from orthonormal if another follows: that one starts from a condition number near 1.
 const MAX_FIRST_ERROR: f64 = 1e-2;
 
 /// `(q, r)`, unless the matrix has another shape or type, or its columns are extreme, not finite or nearly dependent.
