@@ -118,7 +118,7 @@ pub mod __private {
 #[doc = include_str!("../docs/backends.md")]
 pub mod backend {
     pub use anyaccel_core::kernel::{
-        Immediate, KernelId, KernelIr, LateCheck, ReducerIr, RowReductionIr, Texels,
+        Fault, Immediate, KernelCode, KernelId, KernelIr, LateCheck, LoopNest, ReducerIr, RowReductionIr, TexelValues, Texels, Traversal,
     };
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
     pub use anyaccel_core::ops::{
@@ -127,9 +127,11 @@ pub mod backend {
         SparseRoutine,
     };
     pub use anyaccel_core::{
-        Address, Backend, Captured, Compiler, EventId, Graphs, Location, Operand, Peers, Queued,
+        Address, Backend, Budget, Captured, Compiler, EventId, Graphs, Location, Operand, Peers, PlanCache, Queued,
         Routines, StreamId, Streams, ir,
     };
+    #[cfg(feature = "substitutes")]
+    pub use anyaccel_kernels::Substitute;
 
     /// The CPU as a backend, to which one whose memory is the host's can pass any call. It has finished
     /// each call when it returns, and takes any stream.

@@ -20,6 +20,7 @@ pub use gemm::Matrix;
 pub use workers::Workers;
 
 use anyaccel_core::host_memory::{HostBuffer, physical_memory};
+use anyaccel_core::kernel::Code;
 use anyaccel_core::ops::{
     AllocateEntries, Assign, Blas, Decompose, Family, Fft, FftKind, Fill, Gemm, Kernel, Scale,
     Sparse, SparseBinary,
@@ -183,6 +184,10 @@ unsafe impl Backend for CpuBackend {
     }
 
     unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Queued> {
+        if op.program().code != Code::Native {
+            // SAFETY: the operands are host memory, and the caller has ordered conflicting accesses.
+            return unsafe { op.interpret() }.map(|()| None);
+        }
         // SAFETY: the caller vouches for the operands.
         unsafe { kernel::run(&self.workers, op) }?.check(op.name()).map(|()| None)
     }

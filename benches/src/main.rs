@@ -23,6 +23,7 @@ mod rust_libraries;
 mod small;
 mod solvers;
 mod timing;
+mod wgpu;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod without_avx512;
 
@@ -109,6 +110,15 @@ enum Benchmark {
     },
     /// Other products, and FFTs, of data that is on the GPU, against PyTorch.
     Resident,
+    /// The wgpu backend on an NVIDIA GPU, against the CUDA backend, cuBLAS, cuFFT and burn.
+    Wgpu {
+        /// The program that benches/burn builds. Without it, burn is left out.
+        #[arg(long)]
+        burn: Option<PathBuf>,
+        /// Those to run, if not all.
+        #[arg(value_parser = ["operations", "products", "fft"])]
+        parts: Vec<String>,
+    },
     /// Sparse products, factorisations and conjugate gradient on the GPU, against CuPy.
     Solvers,
     /// Conjugate gradient on the CPU, against SciPy.
@@ -169,6 +179,7 @@ fn main() -> Outcome {
         Benchmark::Kernels => gpu_kernels::run(),
         Benchmark::BlockKernels { shrink } => block_kernels::run(shrink.get()),
         Benchmark::Resident => resident::run(headlines),
+        Benchmark::Wgpu { burn, parts } => wgpu::run(burn.as_deref(), &parts),
         Benchmark::Solvers => solvers::on_gpu(),
         Benchmark::CpuSolvers => solvers::on_cpu(),
         Benchmark::Host => host::against_peers(headlines),

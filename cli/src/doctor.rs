@@ -47,11 +47,13 @@ fn capabilities(has: &Capabilities) -> Value {
     let limit = |most: usize| (most < usize::MAX).then_some(most);
     json!({
         "f64": has.f64,
+        "f64_is_emulated": has.f64_is_emulated,
         "i64": has.i64,
         "f16": has.f16,
         "bytes": has.bytes,
         "float_atomics": has.float_atomics,
         "textures": has.textures,
+        "exact_floats": has.exact_floats,
         "subgroup_size": has.subgroup_size,
         "shared_bytes": limit(has.shared_bytes),
         "block_threads": limit(has.block_threads),

@@ -1,6 +1,7 @@
 //! What a device can do.
 
 use crate::ir::{Module, Operation, Scalar, Space, Type};
+use crate::ops::Family;
 use crate::{DType, format_bytes};
 use std::fmt;
 
@@ -12,6 +13,8 @@ use std::fmt;
 pub struct Capabilities {
     /// `f64` and `Complex64`.
     pub f64: bool,
+    /// Whether that is done in software. Products, FFTs, BLAS and sparse matrices in `f64` are then left to the CPU.
+    pub f64_is_emulated: bool,
     /// `i64` and `u64`.
     pub i64: bool,
     /// `f16` and `bf16`, to store and convert.
@@ -22,6 +25,9 @@ pub struct Capabilities {
     pub float_atomics: bool,
     /// Sampling of textures.
     pub textures: bool,
+    /// Whether `+`, `-`, `*`, `/`, `sqrt` and `mul_add` always give IEEE 754's bits. If not, a subnormal number may count
+    /// as zero, and the last three may be off by an ulp.
+    pub exact_floats: bool,
     /// How many threads run in lockstep, as a warp does, or 1.
     pub subgroup_size: usize,
     /// The shared memory that one block can have.
@@ -36,11 +42,13 @@ impl Capabilities {
     /// 32-bit numbers, and the limits that WebGPU guarantees.
     pub const MINIMAL: Self = Self {
         f64: false,
+        f64_is_emulated: false,
         i64: false,
         f16: false,
         bytes: false,
         float_atomics: false,
         textures: false,
+        exact_floats: false,
         subgroup_size: 1,
         shared_bytes: 16 << 10,
         block_threads: 256,
@@ -50,11 +58,13 @@ impl Capabilities {
     /// Everything, with no limits, as on the CPU.
     pub const FULL: Self = Self {
         f64: true,
+        f64_is_emulated: false,
         i64: true,
         f16: true,
         bytes: true,
         float_atomics: true,
         textures: true,
+        exact_floats: true,
         subgroup_size: 1,
         shared_bytes: usize::MAX,
         block_threads: usize::MAX,
@@ -79,8 +89,7 @@ impl Capabilities {
                 matches!(own.operation, Operation::Atomic(..))
                     && own.ty.scalar().is_some_and(Scalar::is_float)
             }),
-            textures: parameters().any(|parameter| matches!(parameter.ty, Type::Texture(_))),
-            subgroup_size: 1,
+            textures: parameters().any(|parameter| matches!(parameter.ty, Type::Texture(..))),
             shared_bytes: module.bytes_in(Space::Shared),
             block_threads: module
                 .functions
@@ -89,6 +98,7 @@ impl Capabilities {
                 .max()
                 .unwrap_or(1),
             buffer_bytes: 0,
+            ..Self::MINIMAL
         }
     }
 
@@ -102,6 +112,12 @@ impl Capabilities {
             DType::U8 | DType::Bool => self.bytes,
             _ => true,
         }
+    }
+
+    /// Whether the library's portable kernels for these operations are used here.
+    pub fn suits(&self, family: Family, dtype: DType) -> bool {
+        let is_slow = self.f64_is_emulated && dtype.real() == DType::F64 && family.is_heavy();
+        family.is_portable() && self.has(dtype) && !is_slow
     }
 
     fn features(&self) -> [(bool, &'static str); 6] {
@@ -160,7 +176,8 @@ impl fmt::Display for Capabilities {
             ),
         ];
         let missing = self.features().map(|(has, name)| (!has).then(|| format!("no {name}")));
-        let parts: Vec<_> = limits.into_iter().chain(missing).flatten().collect();
+        let emulated = self.f64_is_emulated.then(|| "f64 in software".into());
+        let parts: Vec<_> = limits.into_iter().chain(missing).chain([emulated]).flatten().collect();
         f.write_str(&if parts.is_empty() { "no limits".into() } else { parts.join(", ") })
     }
 }

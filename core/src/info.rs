@@ -41,6 +41,8 @@ pub enum DeviceKind {
     Cpu,
     /// An NVIDIA GPU.
     Cuda,
+    /// A GPU of any vendor, through Vulkan, Metal or DirectX 12.
+    Wgpu,
     /// One of several contexts on an NVIDIA GPU.
     Logical,
     /// A pretend GPU that the CPU computes for.

@@ -29,6 +29,11 @@ impl Effects {
         conflict(self.shared, later.shared) || conflict(self.tensors, later.tensors)
     }
 
+    /// Whether they write a tensor.
+    pub fn writes_tensors(self) -> bool {
+        self.tensors == Use::Write
+    }
+
     /// Whether they use memory that other threads can reach.
     pub fn uses_memory(self) -> bool {
         self.shared.max(self.tensors) != Use::None

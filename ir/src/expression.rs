@@ -67,7 +67,7 @@ pub enum Operation {
     /// Another thread's value of a per-thread variable. That thread is in the same run of [`SHUFFLE_WIDTH`] threads. It
     /// stands at the top level of a phase that does not write the variable.
     Shuffle(VariableId, ExpressionId),
-    /// A texture's value at a point, with one `f32` for each axis.
+    /// A texture's [value](Type::sample) at a point, with one `f32` for each axis.
     Sample(ExpressionId, Vec<ExpressionId>),
     /// The thread's number in its block, as a `usize`. Only a phase has one.
     Thread,

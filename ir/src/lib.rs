@@ -8,6 +8,7 @@
 //! The operations are a small scalar core. Complex numbers arrive as structs, `f16` and `bf16` are only
 //! stored and converted, and whatever Rust would check has an explicit [`Statement::Check`] in front of it.
 
+mod barriers;
 mod effects;
 mod expression;
 mod function;
@@ -18,6 +19,7 @@ mod tests;
 mod types;
 mod validate;
 
+pub use barriers::Ordered;
 pub use effects::Effects;
 pub use expression::{
     Argument, AtomicOp, BinaryOp, Element, Expression, ExpressionId, Math, Operation, Place, Root,

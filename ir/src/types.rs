@@ -94,8 +94,8 @@ pub enum Type {
     Struct(Arc<Struct>),
     /// A tensor with this element and so many axes. Only a parameter has this type.
     Tensor(Arc<Type>, usize),
-    /// A texture with so many axes. Only a parameter has this type.
-    Texture(usize),
+    /// A texture with so many axes and channels. Only a parameter has this type.
+    Texture(usize, usize),
 }
 
 /// The parts of a [`Type::Struct`].
@@ -150,6 +150,11 @@ impl Type {
         Self::new_struct("Complex", vec![("re", part.into()), ("im", part.into())])
     }
 
+    /// What a sample of a texture with so many channels is.
+    pub fn sample(channels: usize) -> Self {
+        if channels == 1 { Scalar::F32.into() } else { Self::from(Scalar::F32).array(channels) }
+    }
+
     /// An array of `len` of this type.
     pub fn array(self, len: usize) -> Self {
         Self::Array(Arc::new(self), len)
@@ -173,7 +178,7 @@ impl Type {
             Self::Scalar(scalar) => scalar.size(),
             Self::Array(item, len) => item.size() * len,
             Self::Struct(own) => own.size,
-            Self::Tensor(..) | Self::Texture(_) => size_of::<usize>(),
+            Self::Tensor(..) | Self::Texture(..) => size_of::<usize>(),
         }
     }
 
@@ -211,7 +216,7 @@ impl Type {
             Self::Scalar(own) => *own == scalar,
             Self::Array(item, _) | Self::Tensor(item, _) => item.contains(scalar),
             Self::Struct(own) => own.fields.iter().any(|field| field.ty.contains(scalar)),
-            Self::Texture(_) => false,
+            Self::Texture(..) => false,
         }
     }
 }
@@ -226,7 +231,7 @@ impl fmt::Display for Type {
                 write!(f, "{}({})", own.name, fields.join(", "))
             }
             Self::Tensor(element, rank) => write!(f, "Tensor<{element}, {rank}>"),
-            Self::Texture(rank) => write!(f, "Texture<{rank}>"),
+            Self::Texture(rank, channels) => write!(f, "Texture<{rank}, {channels}>"),
         }
     }
 }

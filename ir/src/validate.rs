@@ -148,7 +148,7 @@ impl<'a> Validator<'a> {
                 Scalar::Bool => *bits <= 1,
                 scalar => bits.checked_shr(scalar.bits()).unwrap_or(0) == 0,
             },
-            Operation::Zero => !matches!(ty, Type::Tensor(..) | Type::Texture(_)),
+            Operation::Zero => !matches!(ty, Type::Tensor(..) | Type::Texture(..)),
             Operation::Parameter(position) => {
                 let parameter = self.function.parameters.get(*position)?;
                 !parameter.is_reference && parameter.ty == *ty
@@ -202,7 +202,7 @@ impl<'a> Validator<'a> {
             }
             Operation::Len(whole, axis) => {
                 is(Scalar::Usize)
-                    && matches!(self.type_of(*whole)?, Type::Tensor(_, rank) | Type::Texture(rank) if axis < rank)
+                    && matches!(self.type_of(*whole)?, Type::Tensor(_, rank) | Type::Texture(rank, _) if axis < rank)
             }
             Operation::Read(element) => self.element(element)? == ty,
             Operation::Atomic(_, element, value) => {
@@ -223,8 +223,9 @@ impl<'a> Validator<'a> {
                     && self.scalar(*thread)? == Scalar::Usize
             }
             Operation::Sample(texture, point) => {
-                self.all_are(point, ty)?;
-                is(Scalar::F32) && *self.type_of(*texture)? == Type::Texture(point.len())
+                self.all_are(point, &Scalar::F32.into())?;
+                let Type::Texture(rank, channels) = *self.type_of(*texture)? else { return None };
+                rank == point.len() && *ty == Type::sample(channels)
             }
             Operation::Thread => self.is_in_phase && is(Scalar::Usize),
             Operation::Faulted => is(Scalar::Bool),

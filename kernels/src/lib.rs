@@ -10,6 +10,8 @@ mod language;
 mod lower;
 pub mod reducers;
 pub mod routines;
+#[cfg(feature = "substitutes")]
+mod substitutes;
 pub mod syntax;
 
 pub use anyaccel_macros::{Value, formula, kernel};
@@ -17,6 +19,8 @@ pub use language::{
     Analytic, Atomic, AtomicNumber, Bitwise, Block, Cast, Input, Integral, Number, Ordered, Output,
     RealFloat,
 };
+#[cfg(feature = "substitutes")]
+pub use substitutes::Substitute;
 
 /// All that the macro's output names.
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! What a program requires of a GPU, and which it prefers.
 
-use crate::{DeviceInfo, Rejection, Version};
+use crate::{DeviceInfo, DeviceKind, Rejection, Version};
 use anyaccel_core::format_bytes;
 use std::sync::Arc;
 
@@ -76,6 +76,10 @@ impl Criteria {
 
 /// A GPU's `f32` operations a second, by its data sheet.
 pub(crate) fn peak_flops(device: &DeviceInfo) -> f64 {
+    // Graphics drivers do not tell, so it is taken for a mid-range card until times have been measured.
+    if device.kind() == DeviceKind::Wgpu {
+        return 8e12;
+    }
     let lanes = match device
         .compute_capability()
         .map(|capability| (capability.major(), capability.minor()))

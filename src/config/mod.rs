@@ -16,6 +16,10 @@ use std::sync::Arc;
 pub(crate) struct Config {
     pub request: Request,
     pub fallback: bool,
+    /// Whether an operation that a device lacks goes through the CPU.
+    pub operations_fall_back: bool,
+    #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
+    pub minimal_wgpu: bool,
     pub backends: Vec<Arc<dyn Backend>>,
     pub kinds: Vec<(String, Discover)>,
     pub cuda_path: Vec<PathBuf>,

@@ -18,6 +18,8 @@ pub(crate) enum Request {
     Cpu,
     /// These ordinals, or every GPU that qualifies.
     Cuda(Option<Vec<u32>>),
+    /// These ordinals, or every GPU that a graphics driver offers.
+    Wgpu(Option<Vec<u32>>),
     /// So many contexts on the best GPU.
     Logical(usize),
     Simulated(Simulation),
@@ -37,6 +39,7 @@ impl fmt::Display for Request {
             Self::Auto => f.write_str("auto"),
             Self::Cpu => f.write_str("cpu"),
             Self::Cuda(ordinals) => write!(f, "cuda{}", suffix(ordinals)),
+            Self::Wgpu(ordinals) => write!(f, "wgpu{}", suffix(ordinals)),
             Self::Registered(name, ordinals) => write!(f, "{name}{}", suffix(ordinals)),
             Self::Logical(count) => write!(f, "logical:{count}"),
             Self::Simulated(simulation) => write!(f, "sim:{}", simulation.device_count()),
@@ -108,7 +111,7 @@ pub(crate) fn parse_devices(source: &str, text: &str, kinds: &[&str]) -> Result<
 
 /// Checks the names under which a program has registered kinds of device.
 pub(crate) fn check_kinds(kinds: &[&str]) -> Result<()> {
-    const TAKEN: [&str; 6] = ["auto", "cpu", "cuda", "custom", "logical", "sim"];
+    const TAKEN: [&str; 7] = ["auto", "cpu", "cuda", "custom", "logical", "sim", "wgpu"];
     for (position, name) in kinds.iter().enumerate() {
         let is_plain = name
             .bytes()
@@ -126,12 +129,14 @@ pub(crate) fn check_kinds(kinds: &[&str]) -> Result<()> {
 
 pub(crate) const DEVICES: Setting<Request> = Setting {
     variable: "ACCEL",
-    valid: "one of auto, cpu, cuda, cuda:LIST with distinct GPU numbers (cuda:0,2), \
+    valid: "one of auto, cpu, cuda, cuda:LIST with distinct GPU numbers (cuda:0,2), wgpu, wgpu:LIST, \
             logical:N with N from 1 to 16, or sim:N with N from 1 to 64",
     parse: |text| match name_and_rest(text) {
         ("auto", None) => Some(Request::Auto),
         ("cpu", None) => Some(Request::Cpu),
         ("cuda", None) => Some(Request::Cuda(None)),
+        ("wgpu", None) => Some(Request::Wgpu(None)),
+        ("wgpu", Some(list)) => ordinals(list).map(|ordinals| Request::Wgpu(Some(ordinals))),
         ("logical", Some(count)) => count_up_to(count, MAX_LOGICAL).map(Request::Logical),
         ("sim", Some(count)) => count_up_to(count, anyaccel_sim::MAX_DEVICES)
             .map(Simulation::new)
@@ -185,6 +190,8 @@ pub(crate) const LOG: Setting<bool> = Setting {
     valid: "0 or 1",
     parse: |text| ["0", "1"].iter().position(|&value| value == text).map(|value| value == 1),
 };
+
+pub(crate) const MINIMAL_WGPU: Setting<bool> = Setting { variable: "ACCEL_WGPU_MINIMAL", ..LOG };
 
 pub(crate) const MEMORY_LIMIT: Setting<u64> = Setting {
     variable: "ACCEL_MEMORY_LIMIT",
@@ -278,7 +285,7 @@ mod tests {
         let mut runner =
             TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
         let texts =
-            "(auto|cpu|cuda|sim|logical|nan|fast|[-+:,. ]|[0-9]{1,3}|9{20}|[kmgt]i?b?|\\PC){0,4}";
+            "(auto|cpu|cuda|wgpu|sim|logical|nan|fast|[-+:,. ]|[0-9]{1,3}|9{20}|[kmgt]i?b?|\\PC){0,4}";
         let outcome = runner.run(&texts, |text| {
             check(&DEVICES, &text);
             check(&THREADS, &text);

@@ -7,7 +7,7 @@ use super::staging::Staging;
 use crate::Result;
 use crate::config::ChooseStrategy;
 use anyaccel_core::process::Uninherited;
-use anyaccel_core::{Address, Backend, Budget, Priority, lock};
+use anyaccel_core::{Address, Backend, Budget, Priority, StreamId, lock};
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -96,9 +96,9 @@ impl Accelerator {
 
     /// # Safety
     ///
-    /// The queue is open, and the size is not zero.
+    /// The stream is live, and the size is not zero.
     #[inline]
-    pub(super) unsafe fn allocate(&self, queue: &Queue, bytes: usize) -> Result<Address> {
+    pub(super) unsafe fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Address> {
         let largest = self.backend.info().capabilities().buffer_bytes;
         if bytes > largest {
             anyaccel_core::bail!(
@@ -107,8 +107,8 @@ impl Accelerator {
                 anyaccel_core::format_bytes(largest as u128)
             );
         }
-        // SAFETY: the caller keeps the queue open, and asks for more than zero bytes.
-        let allocate = || unsafe { self.backend.allocate(queue.stream(), bytes) };
+        // SAFETY: the caller keeps the stream live, and asks for more than zero bytes.
+        let allocate = || unsafe { self.backend.allocate(stream, bytes) };
         self.budget.as_ref().map_or_else(allocate, |budget| budget.spend(bytes, allocate))
     }
 

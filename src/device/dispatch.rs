@@ -1,58 +1,18 @@
 //! The one way by which an operation reaches a backend.
 
+use super::accelerator::Accelerator;
 use super::access::through_host;
 use super::fusion::flush_readers;
 use super::replay_lock::{lock_accesses, lock_for_user_code};
 use super::verification::Checkable;
 use super::{Access, Buffer, Device, Storage, Usage, View, recorder, trace};
-use crate::{Error, ErrorKind, Family, Result};
+use crate::{Error, Family, Result};
 use anyaccel_core::kernel::RawLaunch;
-use anyaccel_core::ops::{self, Kernel, Op, Operation};
-use anyaccel_core::{Backend, Operand, Queued, StreamId, bail};
+use anyaccel_core::ops::{self, Op, Operation};
+use anyaccel_core::{Operand, Queued, StreamId};
 use anyaccel_cpu::CpuBackend;
 use anyaccel_kernels::routines;
 use smallvec::SmallVec;
-use std::any::Any;
-
-/// Gives an operation to the backend's own routine, or else to a portable kernel. If the outcome is `Unsupported`, only
-/// the CPU is left.
-///
-/// # Safety
-///
-/// As for the methods of [`Backend`].
-#[inline]
-pub(super) unsafe fn issue(
-    op: &dyn Operation,
-    backend: &dyn Backend,
-    stream: StreamId,
-) -> Result<Queued> {
-    let launch = |kernel: &Kernel| {
-        let has = backend.info().capabilities();
-        // Most launches need not even look at their code.
-        if (kernel.program().threads.is_some() || !has.has_every_feature())
-            && let Some(missing) = has.lacks(&kernel.ir()?.needs)
-        {
-            bail!(Unsupported, "the kernel `{}` needs {missing}", kernel.name());
-        }
-        // SAFETY: the kernel's operands are the operation's, which the caller keeps live and has ordered.
-        unsafe { backend.kernel(stream, kernel) }
-    };
-    let concrete: &dyn Any = op;
-    if let Some(kernel) = concrete.downcast_ref() {
-        return launch(kernel);
-    }
-    // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
-    unsafe { op.run(backend, stream) }.or_else(|error| {
-        match concrete
-            .downcast_ref()
-            .filter(|_| error.kind() == ErrorKind::Unsupported)
-            .and_then(routines::portable)
-        {
-            Some(kernel) => launch(&kernel?),
-            None => Err(error),
-        }
-    })
-}
 
 impl Device {
     /// Queues an operation, in order with every other use of its operands.
@@ -117,7 +77,7 @@ impl Device {
                 op.family(),
                 || op.is_long(),
                 accesses,
-                |backend, stream| issue(op, backend, stream),
+                |accelerator, stream| accelerator.issue(op, stream),
                 on_cpu,
             )
         }
@@ -135,12 +95,12 @@ impl Device {
         family: Option<Family>,
         is_long: impl FnOnce() -> bool,
         accesses: &[Access<'_>],
-        on_device: impl FnOnce(&dyn Backend, StreamId) -> Result<Queued>,
+        on_device: impl FnOnce(&Accelerator, StreamId) -> Result<Queued>,
         on_cpu: impl FnOnce(&CpuBackend, Option<&[Operand]>) -> Result<()>,
     ) -> Result<()> {
         let mut ran_on = self;
         if let Some(accelerator) = self.accelerator()? {
-            let work = |stream| on_device(&*accelerator.backend, stream);
+            let work = |stream| on_device(accelerator, stream);
             if let Err(error) = accelerator.in_order(accesses, is_long(), work) {
                 ran_on = self.fall_back(error)?;
                 // SAFETY: only the accesses that the caller may write are written back.
@@ -223,7 +183,7 @@ impl Device {
                 return Ok(());
             }
             let on_device =
-                |_: &dyn Backend, stream| self.cuda()?.1.launch_raw(stream, launch).map(|()| None);
+                |_: &Accelerator, stream| self.cuda()?.1.launch_raw(stream, launch).map(|()| None);
             self.queue(
                 Some(Family::Kernel),
                 || true,

@@ -8,6 +8,7 @@ mod diagnostics;
 mod dispatch;
 mod fusion;
 mod host_array;
+mod issue;
 mod native;
 mod peer;
 mod pinned;
@@ -117,7 +118,7 @@ impl Device {
         let limit = config.memory_limit.filter(|_| is_foreign);
         let state =
             Uninherited::new(Accelerator::new(backend, config.copy_strategy.clone(), limit));
-        let fallback = config.fallback;
+        let fallback = config.operations_fall_back;
         Self::new(
             info,
             cpu.precision(),
@@ -173,13 +174,10 @@ impl Device {
     /// Whether the device itself can run such operations, which loads the library that they need.
     /// If not, they go through the CPU where fallback is allowed, and fail elsewhere.
     pub fn supports(&self, family: Family, dtype: DType) -> bool {
-        let has = |backend: &dyn Backend| match family.is_portable() {
-            true => {
-                self.info().capabilities().has(dtype)
-                    && backend.compiler().is_none_or(Compiler::is_usable)
-            }
-            false => backend.routines().supports(family, dtype),
+        let has_kernels = |backend: &dyn Backend| {
+            self.info().capabilities().suits(family, dtype) && backend.compiler().is_none_or(Compiler::is_usable)
         };
+        let has = |backend: &dyn Backend| backend.routines().supports(family, dtype) || has_kernels(backend);
         family.is_defined_for(dtype) && self.backend().is_ok_and(has)
     }
 

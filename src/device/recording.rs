@@ -1,7 +1,6 @@
 //! A sequence of operations that is replayed as one.
 
 use super::accelerator::Accelerator;
-use super::dispatch::issue;
 use super::fusion::flush_readers;
 use super::recorder::{self, KeptAccess, Step};
 use super::replay_lock::{lock_accesses, refuse_replay_while_locked};
@@ -139,12 +138,14 @@ impl Graph {
         };
         let token = device.allocate(DType::U8, &[1])?;
         let mut accesses = vec![KeptAccess::new(token.storage, token.region, Usage::Overwrite)];
-        let (backend, mut captured) = (&*accelerator.backend, None);
+        // A graph would keep using a workspace after it had been freed.
+        let no_workspace = &mut |_| Err(error!(Unsupported, "a portable routine needs a workspace"));
+        let mut captured = None;
         accelerator.in_order(&borrowed(&accesses), false, |stream| {
             // SAFETY: nothing runs, and the steps keep their operands for as long as the graph lives.
             unsafe {
                 let mut issue_all = |stream| {
-                    steps.iter().try_for_each(|step| issue(&*step.work, backend, stream).map(drop))
+                    steps.iter().try_for_each(|step| accelerator.issue_with(&*step.work, stream, no_workspace).map(drop))
                 };
                 captured = Some(graphs.capture(stream, &mut issue_all)?);
             }

@@ -86,7 +86,7 @@ impl Storage {
             Some(accelerator) => {
                 let queue = accelerator.current_queue()?;
                 // SAFETY: the current queue is open, and the size is not zero.
-                (unsafe { accelerator.allocate(&queue, bytes)? }, Some(queue.lazy_event()?))
+                (unsafe { accelerator.allocate(queue.stream(), bytes)? }, Some(queue.lazy_event()?))
             }
         };
         if bytes >= LARGE_BYTES {

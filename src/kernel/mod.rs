@@ -12,4 +12,4 @@ pub use anyaccel_kernels::{
     RealFloat, Value,
 };
 pub use launch::{Launch, TensorOrScalar};
-pub use texture::Texture;
+pub use texture::{Texel, Texture};

@@ -29,6 +29,7 @@ pub struct RuntimeBuilder {
     fallback: Option<bool>,
     cuda_path: Option<Vec<PathBuf>>,
     only_cuda_path: bool,
+    minimal_wgpu: Option<bool>,
     memory_limit: Option<u64>,
     cache_folder: Option<Option<PathBuf>>,
     threads: Option<usize>,
@@ -54,8 +55,9 @@ impl RuntimeBuilder {
     /// | Value | Meaning |
     /// |---|---|
     /// | `auto` | The GPUs that qualify, else the CPU. Host functions go where they finish first. |
-    /// | `cpu` | The CPU. No CUDA library is opened. |
+    /// | `cpu` | The CPU. No CUDA or graphics library is opened. |
     /// | `cuda`, `cuda:0,2` | These GPUs, for every operation. A missing one is an error. |
+    /// | `wgpu`, `wgpu:0,2` | As `cuda`, through Vulkan, Metal or DirectX 12. It needs the cargo feature `wgpu`. |
     /// | `logical:N` | As `cuda`, on N contexts of the best GPU. |
     /// | `sim:N` | As `cuda`, on N [simulated](crate::sim) GPUs. |
     /// | `NAME`, `NAME:0,2` | As `cuda`, on the devices of a [`register`](Self::register)ed kind. |
@@ -99,7 +101,7 @@ impl RuntimeBuilder {
     }
 
     /// Whether work goes to the CPU when a device is missing, fails, or lacks an operation. By
-    /// default it does under `auto` and not otherwise.
+    /// default it does under `auto`, under `wgpu` only for an operation that the device lacks, and not otherwise.
     pub fn fallback(self, allowed: bool) -> Self {
         Self { fallback: Some(allowed), ..self }
     }
@@ -113,6 +115,12 @@ impl RuntimeBuilder {
     /// Searches the [`cuda_path`](Self::cuda_path) and nowhere else, for the driver too.
     pub fn only_cuda_path(self) -> Self {
         Self { only_cuda_path: true, ..self }
+    }
+
+    /// Uses none of a `wgpu` device's optional features, as `ACCEL_WGPU_MINIMAL` says. It shows how a program does on
+    /// the plainest GPUs.
+    pub fn minimal_wgpu(self, is_minimal: bool) -> Self {
+        Self { minimal_wgpu: Some(is_minimal), ..self }
     }
 
     /// Bounds the tensors, caches and workspaces on each GPU, as `ACCEL_MEMORY_LIMIT` does. Contexts
@@ -241,6 +249,8 @@ impl RuntimeBuilder {
             // The program may change its working directory later.
             cache_folder: cache_folder.and_then(|folder| std::path::absolute(folder).ok()),
             fallback: self.fallback.unwrap_or(request == Request::Auto),
+            operations_fall_back: self.fallback.unwrap_or(matches!(request, Request::Auto | Request::Wgpu(_))),
+            minimal_wgpu: self.or_environment(self.minimal_wgpu, &settings::MINIMAL_WGPU)?.unwrap_or_default(),
             request,
             backends,
             cuda_path,

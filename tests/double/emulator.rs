@@ -106,10 +106,13 @@ struct Texture {
     lens: [usize; 3],
     modes_and_filter: [i32; 4],
     border: f32,
+    channels: u32,
 }
 
 struct Array {
     lens: [usize; 3],
+    channels: usize,
+    holds_bytes: bool,
     values: Vec<f32>,
 }
 
@@ -142,23 +145,29 @@ exports! {
     [CONTEXT, 0] [cuFuncGetAttribute](out: *mut i32) { *out = 32 }
     [CONTEXT, 0] [cuFuncSetAttribute]() {}
 
-    [CONTEXT, 1] [cuArray3DCreate_v2](out: *mut *mut Array, lens: &[usize; 3]) {
-        let lens = lens.map(|len| len.max(1));
-        *out = Box::into_raw(Box::new(Array { lens, values: vec![f32::NAN; lens.iter().product()] }))
+    [CONTEXT, 1] [cuArray3DCreate_v2](out: *mut *mut Array, descriptor: &[usize; 4]) {
+        let lens = [0, 1, 2].map(|axis| descriptor[axis].max(1));
+        let (holds_bytes, channels) = (descriptor[3] as u32 == 1, descriptor[3] >> 32);
+        let values = vec![f32::NAN; lens.iter().product::<usize>() * channels];
+        *out = Box::into_raw(Box::new(Array { lens, channels, holds_bytes, values }))
     }
     [CONTEXT, -1] [cuArrayDestroy](array: *mut Array) { drop(Box::from_raw(array)) }
     // The descriptors are read as words, at the offsets that cuda.h gives their fields.
     [CONTEXT, 0] [cuMemcpy3DAsync_v2](copy: &[usize; 25]) {
-        let Array { lens: [width, height, depth], values } = &mut *(copy[18] as *mut Array);
+        let Array { lens: [width, height, depth], channels, holds_bytes, values } = &mut *(copy[18] as *mut Array);
+        let row = *width * *channels * if *holds_bytes { 1 } else { 4 };
         assert_eq!([copy[4] as u32, copy[15] as u32], [1, 3]);
-        assert_eq!([copy[9], copy[10], copy[22], copy[23], copy[24]], [*width * 4, *height, *width * 4, *height, *depth]);
-        values.as_mut_ptr().copy_from(copy[5] as *const f32, values.len())
+        assert_eq!([copy[9], copy[10], copy[22], copy[23], copy[24]], [row, *height, row, *height, *depth]);
+        for (position, value) in values.iter_mut().enumerate() {
+            let fraction = || f32::from(*(copy[5] as *const u8).add(position)) / 255.0;
+            *value = if *holds_bytes { fraction() } else { *(copy[5] as *const f32).add(position) };
+        }
     }
     [CONTEXT, 1] [cuTexObjectCreate](out: *mut *mut Texture, resource: &[usize; 18], sampling: &[i32; 26]) {
         let array = &*(resource[1] as *const Array);
         assert_eq!((resource[0] as u32, sampling[4]), (0, 2));
         let (values, lens, border) = (array.values.as_ptr(), array.lens, f32::from_bits(sampling[10] as u32));
-        *out = Box::into_raw(Box::new(Texture { values, lens, modes_and_filter: *sampling.first_chunk().unwrap(), border }))
+        *out = Box::into_raw(Box::new(Texture { values, lens, modes_and_filter: *sampling.first_chunk().unwrap(), border, channels: array.channels as u32 }))
     }
     [CONTEXT, -1] [cuTexObjectDestroy](texture: *mut Texture) { drop(Box::from_raw(texture)) }
 }

@@ -50,9 +50,12 @@ struct EmulatedTexture {
     long lens[3];
     int modes[3], is_linear;
     float border;
+    int channels;
 };
+struct float2 { float x, y; };
+struct float4 { float x, y, z, w; };
 
-inline float fetch(unsigned long long object, int axes, const float (&point)[3]) {
+inline float fetch(unsigned long long object, int axes, const float (&point)[3], int channel) {
     enum { WRAP, CLAMP, MIRROR, BORDER };
     const EmulatedTexture& t = *(const EmulatedTexture*)object;
     double sum = 0;
@@ -70,13 +73,18 @@ inline float fetch(unsigned long long object, int axes, const float (&point)[3])
             i = t.modes[axis] == WRAP ? folded % len : t.modes[axis] == MIRROR ? (folded < len ? folded : 2 * len - 1 - folded) : i;
             offset = offset * len + (i < 0 ? 0 : i >= len ? len - 1 : i);
         }
-        sum += weight * (outside ? t.border : t.values[offset]);
+        sum += weight * (outside ? t.border : t.values[offset * t.channels + channel]);
     }
     return sum;
 }
-template <typename T> T tex1D(unsigned long long object, float x) { return fetch(object, 1, {x}); }
-template <typename T> T tex2D(unsigned long long object, float x, float y) { return fetch(object, 2, {x, y}); }
-template <typename T> T tex3D(unsigned long long object, float x, float y, float z) { return fetch(object, 3, {x, y, z}); }
+template <typename T> T fetch(unsigned long long object, int axes, const float (&point)[3]) {
+    T texel;
+    for (int channel = 0; channel < sizeof texel / sizeof(float); channel++) ((float*)&texel)[channel] = fetch(object, axes, point, channel);
+    return texel;
+}
+template <typename T> T tex1D(unsigned long long object, float x) { return fetch<T>(object, 1, {x}); }
+template <typename T> T tex2D(unsigned long long object, float x, float y) { return fetch<T>(object, 2, {x, y}); }
+template <typename T> T tex3D(unsigned long long object, float x, float y, float z) { return fetch<T>(object, 3, {x, y, z}); }
 
 // With HAS_BARRIERS a block's threads are coroutines, and a barrier passes control to the next.
 struct Block {

@@ -3,6 +3,7 @@
 use super::{DevicePointer, Handle};
 use std::ffi::{c_int, c_uint, c_void};
 
+pub(crate) const CU_AD_FORMAT_UNSIGNED_INT8: c_int = 1;
 pub(crate) const CU_AD_FORMAT_FLOAT: c_int = 0x20;
 pub(crate) const CU_MEMORYTYPE_HOST: c_int = 1;
 pub(crate) const CU_MEMORYTYPE_ARRAY: c_int = 3;

@@ -11,14 +11,14 @@ use std::any::Any;
 /// The part of a [`Backend`](super::Backend) that has its own code for whole operations, such as a vendor's library.
 ///
 /// Each method may return [`Unsupported`](crate::ErrorKind::Unsupported), as it does by default. The runtime then
-/// launches a portable kernel if it has one, as for fills, copies and scalings, and otherwise falls back to the CPU.
+/// launches portable kernels, which it has for all but factorisations and sparse triangular solves.
 ///
 /// # Safety
 ///
 /// As for [`Backend`](super::Backend).
 #[allow(clippy::missing_safety_doc, unused_variables)]
 pub unsafe trait Routines {
-    /// Whether it has routines for this family and type. It is asked only of families that have no portable kernels.
+    /// Whether it has routines for this family and type.
     fn supports(&self, family: Family, dtype: DType) -> bool;
 
     /// Sets every element to one value.

@@ -93,12 +93,12 @@ impl Chain {
         self.steps.iter().any(|step| matches!(step.action, Action::ReduceRow(_)))
     }
 
-    /// `name` is the kernel's, and `arguments` how many it has.
-    pub(crate) fn ir(&self, name: &'static str, arguments: usize) -> Result<Arc<KernelIr>> {
-        self.code.get_or_init(|| self.lower(name, arguments).map(Arc::new)).clone()
+    /// `program` is the kernel's, and `arguments` how many it has.
+    pub(crate) fn ir(&self, program: &Program, arguments: usize) -> Result<Arc<KernelIr>> {
+        self.code.get_or_init(|| self.lower(program, arguments).map(Arc::new)).clone()
     }
 
-    fn lower(&self, name: &'static str, arguments: usize) -> Result<KernelIr> {
+    fn lower(&self, program: &Program, arguments: usize) -> Result<KernelIr> {
         let unused = Parameter { name: "", ty: Type::unit(), is_reference: false };
         let mut lowering = Lowering {
             steps: &self.steps,
@@ -113,8 +113,8 @@ impl Chain {
             lowering.add_row_result(position, reducer);
             row_reductions.push(RowReductionIr { value, reducer });
         }
-        let entry = lowering.add_function(name, Source::Step(self.steps.len() - 1));
-        KernelIr::new(name, lowering.module, entry, self.reducer, row_reductions)
+        let entry = lowering.add_function(program.name, Source::Step(self.steps.len() - 1));
+        KernelIr::new(program, lowering.module, entry, self.reducer, row_reductions)
     }
 }
 

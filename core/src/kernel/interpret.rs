@@ -99,11 +99,11 @@ impl Resources for HostTensors<'_> {
         }
     }
 
-    fn sample(&self, parameter: usize, point: &[f32]) -> f32 {
+    fn sample(&self, parameter: usize, point: &[f32], channel: usize) -> f32 {
         match (&self.0[parameter], point) {
-            (Argument::Texture(texels), &[x]) => texels.sample([x]),
-            (Argument::Texture(texels), &[y, x]) => texels.sample([y, x]),
-            (Argument::Texture(texels), &[z, y, x]) => texels.sample([z, y, x]),
+            (Argument::Texture(texels), &[x]) => texels.sample::<_, 1>([x], channel)[0],
+            (Argument::Texture(texels), &[y, x]) => texels.sample::<_, 1>([y, x], channel)[0],
+            (Argument::Texture(texels), &[z, y, x]) => texels.sample::<_, 1>([z, y, x], channel)[0],
             _ => 0.0,
         }
     }

@@ -1,4 +1,4 @@
-//! [`Loops`](crate::Loops) over a number of counters that is known only at run time.
+//! Loops over a number of counters that is known only at run time.
 
 use crate::Dims;
 use smallvec::SmallVec;
@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 /// operand's offset, or a coordinate.
 #[derive(Clone, Debug, Default)]
 pub struct LoopNest {
-    /// Each loop's count, which is never 1.
+    /// Each loop's count, which is 1 only if it is the only one.
     pub counts: Dims<usize>,
     /// Each counter's step in each loop.
     pub steps: SmallVec<[Dims<isize>; 6]>,
@@ -45,6 +45,12 @@ impl LoopNest {
     #[inline]
     pub fn total(&self) -> usize {
         self.counts.iter().product()
+    }
+
+    /// The number of iterations, if the innermost loop goes `width` at a time.
+    #[inline]
+    pub fn groups(&self, width: usize) -> usize {
+        self.counts.last().map_or(1, |&inner| self.total() / inner * inner.div_ceil(width))
     }
 
     /// Adds each counter's offset at the `index`th iteration.

@@ -1,6 +1,6 @@
 //! A launch's code as IR.
 
-use super::Reducer;
+use super::{Code, Program, Reducer};
 use crate::ir::{FunctionId, Module};
 use crate::ops::Kernel;
 use crate::{Capabilities, Result, error};
@@ -24,6 +24,9 @@ pub struct KernelIr {
     pub row_reductions: Vec<RowReductionIr>,
     /// The least that a device needs to run it.
     pub needs: Capabilities,
+    /// Whether it is one of the library's inner loops, which never faults. A backend may then leave out its checks,
+    /// compute `usize` in 32 bits if every tensor's span fits those, and fuse and reorder its float arithmetic.
+    pub is_trusted: bool,
     /// [`Module::can_fault`], worked out once.
     pub can_fault: bool,
     /// [`Module::has_loops`], worked out once.
@@ -54,19 +57,20 @@ pub struct RowReductionIr {
 
 impl KernelIr {
     pub(super) fn new(
-        name: &str,
+        program: &Program,
         mut module: Module,
         entry: FunctionId,
         reducer: Option<&dyn Reducer>,
         row_reductions: Vec<RowReductionIr>,
     ) -> Result<Self> {
+        let (name, is_trusted) = (program.name, program.code == Code::TrustedIr);
         let reducer = reducer.map(|reducer| reducer.lower(&mut module)).transpose()?;
         module.validate().map_err(|cause| {
             error!(Unsupported, "a bug in anyaccel left the kernel `{name}` without IR: {cause}")
         })?;
         let (needs, can_fault, has_loops) =
-            (Capabilities::needed_by(&module), module.can_fault(), module.has_loops());
-        Ok(Self { module, entry, reducer, row_reductions, needs, can_fault, has_loops })
+            (Capabilities::needed_by(&module), !is_trusted && module.can_fault(), module.has_loops());
+        Ok(Self { module, entry, reducer, row_reductions, needs, is_trusted, can_fault, has_loops })
     }
 }
 
@@ -97,7 +101,7 @@ impl Kernel {
     /// The code to run. Each thread builds it once.
     pub fn ir(&self) -> Result<Arc<KernelIr>> {
         if let Some(chain) = self.chain() {
-            return chain.ir(self.program().name, self.arguments().len());
+            return chain.ir(self.program(), self.arguments().len());
         }
         let key = self.id();
         if let Ok(Some(known)) = KNOWN.try_with(|known| known.borrow().get(&key).cloned()) {
@@ -105,7 +109,7 @@ impl Kernel {
         }
         let mut module = Module::default();
         let entry = (self.program().lower)(&mut module)?;
-        let own = Arc::new(KernelIr::new(self.name(), module, entry, self.reducer(), Vec::new())?);
+        let own = Arc::new(KernelIr::new(self.program(), module, entry, self.reducer(), Vec::new())?);
         // A thread that is ending does without the cache.
         let _ = KNOWN.try_with(|known| known.borrow_mut().insert(key, own.clone()));
         Ok(own)

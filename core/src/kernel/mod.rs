@@ -9,6 +9,7 @@ mod lowered;
 mod raw;
 mod scalar;
 mod texels;
+mod traversal;
 mod value;
 
 pub use chain::{Action, Chain, Source, Step};
@@ -17,7 +18,8 @@ pub use loop_nest::LoopNest;
 pub use lowered::{KernelId, KernelIr, ReducerIr, RowReductionIr};
 pub use raw::{Language, NativeStream, RawCode, RawLaunch};
 pub use scalar::Scalar;
-pub use texels::{Edge, Filter, Texels};
+pub use texels::{Edge, Filter, TexelValues, Texels};
+pub use traversal::Traversal;
 pub use value::{Bytes, Immediate, Value, greatest};
 
 use crate::{DType, Result, ir};
@@ -42,10 +44,23 @@ pub struct Program {
     pub threads: Option<usize>,
     /// About how many simple operations one invocation takes.
     pub weight: u32,
-    /// Runs a row of invocations on the CPU. After a fault, some results are not written.
+    /// Which forms of its code there are.
+    pub code: Code,
+    /// Runs a row of invocations on the CPU, if it has native code. After a fault, some results are not written.
     pub run: unsafe fn(&Row<'_>) -> Fault,
     /// Adds the function and its helpers to a module.
     pub lower: fn(&mut ir::Module) -> Result<ir::FunctionId>,
+}
+
+/// The forms of a kernel's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// Native code and IR.
+    Native,
+    /// Only IR, since the CPU has routines of its own for that work.
+    Ir,
+    /// Only IR, which is [trusted](KernelIr::is_trusted).
+    TrustedIr,
 }
 
 /// Neighbouring invocations, which the CPU runs in one loop.
@@ -119,13 +134,13 @@ impl KernelCode {
         Self { source, registers }
     }
 
-    /// The CUDA C. On a GPU it is all that was compiled; elsewhere, the function and its helpers. A build without
-    /// CUDA support gives a listing of the IR.
+    /// On a GPU, all the CUDA C or WGSL that was compiled. Elsewhere it is the function and its helpers in CUDA C, or in
+    /// a build without CUDA support a listing of the IR.
     pub fn source(&self) -> &str {
         &self.source
     }
 
-    /// The registers that each thread takes, on a GPU.
+    /// The registers that each thread takes, on a CUDA GPU.
     pub fn registers(&self) -> Option<u32> {
         self.registers
     }

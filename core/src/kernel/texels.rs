@@ -29,27 +29,57 @@ pub enum Edge {
     Border(f32),
 }
 
+/// A texture's elements in row-major order, each with its channels side by side.
+#[derive(Debug)]
+pub enum TexelValues {
+    /// They are sampled as they are.
+    Floats(Vec<f32>),
+    /// They are sampled as fractions of 255.
+    Bytes(Vec<u8>),
+}
+
+impl TexelValues {
+    /// The memory that holds them.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            // SAFETY: floats have no padding, and bytes need no alignment.
+            Self::Floats(values) => unsafe { values.align_to().1 },
+            Self::Bytes(values) => values,
+        }
+    }
+
+    #[inline(always)]
+    fn get<const C: usize>(&self, first: usize) -> [f32; C] {
+        match self {
+            Self::Floats(values) => std::array::from_fn(|channel| values[first + channel]),
+            Self::Bytes(values) => {
+                std::array::from_fn(|channel| f32::from(values[first + channel]) / 255.0)
+            }
+        }
+    }
+}
+
 /// A texture on the host, from which each device makes its own copy.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Texels {
     /// One to three axes, none empty.
     pub shape: crate::Dims<usize>,
-    /// In row-major order.
-    pub values: Vec<f32>,
+    /// 1, 2 or 4.
+    pub channels: usize,
+    pub values: TexelValues,
     pub filter: Filter,
     pub edge: Edge,
 }
 
 impl Texels {
-    /// The value at a point, which has one coordinate for each axis.
+    /// `C` channels, from the `first` on, at a point that has one coordinate for each axis.
     #[inline]
-    pub fn sample<const N: usize>(&self, point: [f32; N]) -> f32 {
+    pub fn sample<const N: usize, const C: usize>(&self, point: [f32; N], first: usize) -> [f32; C] {
         let shape: [usize; N] = std::array::from_fn(|axis| self.shape[axis]);
         let neighbours: [_; N] =
             std::array::from_fn(|axis| neighbours(self, point[axis], shape[axis]));
-        let border = if let Edge::Border(value) = self.edge { value } else { 0.0 };
-        let mut sum = -0.0;
+        let mut sums = [-0.0; C];
         for corner in 0..if self.filter == Filter::Linear { 1 << N } else { 1 } {
             let (mut offset, mut weight) = (Some(0), 1.0);
             for axis in 0..N {
@@ -58,16 +88,24 @@ impl Texels {
                 weight *= share;
             }
             if weight > 0.0 {
-                sum += weight * offset.map_or(border, |offset| self.values[offset]);
+                let texel = |offset| self.values.get(offset * self.channels + first);
+                let values = offset.map_or([self.border(); C], texel);
+                (0..C).for_each(|channel| sums[channel] += weight * values[channel]);
             }
         }
-        sum
+        sums
+    }
+
+    /// The value of an [`Edge::Border`], and otherwise zero.
+    #[inline]
+    pub fn border(&self) -> f32 {
+        if let Edge::Border(value) = self.edge { value } else { 0.0 }
     }
 
     /// The size of the greatest value that a sample can blend.
     pub fn greatest(&self) -> f64 {
-        let border = if let Edge::Border(value) = self.edge { value } else { 0.0 };
-        self.values.iter().fold(border.abs(), |greatest, value| greatest.max(value.abs())).into()
+        let TexelValues::Floats(values) = &self.values else { return 1.0 };
+        values.iter().fold(self.border().abs(), |greatest, value| greatest.max(value.abs())).into()
     }
 }
 

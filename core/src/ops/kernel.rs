@@ -182,6 +182,11 @@ impl Kernel {
         self.results.as_ref()
     }
 
+    /// About how many simple operations one invocation takes. A loop of unknown length counts as a short one.
+    pub fn weight(&self) -> u32 {
+        self.program.weight
+    }
+
     /// The axes along which the return values are combined.
     pub fn reduced_axes(&self) -> &[usize] {
         self.results

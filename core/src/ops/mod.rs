@@ -61,7 +61,13 @@ impl Family {
     /// Whether any device that runs kernels has these operations.
     #[doc(hidden)]
     pub fn is_portable(self) -> bool {
-        matches!(self, Self::Fill | Self::Assign | Self::Scale | Self::Fold | Self::Kernel)
+        self != Self::Decomposition
+    }
+
+    /// Whether these operations have so much arithmetic that the CPU beats a device's software `f64`.
+    #[doc(hidden)]
+    pub fn is_heavy(self) -> bool {
+        matches!(self, Self::Product | Self::Fft | Self::Blas | Self::Sparse)
     }
 
     /// Whether the API has these operations for a type at all.

@@ -25,8 +25,8 @@ pub trait Resources {
     fn read(&self, parameter: usize, index: &[usize], element: &mut [u8]);
     /// Copies an element into a tensor. The index is in bounds.
     fn write(&mut self, parameter: usize, index: &[usize], element: &[u8]);
-    /// A texture's value at a point.
-    fn sample(&self, parameter: usize, point: &[f32]) -> f32;
+    /// The value of one of a texture's channels at a point.
+    fn sample(&self, parameter: usize, point: &[f32], channel: usize) -> f32;
 }
 
 /// Why a call ended early.
@@ -112,7 +112,7 @@ fn frame(function: &Function, memory: &mut Vec<u8>) -> Frame {
     let mut parameters = Vec::new();
     for (position, parameter) in function.parameters.iter().enumerate() {
         parameters.push(allocate(memory, &parameter.ty, 1));
-        if matches!(parameter.ty, Type::Tensor(..) | Type::Texture(_)) {
+        if matches!(parameter.ty, Type::Tensor(..) | Type::Texture(..)) {
             evaluate::to_bytes(position as u64, &mut memory[parameters[position].clone()]);
         }
     }
@@ -397,7 +397,11 @@ impl Machine<'_> {
             Operation::Sample(texture, point) => {
                 let point: Vec<_> =
                     point.iter().map(|x| f32::from_bits(self.bits(call, *x) as u32)).collect();
-                self.resources.sample(self.bits(call, *texture) as usize, &point).to_bits().into()
+                let texture = self.bits(call, *texture) as usize;
+                for (channel, bytes) in self.memory[own].as_chunks_mut().0.iter_mut().enumerate() {
+                    *bytes = self.resources.sample(texture, &point, channel).to_ne_bytes();
+                }
+                return Ok(());
             }
             Operation::Thread => self.actor.thread as u64,
             // The first fault ends the call.

@@ -59,6 +59,10 @@ pub(crate) fn items(function: &ItemFn, signature: &Signature) -> Result<TokenStr
                     #visibility fn program #declared() -> ::anyaccel::__private::Program #bounds {
                         ::anyaccel::__private::program::<__Instance #applied>()
                     }
+
+                    #visibility fn of #declared() -> ::anyaccel::__private::Slot<__Instance #applied> #bounds {
+                        ::anyaccel::__private::Slot::NEW
+                    }
                 }
             },
             _ => launchers(function, signature),
@@ -200,8 +204,9 @@ fn given_type(Parameter { role, ty, .. }: &Parameter, lifetime: &TokenStream) ->
     }
     let tensor = |element: &dyn quote::ToTokens| quote!(::anyaccel::__private::TensorRef<#element>);
     // The element type is spelled out, since rustc cannot infer it through a trait.
-    let whole = || match name_and_arguments(ty).1.as_slice() {
-        [element, _] => tensor(element),
+    let (name, arguments) = name_and_arguments(ty);
+    let whole = || match arguments.as_slice() {
+        [element, _] if name != "Texture" => tensor(element),
         _ => quote!(#ty),
     };
     let (referent, mutable) = match role {

@@ -18,7 +18,7 @@ pub(crate) mod complex;
 mod faults;
 mod floats;
 mod integers;
-mod maths;
+pub(crate) mod maths;
 #[cfg(all(windows, target_env = "gnu", target_arch = "x86_64"))]
 mod mingw;
 mod number;

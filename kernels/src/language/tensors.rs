@@ -17,7 +17,8 @@ pub trait Resource: 'static {
 }
 
 pub trait Sample<const N: usize> {
-    fn sample(&self, point: [f32; N]) -> f32;
+    type Value;
+    fn sample(&self, point: [f32; N]) -> Self::Value;
 }
 
 /// An index into `N` axes: an array, or for one axis a bare number too.

@@ -14,7 +14,7 @@ impl<'b> Lowering<'b> {
         match *node {
             Node::Shared(variable, name, ty) => {
                 let place = builder.variable(name, type_in(&self.gaps[ty]), Space::Shared);
-                if let Root::Variable(id) = place.root {
+                if let (Root::Variable(id), false) = (place.root, self.unit.is_trusted) {
                     builder.push(Statement::Clear(id));
                 }
                 self.define(variable, Operand::Place(place));

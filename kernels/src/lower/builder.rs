@@ -13,6 +13,8 @@ pub(super) struct Builder {
     /// Its body is the block in hand.
     function: RefCell<Function>,
     bounds: RefCell<Bounds>,
+    /// A user's kernel must give the same bits for a constant as for a variable, so it leaves those to the device.
+    folds_functions: bool,
     /// Statements that nothing can reach are dropped, since their types need not fit.
     pub is_reachable: Cell<bool>,
 }
@@ -25,10 +27,11 @@ pub(super) struct Value<'b> {
 }
 
 impl Builder {
-    pub(super) fn new(function: Function) -> Self {
+    pub(super) fn new(function: Function, folds_functions: bool) -> Self {
         Self {
             function: RefCell::new(function),
             bounds: RefCell::default(),
+            folds_functions,
             is_reachable: Cell::new(true),
         }
     }
@@ -296,8 +299,10 @@ impl<'b> Value<'b> {
     /// A function of it and of any further arguments.
     pub(super) fn math(self, math: Math, others: &[Self]) -> Self {
         let arguments = [self].iter().chain(others).map(|argument| argument.id).collect();
-        self.builder.add(
+        let constant = self.bits().filter(|_| self.builder.folds_functions && others.is_empty());
+        self.folded(
             if math.counts_bits() { Scalar::U32 } else { self.scalar() },
+            constant.map(|x| evaluate::math(math, self.scalar(), [x, 0, 0])),
             Operation::Math(math, arguments),
         )
     }

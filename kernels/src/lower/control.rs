@@ -11,8 +11,13 @@ use std::rc::Rc;
 /// there has been one.
 const MAX_UNGUARDED_ROUNDS: i128 = 4096;
 
+/// The longest loop that trusted code unrolls.
+const MAX_UNROLLED_ROUNDS: u64 = 16;
+
 #[derive(Default)]
 pub(super) struct Loop {
+    /// Nothing can jump out of one that is unrolled.
+    is_unrolled: bool,
     result: Merge,
     is_left: Cell<bool>,
     /// The jumps that pass through this loop on their way out.
@@ -121,6 +126,7 @@ impl<'b> Lowering<'b> {
     /// A loop that the source can jump out of. It gives what `break` gave.
     fn repeat(&self, is_long: Value<'b>, body: impl FnOnce()) -> Value<'b> {
         let (builder, own) = (self.builder, Rc::new(Loop::default()));
+        let is_long = if self.unit.is_trusted { builder.truth(false) } else { is_long };
         self.loops.borrow_mut().push(own.clone());
         builder.repeat(|| {
             builder
@@ -140,8 +146,9 @@ impl<'b> Lowering<'b> {
 
     fn jump(&self, depth: usize, continues: bool, value: Value<'b>) {
         let (builder, loops) = (self.builder, self.loops.borrow());
+        let innermost = loops.last().filter(|innermost| !innermost.is_unrolled);
         let (Some(innermost), Some(target), true) =
-            (loops.last(), loops.iter().nth_back(depth), builder.is_reachable.get())
+            (innermost, loops.iter().nth_back(depth), builder.is_reachable.get())
         else {
             self.unknown("a jump");
             return;
@@ -186,6 +193,14 @@ impl<'b> Lowering<'b> {
         };
         // The counter moves on before the body, so that `continue` has nothing left to do.
         let count = |start: Value<'b>, end: Value<'b>, round: &dyn Fn(Value<'b>)| {
+            if let (Some(first), Some(end), true) = (start.bits(), end.bits(), self.unit.is_trusted)
+                && end.wrapping_sub(first) <= MAX_UNROLLED_ROUNDS
+            {
+                self.loops.borrow_mut().push(Rc::new(Loop { is_unrolled: true, ..Loop::default() }));
+                (first..end).for_each(|index| round(builder.constant(start.scalar(), index)));
+                self.loops.borrow_mut().pop();
+                return;
+            }
             let next = builder.hold("next", start);
             self.repeat(is_long(start, end), || {
                 let current = builder.load(&next);

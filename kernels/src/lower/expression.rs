@@ -158,7 +158,10 @@ impl<'b> Lowering<'b> {
                             .add((*ty).clone(), Operation::Read(element(*tensor, index, line))),
                     );
                 }
-                let is_inside = index.lt(self.builder.index(self.type_of(&whole).part_count()));
+                let is_inside = match self.unit.is_trusted && index.bits().is_none() {
+                    true => self.builder.truth(true),
+                    false => index.lt(self.builder.index(self.type_of(&whole).part_count())),
+                };
                 self.builder.check(is_inside, FaultKind::Index, line);
                 (whole, is_inside.select(index, index.zero()), line)
             }
@@ -228,11 +231,11 @@ impl<'b> Lowering<'b> {
             return self.unknown(name);
         };
         let result = match (receiver.ty(), name, arguments) {
-            (Type::Tensor(_, rank) | Type::Texture(rank), "shape", []) => Some(
+            (Type::Tensor(_, rank) | Type::Texture(rank, _), "shape", []) => Some(
                 builder.compose(Type::from(Scalar::Usize).array(rank), self.shape(receiver, rank)),
             ),
-            (Type::Texture(_), "sample", [point]) => Some(builder.add(
-                Scalar::F32,
+            (Type::Texture(_, channels), "sample", [point]) => Some(builder.add(
+                Type::sample(channels),
                 Operation::Sample(receiver.id, point.parts().map(|x| x.id).collect()),
             )),
             (Type::Tensor(ty, _), "get", &[index]) => {

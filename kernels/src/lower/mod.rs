@@ -10,10 +10,10 @@ mod expression;
 mod numbers;
 mod pattern;
 
-use crate::gaps::{Definition, Description, Gap};
+use crate::gaps::{Definition, Description, Gap, Slot};
 use crate::language::Kernel;
 use anyaccel_core::ir::{self, FunctionId, Module, Operation, Place, Root, Statement, Type};
-use anyaccel_core::kernel::{Fault, Program};
+use anyaccel_core::kernel::{Code, Fault, Program, Row};
 use anyaccel_core::ops::Family;
 use anyaccel_core::{Result, bail};
 use builder::{Builder, Value};
@@ -26,6 +26,17 @@ use std::rc::Rc;
 #[inline]
 pub fn program<K: Kernel>() -> Program {
     Program {
+        code: Code::Native,
+        // SAFETY: a backend passes a row of this launch.
+        run: |row| unsafe { K::run(row) }.err().unwrap_or(Fault::NONE),
+        ..ir_only(Slot::<K>::NEW)
+    }
+}
+
+/// A kernel for work that the CPU has its own routine for. It costs no build time for native code.
+#[inline]
+pub(crate) fn ir_only<K: Kernel>(_: Slot<K>) -> Program {
+    Program {
         id: TypeId::of::<K>(),
         name: K::NAME,
         parameters: K::PARAMETERS,
@@ -34,10 +45,21 @@ pub fn program<K: Kernel>() -> Program {
         is_identity: false,
         threads: K::THREADS,
         weight: K::WEIGHT.saturating_mul(K::THREADS.unwrap_or(1) as u32),
-        // SAFETY: a backend passes a row of this launch.
-        run: |row| unsafe { K::run(row) }.err().unwrap_or(Fault::NONE),
+        code: Code::Ir,
+        run: interpreted,
         lower: |module| lower_all(module, [Definition::of::<K>()]).map(|[id]| id),
     }
+}
+
+fn interpreted(_: &Row<'_>) -> Fault {
+    unreachable!("the CPU interprets a kernel that has only IR")
+}
+
+/// [`ir_only`] for an inner loop, which is lowered by [`lower_trusted`].
+#[inline]
+pub(crate) fn trusted<K: Kernel>(kernel: Slot<K>) -> Program {
+    let lower = |module: &mut Module| lower_trusted(module, Definition::of::<K>());
+    Program { code: Code::TrustedIr, lower, ..ir_only(kernel) }
 }
 
 /// Adds functions and their helpers to a module.
@@ -45,7 +67,21 @@ pub(crate) fn lower_all<const N: usize>(
     module: &mut Module,
     definitions: [Definition; N],
 ) -> Result<[FunctionId; N]> {
-    let unit = Unit { module: RefCell::new(std::mem::take(module)), ..Unit::default() };
+    lower_in(Unit::default(), module, definitions)
+}
+
+/// [`lower_all`] for our own code that never faults, and writes shared memory before it reads it. Its arrays are not
+/// checked or cleared, and short loops over constant ranges are unrolled.
+pub(crate) fn lower_trusted(module: &mut Module, definition: Definition) -> Result<FunctionId> {
+    lower_in(Unit { is_trusted: true, ..Unit::default() }, module, [definition]).map(|[id]| id)
+}
+
+fn lower_in<const N: usize>(
+    unit: Unit,
+    module: &mut Module,
+    definitions: [Definition; N],
+) -> Result<[FunctionId; N]> {
+    unit.module.replace(std::mem::take(module));
     let ids = definitions.map(|definition| unit.function(definition));
     *module = unit.module.into_inner();
     if let Some(what) = unit.unknown.get() {
@@ -57,6 +93,7 @@ pub(crate) fn lower_all<const N: usize>(
 /// The functions that have been lowered so far.
 #[derive(Default)]
 struct Unit {
+    is_trusted: bool,
     module: RefCell<Module>,
     known: RefCell<Vec<(TypeId, FunctionId)>>,
     /// Something that the macro accepts and this module does not.
@@ -84,7 +121,7 @@ impl Unit {
             ty: type_in(&gaps[own.ty]),
             is_reference: own.is_reference,
         });
-        let builder = Builder::new(ir::Function {
+        let function = ir::Function {
             name: tree.name,
             parameters: parameters.collect(),
             result: type_in(&gaps[tree.result]),
@@ -92,7 +129,8 @@ impl Unit {
             variables: Vec::new(),
             expressions: Vec::new(),
             body: Vec::new(),
-        });
+        };
+        let builder = Builder::new(function, self.is_trusted);
         let lowering = Lowering {
             unit: self,
             builder: &builder,

@@ -8,23 +8,6 @@ use anyaccel_core::{DType, Element, Operand, Result, bail};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
-/// Evaluates `$work` with `$type` as the Rust type of a `DType`.
-macro_rules! with_type {
-    ($dtype:expr, |$type:ident| $work:expr) => {
-        with_type!($dtype, $type, $work, F32 f32, F64 f64, Complex32 Complex32, Complex64 Complex64, F16 f16, BF16 bf16,
-            I32 i32, I64 i64, U32 u32, U8 u8, Bool bool)
-    };
-    ($dtype:expr, $type:ident, $work:expr, $($variant:ident $rust:ty),*) => {
-        match $dtype {
-            $(DType::$variant => {
-                type $type = $rust;
-                $work
-            })*
-            other => unreachable!("{other} is missing from this list"),
-        }
-    };
-}
-
 #[kernel(routine)]
 fn identity<T: Element>(x: &T) -> T {
     *x
@@ -66,7 +49,7 @@ pub fn plain_copy(input: &Operand, output: &Operand) -> Result<Kernel> {
 
 /// It is computed in `W`. A real factor multiplies each part alone, so that one infinite part spoils no other.
 #[kernel(helper)]
-fn times<T: Element, W: Analytic>(x: T, factor: W, conjugates: bool) -> T {
+pub(super) fn times<T: Element, W: Analytic>(x: T, factor: W, conjugates: bool) -> T {
     let x = if conjugates { x.cast::<W>().conj() } else { x.cast() };
     if factor.imag() == W::Part::ZERO { x.scale(factor.real()) } else { x * factor }.cast()
 }

@@ -12,7 +12,7 @@ use num_complex::{Complex32, Complex64};
 fn hermitian_part<T: Analytic>(
     #[index] [item, row, column]: [usize; 3],
     planes: &Output<T, 1>,
-    batch: Batch,
+    batch: Batch<2>,
     [rows, columns]: [Axis; 2],
 ) {
     let mirror_row = if row == 0 { 0 } else { rows.len - row };

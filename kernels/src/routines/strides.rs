@@ -19,38 +19,40 @@ impl From<(usize, [isize; 2])> for Axis {
     }
 }
 
-/// The loops that a kernel does not treat specially, innermost first.
+/// The loops over `N` tensors that a kernel does not treat specially, innermost first.
 #[derive(Clone, Copy, Value)]
-pub(super) struct Batch {
+pub(super) struct Batch<const N: usize> {
     /// Where index zero lies in each vector.
-    origins: [usize; 2],
-    axes: [Axis; MAX_RANK],
+    origins: [usize; N],
+    loops: [(usize, [usize; N]); MAX_RANK],
     rank: usize,
 }
 
-impl Batch {
-    pub(super) fn new(operands: [&Operand; 2], loops: &Loops<2>) -> Self {
-        let (mut loops, rank) = (*loops, loops.counts.len());
+impl<const N: usize> Batch<N> {
+    pub(super) fn new(operands: [&Operand; N], loops: &Loops<N>) -> Self {
+        let (mut rest, rank) = (*loops, loops.counts.len());
         let origins = operands.map(|operand| operand.layout().span().0.unsigned_abs());
-        Self { origins, axes: std::array::from_fn(|_| loops.take_innermost().into()), rank }
+        let loops = std::array::from_fn(|_| rest.take_innermost());
+        Self { origins, loops: loops.map(|(len, steps)| (len, steps.map(isize::cast_unsigned))), rank }
     }
 }
 
 /// The offsets of a batch's item.
 #[kernel(helper)]
-pub(super) fn locate(batch: Batch, mut item: usize) -> [usize; 2] {
-    let [mut output, mut input] = batch.origins;
-    // With a fixed count a GPU unrolls this, and keeps the axes out of its local memory.
+pub(super) fn locate<const N: usize>(batch: Batch<N>, mut item: usize) -> [usize; N] {
+    let mut offsets = batch.origins;
+    // With a fixed count a GPU unrolls this, and keeps the loops out of its local memory.
     for level in 0..MAX_RANK {
         if level < batch.rank {
-            let Axis { len, steps } = batch.axes[level];
+            let (len, steps) = batch.loops[level];
             let outer = if level + 1 < batch.rank { item / len } else { 0 };
-            let position = item - outer * len;
-            (output, input, item) =
-                (output + position * steps[0], input + position * steps[1], outer);
+            for tensor in 0..N {
+                offsets[tensor] += (item - outer * len) * steps[tensor];
+            }
+            item = outer;
         }
     }
-    [output, input]
+    offsets
 }
 
 /// The vector from a tensor's lowest element to its highest.

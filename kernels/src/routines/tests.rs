@@ -1,6 +1,8 @@
 //! The routines that only a GPU's library calls reach, run in the interpreter. The suite covers the others.
 
 use super::*;
+use anyaccel_core::Result;
+use anyaccel_core::ops::{Kernel, Op};
 use anyaccel_core::ops::blas::{Routine, reduce};
 use anyaccel_core::{Address, Element, Layout, Operand};
 use num_complex::{Complex32, Complex64};
@@ -83,7 +85,8 @@ fn the_greatest_element_is_netlibs() {
         let op =
             reduce(Routine::Iamax, 0.0, &[&operand(values, &[len])], &operand(&mut result, &[]))
                 .unwrap();
-        run(portable(&op).unwrap());
+        let Op::Blas(op) = op else { panic!("{op:?}") };
+        run(reduce_vector(&op).unwrap());
         result[0]
     };
     let (z, nan) = (Complex32::new, Complex32::new(f32::NAN, 0.0));

@@ -23,7 +23,7 @@ fn transpose<T: Element>(
     #[index] [item, down, across]: [usize; 3],
     output: &Output<T, 1>,
     input: &Input<T, 1>,
-    batch: Batch,
+    batch: Batch<2>,
     [rows, columns]: [Axis; 2],
 ) {
     let ([to, from], row, column) = (locate(batch, item), down * TILE, across * TILE);

@@ -2,6 +2,8 @@
 
 #[cfg_attr(not(all(feature = "cuda", any(target_os = "linux", windows))), path = "no_cuda.rs")]
 mod cuda;
+#[cfg_attr(not(feature = "wgpu"), path = "no_wgpu.rs")]
+mod wgpu;
 
 use crate::config::{Config, Request};
 use crate::{Device, DeviceInfo, Library, Rejection, Result};
@@ -44,7 +46,7 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
     if config.request == Request::Cpu {
         return only_cpu("the CPU was asked for");
     }
-    if inherited || cuda::started_before_fork() {
+    if inherited || cuda::started_before_fork() || wgpu::started_before_fork() {
         let reason = "devices do not survive a fork, so this child process uses the CPU";
         tracing::warn!("{reason}");
         return only_cpu(reason);
@@ -60,14 +62,17 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
         Request::Registered(name, ordinals) => {
             survey_kinds(config, |own| own == name, ordinals.as_deref())
         }
-        Request::Auto if !config.kinds.is_empty() => {
-            cuda::survey(config).joined(survey_kinds(config, |_| true, None), config)
+        Request::Auto => {
+            let cuda = cuda::survey(config);
+            let others = wgpu::survey(config, !cuda.qualified.is_empty());
+            cuda.joined(survey_kinds(config, |_| true, None)).ranked(config).joined(others)
         }
+        Request::Wgpu(_) => wgpu::survey(config, false),
         _ => cuda::survey(config),
     };
 
     let required = match &config.request {
-        Request::Cuda(Some(ordinals)) | Request::Registered(_, Some(ordinals)) => ordinals.len(),
+        Request::Cuda(Some(ordinals)) | Request::Wgpu(Some(ordinals)) | Request::Registered(_, Some(ordinals)) => ordinals.len(),
         Request::Logical(count) => *count,
         _ => 1,
     };
@@ -109,15 +114,21 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
 }
 
 impl Survey {
-    fn joined(mut self, other: Self, config: &Config) -> Self {
+    /// These devices, and after them the other's.
+    fn joined(mut self, other: Self) -> Self {
+        self.qualified.extend(other.qualified);
         self.found.extend(other.found);
         self.rejections.extend(other.rejections);
+        self
+    }
+
+    fn ranked(mut self, config: &Config) -> Self {
         // What was found has the free memory too, which a ranking may ask for.
         let with_info = |backend: Arc<dyn Backend>| {
             let info = self.found.iter().find(|info| info.name() == backend.info().name());
             (info.unwrap_or(backend.info()).clone(), backend)
         };
-        let mut all = self.qualified.drain(..).chain(other.qualified).map(with_info).collect();
+        let mut all = self.qualified.drain(..).map(with_info).collect();
         config.criteria.rank(&mut all, |(info, _)| info);
         Self { qualified: all.into_iter().map(|(_, backend)| backend).collect(), ..self }
     }

@@ -1,7 +1,7 @@
 //! Sparse matrices from sparse matrices.
 
 use super::CsrMatrix;
-use crate::{DType, Element, ErrorKind, Field, Result, Tensor, TensorRef};
+use crate::{DType, Element, ErrorKind, Family, Field, Result, Tensor, TensorRef};
 use anyaccel_core::bail;
 use anyaccel_core::ops::{SparseBinary, SparseOperator};
 use ndarray::s;
@@ -71,30 +71,45 @@ impl<T: Field> CsrMatrix<T> {
         Ok(self.with_values(self.0.values.mul(factor)?))
     }
 
-    fn nothing(&self, shape: [usize; 2]) -> Result<Self> {
+    pub(super) fn nothing(&self, shape: [usize; 2]) -> Result<Self> {
         Self::from_triplets::<usize>(self.device(), shape, &[], &[], &[])
     }
 
-    /// The shapes fit, and both have entries.
-    fn sparse_binary(&self, operator: SparseOperator, other: &Self) -> Result<Self> {
+    /// The backend's own routine.
+    fn by_routine(&self, operator: SparseOperator, other: &Self) -> Result<Self> {
         let (device, shape) = (self.device(), [self.shape()[0], other.shape()[1]]);
         let offsets = device.allocate(DType::I32, &[shape[0] + 1])?;
         let op =
             SparseBinary::new(operator, [self.describe()?, other.describe()?], offsets.operand()?);
+        let inputs = [self.arrays(), other.arrays()].concat();
         // SAFETY: these are the operation's operands, and the offsets are new.
-        match unsafe {
-            device.sparse_binary(&op, &[self.arrays(), other.arrays()].concat(), offsets.view())
-        } {
-            Ok([columns, _]) if columns.region.layout().is_empty() => self.nothing(shape),
-            Ok([columns, values]) => Ok(Self::new(
-                shape,
-                [offsets, columns].map(|indices| Arc::new(Tensor::new(indices))),
-                Tensor::new(values),
-            )),
+        let [columns, values] = unsafe { device.sparse_binary(&op, &inputs, offsets.view())? };
+        if columns.region.layout().is_empty() {
+            return self.nothing(shape);
+        }
+        let pattern = [offsets, columns].map(|indices| Arc::new(Tensor::new(indices)));
+        Ok(Self::new(shape, pattern, Tensor::new(values)))
+    }
+
+    /// The shapes fit, and both have entries.
+    fn sparse_binary(&self, operator: SparseOperator, other: &Self) -> Result<Self> {
+        let device = self.device();
+        let outcome = self.by_routine(operator, other).or_else(|error| {
+            if error.kind() != ErrorKind::Unsupported || !device.supports(Family::Sparse, T::DTYPE) {
+                return Err(error);
+            }
+            let result = match operator {
+                SparseOperator::Sum([_, weight]) => self.expanded_sum(T::narrow(weight), other),
+                _ => self.expanded_product(other),
+            };
+            result.inspect(|_| device.count_operation(Family::Sparse))
+        });
+        match outcome {
+            Ok(result) => Ok(result),
             // A product's workspace grows with its multiplications, however few entries it has.
             Err(error)
                 if matches!(operator, SparseOperator::Product)
-                    && shape[0] > 1
+                    && self.shape()[0] > 1
                     && !device.is_cpu()
                     && (error.kind() == ErrorKind::OutOfMemory
                         || error.code() == Some(INSUFFICIENT_RESOURCES)) =>
@@ -133,7 +148,7 @@ impl<T: Field> CsrMatrix<T> {
     }
 }
 
-fn joined<T: Element>(first: &TensorRef<T>, second: &TensorRef<T>) -> Result<Tensor<T>> {
+pub(super) fn joined<T: Element>(first: &TensorRef<T>, second: &TensorRef<T>) -> Result<Tensor<T>> {
     first.device().filled(&[first.len() + second.len()], |whole| {
         whole.slice_mut(s![..first.len()])?.assign(first)?;
         whole.slice_mut(s![first.len()..])?.assign(second)

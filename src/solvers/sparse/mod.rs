@@ -8,6 +8,7 @@ mod apply;
 mod assembly;
 mod binary;
 mod convert;
+mod expansion;
 
 pub(crate) use assembly::Assembly;
 pub use assembly::SparseIndex;

@@ -19,10 +19,14 @@ fn selections() -> &'static [String] {
         if let Some(error) = report.error() {
             panic!("{error}");
         }
-        let has_gpu = matches!(report.selected()[0].kind(), DeviceKind::Cuda | DeviceKind::Logical);
+        let has = |kind| report.selected().iter().any(|device| device.kind() == kind);
+        let has_cuda = has(DeviceKind::Cuda) || has(DeviceKind::Logical);
+        let is_software = report.selected()[0].model().contains("llvmpipe");
+        let has_gpu = has_cuda || has(DeviceKind::Wgpu) && !is_software;
         let selections = match report.requested() {
             "auto" => {
-                let on_gpu = ["cuda", "logical:2"].into_iter().filter(|_| has_gpu);
+                let on_gpu = ["cuda", "logical:2"].into_iter().filter(|_| has_cuda);
+                let on_gpu = on_gpu.chain(has(DeviceKind::Wgpu).then_some("wgpu"));
                 ["cpu", "sim:1", "sim:3"].into_iter().chain(on_gpu).map(str::to_owned).collect()
             }
             requested => vec![requested.to_owned()],
@@ -44,6 +48,11 @@ pub fn is_emulated() -> bool {
     std::env::var_os("DOUBLE_CXX").is_some()
 }
 
+/// Whether a wgpu device is to do without its optional features.
+fn is_minimal() -> bool {
+    std::env::var_os("ACCEL_WGPU_MINIMAL").is_some_and(|value| value == "1")
+}
+
 /// Three threads cut work unevenly on any machine, and nothing may fall back unnoticed.
 pub fn builder(selection: &str) -> RuntimeBuilder {
     let cache = std::env::var_os("ACCEL_CACHE_DIR");
@@ -51,7 +60,9 @@ pub fn builder(selection: &str) -> RuntimeBuilder {
         .map_or(Runtime::builder().no_disk_cache(), |folder| Runtime::builder().cache_dir(folder))
         .ignore_environment()
         .threads(3)
-        .fallback(false)
+        .minimal_wgpu(is_minimal())
+        // A wgpu device leaves factorisations to the CPU, and `on_every_device` allows it no more.
+        .fallback(selection.starts_with("wgpu"))
         .cuda_path(cuda_path());
     if selection == OUTSIDE {
         builder.register(OUTSIDE, crate::interpreter::discover)
@@ -92,6 +103,10 @@ pub fn on_every_device(family: Option<Family>, case: impl Fn(&Runtime, &Device))
         for device in runtime.devices() {
             println!("device {device}");
             case(&runtime, device);
+            if device.info().kind() == DeviceKind::Wgpu && device.stats().fallbacks() > 0 {
+                check_fallbacks(&runtime, device);
+                continue;
+            }
             assert!(
                 family.is_none_or(|family| device.stats().operations_of(family) > 0),
                 "{}",
@@ -103,6 +118,16 @@ pub fn on_every_device(family: Option<Family>, case: impl Fn(&Runtime, &Device))
             }
         }
     });
+}
+
+/// The CPU may have taken factorisations and sparse solves, and where `f64` is emulated the heavy work in that.
+fn check_fallbacks(runtime: &Runtime, device: &Device) {
+    let (has, on_cpu) = (device.info().capabilities(), runtime.cpu().stats());
+    let heavy = [Family::Product, Family::Fft, Family::Blas].into_iter().filter(|_| has.f64_is_emulated);
+    let kernels = (!has.float_atomics).then_some(Family::Kernel);
+    let allowed = [Family::Decomposition, Family::Sparse].into_iter().chain(heavy).chain(kernels);
+    let excused: u64 = allowed.map(|family| on_cpu.operations_of(family)).sum();
+    assert!(device.stats().fallbacks() <= excused, "{}", runtime.stats());
 }
 
 /// Simulated devices that no variable can change.

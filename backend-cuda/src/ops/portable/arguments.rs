@@ -1,6 +1,6 @@
 //! Lays a launch's arguments out as its `Job`, in which every field starts on a word.
 
-use super::schedule::{Schedule, groups};
+use super::schedule::Schedule;
 use super::texture::Textures;
 use crate::context::call::Call;
 use crate::context::memory::pointer;
@@ -67,7 +67,7 @@ pub(super) fn pack(
 fn push_nest(words: &mut Vec<u64>, nest: &LoopNest, width: usize, is_wide: bool) {
     let divisor = |count: usize| if is_wide { count as u64 } else { with_reciprocal(count as u64) };
     let inner = nest.counts.len() - 1;
-    words.extend([groups(nest, width), nest.counts[inner] as u64]);
+    words.extend([nest.groups(width) as u64, nest.counts[inner] as u64]);
     words.extend(nest.counts[..inner].iter().map(|&count| divisor(count)));
     words.push(divisor(nest.counts[inner].div_ceil(width)));
     for level in 0..=inner {

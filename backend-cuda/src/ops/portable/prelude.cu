@@ -165,7 +165,7 @@ template <typename T, int N> struct Tensor {
 };
 
 // A texture with normalised coordinates. Its layout is that of `push_texture` in arguments.rs.
-template <int N> struct Texture {
+template <int N, int CHANNELS> struct Texture {
     u64 object;
     u32 is_linear;
     // How many lengths it takes to repeat, or zero.
@@ -180,10 +180,15 @@ template <int N> struct Texture {
         if (x != x) x = 0;
         return ((is_linear ? x : ::floor(x + 0.5f)) + 0.5f) / len;
     }
-    f32 sample(Array<f32, N> at) const {
+    template <typename T> T fetch(Array<f32, N> at) const {
         for (int axis = 0; axis < N; axis++) at.items[axis] = coordinate(at.items[axis], axis);
-        if constexpr (N == 1) return tex1D<f32>(object, at.items[0]);
-        else if constexpr (N == 2) return tex2D<f32>(object, at.items[1], at.items[0]);
-        else return tex3D<f32>(object, at.items[2], at.items[1], at.items[0]);
+        if constexpr (N == 1) return tex1D<T>(object, at.items[0]);
+        else if constexpr (N == 2) return tex2D<T>(object, at.items[1], at.items[0]);
+        else return tex3D<T>(object, at.items[2], at.items[1], at.items[0]);
+    }
+    auto sample(Array<f32, N> at) const {
+        if constexpr (CHANNELS == 1) return fetch<f32>(at);
+        else if constexpr (CHANNELS == 2) return bitcast<Array<f32, 2>>(fetch<float2>(at));
+        else return bitcast<Array<f32, 4>>(fetch<float4>(at));
     }
 };

@@ -3,8 +3,8 @@
 //! Every name from the source gets a suffix of its kind and number, so that it can be no keyword and has no namesake.
 
 use anyaccel_core::ir::{
-    Argument, AtomicOp, BinaryOp, Block, Effects, Element, ExpressionId, FaultKind, Function,
-    FunctionId, Math, Module, Operation, Place, Root, Scalar, Space, Statement, Step, Type,
+    Argument, AtomicOp, BinaryOp, Effects, Element, ExpressionId, FaultKind, Function,
+    FunctionId, Math, Module, Operation, Ordered, Place, Root, Scalar, Space, Statement, Step, Type,
     UnaryOp, evaluate,
 };
 use anyaccel_core::kernel::Fault;
@@ -73,7 +73,7 @@ impl<'m> Printer<'m> {
             Type::Tensor(element, rank) => {
                 return format!("Tensor<{}, {rank}>", self.type_name(element));
             }
-            Type::Texture(rank) => return format!("Texture<{rank}>"),
+            Type::Texture(rank, channels) => return format!("Texture<{rank}, {channels}>"),
             Type::Struct(own) => own,
         };
         let name = |position| format!("{}_s{position}", stem(own.name));
@@ -130,14 +130,13 @@ impl<'m> Printer<'m> {
             uses,
             texts: vec![None; function.expressions.len()],
             lines: String::new(),
-            unordered: function.threads.map(|_| Effects::default()),
         };
         let mut parameters = String::from("Faults& faults");
         for (position, parameter) in function.parameters.iter().enumerate() {
             let (ty, name) = (body.printer.type_name(&parameter.ty), body.parameter(position));
             parameters += &match parameter.ty {
                 _ if parameter.is_reference => format!(", {ty}& {name}"),
-                Type::Texture(_) => format!(", const {ty}& {name}"),
+                Type::Texture(..) => format!(", const {ty}& {name}"),
                 // Tensors too: behind a reference, their lengths would be checked again after every store.
                 _ => format!(", const {ty} {name}"),
             };
@@ -153,7 +152,7 @@ impl<'m> Printer<'m> {
                 },
             );
         }
-        body.block(1, &function.body);
+        body.block(1, &function.ordered(&body.printer.effects));
         if !matches!(function.body.last(), Some(Statement::Return(_))) {
             body.line(1, "return {};");
         }
@@ -174,8 +173,6 @@ struct Body<'a, 'm> {
     /// What stands for each expression that has been evaluated: a name, or its formula if it is used only once.
     texts: Vec<Option<String>>,
     lines: String,
-    /// In uniform code, what the block's threads have done since their last barrier.
-    unordered: Option<Effects>,
 }
 
 impl Body<'_, '_> {
@@ -195,104 +192,51 @@ impl Body<'_, '_> {
         self.function.threads.unwrap_or(1)
     }
 
-    fn nested(&mut self, depth: usize, opening: impl AsRef<str>, block: &Block) {
-        self.line(depth, opening);
-        self.block(depth + 1, block);
-        self.flush(depth + 1);
-    }
-
-    fn effects(&self, statements: &[Statement]) -> Effects {
-        self.function.effects(statements, &self.printer.effects)
-    }
-
-    /// Prints the barrier that uniform code still owes, if any.
-    fn flush(&mut self, depth: usize) {
-        if self.unordered.is_some_and(Effects::uses_memory) {
-            self.line(depth, "__syncthreads();");
-            self.unordered = Some(Effects::default());
-        }
-    }
-
-    /// A phase's barrier waits until a later statement needs it, so that loads can start before it.
-    fn phase(&mut self, depth: usize, body: &Block) {
-        for statement in body.chunks(1) {
-            if self.unordered.is_some_and(|done| done.conflicts_with(self.effects(statement))) {
-                self.flush(depth);
-            }
-            let unordered = self.unordered.take();
-            self.block(depth, statement);
-            self.unordered = unordered;
-        }
-        self.unordered = self.unordered.map(|done| done | self.effects(body));
-    }
-
-    /// Orders a statement of uniform code, other than a phase, after the threads' earlier work.
-    fn order_uniform(&mut self, depth: usize, statement: &Statement) {
-        let Some(done) = self.unordered else { return };
-        let own = self.effects(std::slice::from_ref(statement));
-        let branches = matches!(statement, Statement::If(..) | Statement::Loop(_));
-        if branches
-            || matches!(statement, Statement::Break | Statement::Continue | Statement::Return(_))
-            || done.conflicts_with(own)
-        {
-            self.flush(depth);
-        }
-        if !branches {
-            if own.asks_for_faults {
-                self.line(depth, "faults.share();");
-            }
-            self.unordered = self.unordered.map(|done| done | own);
-        }
-    }
-
-    fn block(&mut self, depth: usize, block: &[Statement]) {
+    fn block(&mut self, depth: usize, block: &[Ordered<'_>]) {
         for statement in block {
-            if !matches!(statement, Statement::Phase(_)) {
-                self.order_uniform(depth, statement);
-            }
             let last_line = match statement {
-                Statement::Let(id) => match self.define(*id) {
-                    Some(line) => line,
-                    None => continue,
-                },
-                Statement::Store(place, value) => {
-                    format!("{} = {};", self.place(place), self.text(*value))
-                }
-                Statement::Write(element, value) => {
-                    format!("{};", self.access("write", element, Some(*value)))
-                }
-                Statement::Check(condition, kind, line) => {
-                    format!(
-                        "faults.check({}, {}); // line {line}",
-                        self.text(*condition),
-                        Fault::new(*kind, *line).0
-                    )
-                }
-                Statement::If(condition, then, otherwise) => {
+                Ordered::Simple(statement) => self.simple(statement),
+                Ordered::If(condition, then, otherwise) => {
                     let opening = format!("if ({}) {{", self.text(*condition));
-                    self.nested(depth, opening, then);
+                    self.line(depth, opening);
+                    self.block(depth + 1, then);
                     if !otherwise.is_empty() {
-                        self.nested(depth, "} else {", otherwise);
+                        self.line(depth, "} else {");
+                        self.block(depth + 1, otherwise);
                     }
-                    "}".into()
+                    Some("}".into())
                 }
-                Statement::Loop(body) => {
-                    self.nested(depth, "for (;;) {", body);
-                    "}".into()
+                Ordered::Loop(body) => {
+                    self.line(depth, "for (;;) {");
+                    self.block(depth + 1, body);
+                    Some("}".into())
                 }
-                Statement::Break => "break;".into(),
-                Statement::Continue => "continue;".into(),
-                Statement::Return(value) => format!("return {};", self.text(*value)),
-                Statement::Phase(body) => {
-                    self.phase(depth, body);
-                    continue;
-                }
-                Statement::Clear(id) => {
-                    format!("clear<{}>({});", self.threads(), self.variable(id.0))
-                }
+                Ordered::Barrier(_) => Some("__syncthreads();".into()),
+                Ordered::ShareFaults => Some("faults.share();".into()),
             };
-            self.line(depth, last_line);
+            last_line.into_iter().for_each(|line| self.line(depth, line));
         }
+    }
+
+    fn simple(&mut self, statement: &Statement) -> Option<String> {
+        Some(match statement {
+            Statement::Let(id) => self.define(*id)?,
+            Statement::Store(place, value) => {
+                format!("{} = {};", self.place(place), self.text(*value))
+            }
+            Statement::Write(element, value) => {
+                format!("{};", self.access("write", element, Some(*value)))
+            }
+            Statement::Check(condition, kind, line) => {
+                let (condition, fault) = (self.text(*condition), Fault::new(*kind, *line).0);
+                format!("faults.check({condition}, {fault}); // line {line}")
+            }
+            Statement::Break => "break;".into(),
+            Statement::Continue => "continue;".into(),
+            Statement::Return(value) => format!("return {};", self.text(*value)),
+            Statement::Clear(id) => format!("clear<{}>({});", self.threads(), self.variable(id.0)),
+            Statement::If(..) | Statement::Loop(_) | Statement::Phase(_) => return None,
+        })
     }
 
     /// The line that evaluates an expression, unless it can wait for its only use.

@@ -1,11 +1,8 @@
 //! Chooses the code and the grid for a launch's layouts. It touches no GPU.
 
 use crate::context::functions::Variant;
-use crate::context::memory::pointer;
-use anyaccel_core::Operand;
-use anyaccel_core::kernel::LoopNest;
+use anyaccel_core::kernel::{LoopNest, Traversal};
 use anyaccel_core::ops::{Argument, Kernel};
-use smallvec::SmallVec;
 
 /// Mirrors `THREADS` in `loops.cu`.
 const THREADS: u64 = 256;
@@ -27,8 +24,6 @@ const BLOCKS_PER_PROCESSOR: u64 = 32;
 /// The groups of values that make another thread worth its share of the merging.
 const MIN_PER_THREAD: u64 = 4;
 const WARP: u64 = 32;
-/// The most results whose states one thread holds in registers.
-const MAX_STATES: usize = 4;
 
 /// The largest block can hold such a row in its registers.
 pub(crate) const MAX_FUSED_ROW: usize = 1 << 15;
@@ -75,26 +70,9 @@ pub(super) struct Pass {
 
 impl Schedule {
     pub(super) fn new(op: &Kernel) -> Self {
-        let (mut kept, mut reduced, along) = op.loop_nests();
-        for nest in [&mut kept, &mut reduced].into_iter().filter(|nest| nest.counts.is_empty()) {
-            nest.counts.push(1);
-            nest.steps.iter_mut().for_each(|steps| steps.push(0));
-        }
+        let Traversal { kept, reduced, is_along_reduced: along, widths, repeated, .. } =
+            op.traversal(|_, largest| VECTOR_BYTES / largest);
         let is_by_blocks = op.program().threads.is_some();
-        let (widths, repeated) = match op.reducer() {
-            None if is_by_blocks => None,
-            None if op.row_len().is_some() => vectorise(op, &reduced, &kept)
-                .filter(|(width, _)| reduced.total().is_multiple_of(*width))
-                .map(|(width, repeated)| ([1, width], repeated)),
-            None => vectorise(op, &kept, &reduced).map(|(width, repeated)| ([width, 1], repeated)),
-            Some(_) if along => {
-                vectorise(op, &reduced, &kept).map(|(width, repeated)| ([1, width], repeated))
-            }
-            Some(_) => vectorise(op, &kept, &reduced)
-                .map(|(width, repeated)| ([width.min(MAX_STATES), 1], repeated))
-                .filter(|([width, _], _)| kept.counts[kept.counts.len() - 1] % width == 0),
-        }
-        .unwrap_or(([1, 1], 0));
         let (mut uniform, mut constants) = (0, None::<Vec<u8>>);
         let mut greatest = kept.total().max(reduced.total());
         for (operand, _) in op.operands() {
@@ -147,7 +125,7 @@ impl Schedule {
     pub(super) fn passes(&self, processors: u32) -> (Pass, Option<Pass>) {
         let [kept_width, reduced_width] = self.variant.widths;
         let (results, values) =
-            (groups(&self.kept, kept_width), groups(&self.reduced, reduced_width));
+            (self.kept.groups(kept_width) as u64, self.reduced.groups(reduced_width) as u64);
         let results = if self.variant.is_spread { results.div_ceil(SPREAD) } else { results };
         let pass = |lanes: u64, lanes_are_adjacent, parts: u64| {
             let blocks = results.div_ceil(THREADS / lanes).min(MAX_BLOCKS);
@@ -173,37 +151,4 @@ impl Schedule {
         let merge = (parts > 1).then(|| pass(parts.next_power_of_two().min(THREADS), true, 1));
         (pass(lanes, self.along, parts), merge)
     }
-}
-
-/// The nest's iterations, if the innermost loop goes `width` at a time.
-pub(super) fn groups(nest: &LoopNest, width: usize) -> u64 {
-    let inner = nest.counts[nest.counts.len() - 1];
-    (nest.total() / inner * inner.div_ceil(width)) as u64
-}
-
-/// The width and the repeated inputs, if every tensor allows 16-byte accesses along `nest`'s
-/// innermost loop. A kernel that gathers keeps a width of one, at which its reads coalesce.
-fn vectorise(op: &Kernel, nest: &LoopNest, other: &LoopNest) -> Option<(usize, u64)> {
-    let (inner, mut counter, mut repeated) = (nest.counts.len() - 1, 0, 0);
-    let mut packed = SmallVec::<[(&Operand, usize); 8]>::new();
-    for (position, argument) in op.arguments().iter().enumerate() {
-        match argument {
-            Argument::Input(_) if nest.steps[counter][inner] == 0 => repeated |= 1 << position,
-            Argument::Output(operand) | Argument::Input(operand) => packed.push((operand, counter)),
-            Argument::Position if nest.steps[counter][inner] == 1 => {}
-            Argument::Uniform(_) | Argument::Value(_) | Argument::Constant(_) => {}
-            _ => return None,
-        }
-        counter += argument.counters();
-    }
-    let stored = op.results().filter(|results| results.reduction.is_none());
-    packed.extend(stored.map(|results| (&results.output, counter)));
-    let width = VECTOR_BYTES / packed.iter().map(|(operand, _)| operand.dtype().size()).max()?;
-    let is_aligned = |(operand, counter): (&Operand, usize)| {
-        let mut outer = nest.steps[counter][..inner].iter().chain(other.steps[counter].iter());
-        nest.steps[counter][inner] == 1
-            && pointer(operand.address()).is_multiple_of((width * operand.dtype().size()) as u64)
-            && outer.all(|step| step % width as isize == 0)
-    };
-    packed.iter().copied().all(is_aligned).then_some((width, repeated))
 }

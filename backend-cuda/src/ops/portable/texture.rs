@@ -5,7 +5,7 @@ use crate::context::current::{Context, Current};
 use crate::sys::Handle;
 use crate::sys::driver::*;
 use crate::sys::texture::*;
-use anyaccel_core::kernel::{Edge, Filter, Texels};
+use anyaccel_core::kernel::{Edge, Filter, TexelValues, Texels};
 use anyaccel_core::{Budget, Result, lock};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -29,7 +29,7 @@ impl Textures {
             return Ok(object);
         }
         self.free_dropped();
-        let bytes = size_of_val(&*texels.values);
+        let bytes = texels.values.bytes().len();
         let mut texture =
             call.session.with_eviction(&call.current, bytes, || Texture::allocate(call, texels))?;
         texture.upload(call, texels)?;
@@ -60,11 +60,14 @@ impl Texture {
     fn allocate(call: &Call<'_>, texels: &Texels) -> Result<Self> {
         let descriptor = ArrayDescriptor {
             extent: extent(texels, 0),
-            format: CU_AD_FORMAT_FLOAT,
-            channels: 1,
+            format: match texels.values {
+                TexelValues::Floats(_) => CU_AD_FORMAT_FLOAT,
+                TexelValues::Bytes(_) => CU_AD_FORMAT_UNSIGNED_INT8,
+            },
+            channels: texels.channels as u32,
             flags: 0,
         };
-        let (budget, bytes) = (call.session.memory.budget.clone(), size_of_val(&*texels.values));
+        let (budget, bytes) = (call.session.memory.budget.clone(), texels.values.bytes().len());
         let mut array = Handle::NULL;
         // SAFETY: the context is current, and the pointers are to locals.
         budget.spend(bytes, || unsafe {
@@ -74,9 +77,9 @@ impl Texture {
     }
 
     fn upload(&self, call: &Call<'_>, texels: &Texels) -> Result<()> {
-        let [width, height, depth] = extent(texels, 1);
-        let row_bytes = width * size_of::<f32>();
-        let host = texels.values.as_ptr().cast();
+        let [_, height, depth] = extent(texels, 1);
+        let row_bytes = texels.values.bytes().len() / (height * depth);
+        let host = texels.values.bytes().as_ptr().cast();
         let copy = Copy3d {
             source: CopySide {
                 memory_type: CU_MEMORYTYPE_HOST,

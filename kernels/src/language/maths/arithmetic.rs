@@ -27,10 +27,9 @@ inlined! {
 
     /// Horner's rule on the even and the odd powers apart, which halves the chain of dependent steps.
     pub fn polynomial<const N: usize>(x: F, coefficients: [F; N]) -> F {
-        let (square, mut sums, mut next) = (x * x, [coefficients[0], coefficients[1]], 2);
-        while next < N {
+        let (square, mut sums) = (x * x, [coefficients[0], coefficients[1]]);
+        for next in 2..N {
             sums[next % 2] = sums[next % 2].mul_add(square, coefficients[next]);
-            next += 1;
         }
         sums[N % 2].mul_add(x, sums[1 - N % 2])
     }

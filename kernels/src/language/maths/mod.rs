@@ -1,8 +1,9 @@
 //! The CPU's elementary functions. They have no branches and no calls, so that a loop round one vectorises, which the
 //! C library's prevent. Each file of functions is compiled once for each precision, whose float type is `F`.
+//! `substitutes` compiles the same files as helpers, so they keep to the kernel language.
 #![allow(clippy::duplicate_mod, clippy::excessive_precision, clippy::unnecessary_cast)]
 
-mod constants;
+pub(crate) mod constants;
 mod quadrants;
 #[cfg(test)]
 mod tests;
@@ -27,12 +28,15 @@ macro_rules! precision {
             mod logarithm;
             mod special;
             mod trigonometric;
+            mod vectors;
 
             use super::{
                 Circular, constants::$module as constants, quadrants::$module as quadrant,
             };
+            use vectors::any_quadrant;
             pub use {
                 arithmetic::hypot, exponential::*, logarithm::*, special::*, trigonometric::*,
+                vectors::of_moderate_angles,
             };
         }
     };

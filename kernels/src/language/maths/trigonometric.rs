@@ -2,8 +2,7 @@
 
 use super::arithmetic::*;
 use super::constants::{ASIN, ATAN, COS, HALF_PI, HALF_PI_REST, SIN};
-use super::{Bits, Circular, F, Signed, quadrant};
-use std::mem::MaybeUninit;
+use super::{Bits, F, Signed, any_quadrant};
 
 inlined! {
     /// The sine of an angle up to π/4.
@@ -18,12 +17,12 @@ inlined! {
     }
 
     /// Whether [`moderate_quadrant`] can take an angle.
-    fn is_moderate(x: F) -> bool {
+    pub(super) fn is_moderate(x: F) -> bool {
         x.abs() < two_to(FRACTION_BITS as Signed * 2 / 3)
     }
 
     /// Cody and Waite's method, which needs no table.
-    fn moderate_quadrant(x: F) -> (Bits, Pair) {
+    pub(super) fn moderate_quadrant(x: F) -> (Bits, Pair) {
         let rounded = x.mul_add(1.0 / HALF_PI.0, ROUNDER);
         let quarters = ROUNDER - rounded;
         let exact = quarters.mul_add(HALF_PI.0, x);
@@ -32,41 +31,30 @@ inlined! {
         (rounded.to_bits(), (high, quarters.mul_add(HALF_PI_REST, low + error)))
     }
 
-    fn any_quadrant(x: F) -> (Bits, Pair) {
-        let (moderate, any) = (moderate_quadrant(x), quadrant(x));
-        if is_moderate(x) { moderate } else { any }
+    pub(super) fn cos_of((quarters, angle): (Bits, Pair)) -> F {
+        let size = pick(quarters & 1 == 0, small_cos(angle), small_sin(angle));
+        F::from_bits(size.to_bits() ^ (quarters.wrapping_add(1) & 2) << (Bits::BITS - 2))
     }
 
-    fn of_quadrant(function: Circular, x: F, (quarters, angle): (Bits, Pair)) -> F {
+    pub(super) fn sin_of(x: F, (quarters, angle): (Bits, Pair)) -> F {
+        pick(x == 0.0, x, cos_of((quarters.wrapping_sub(1), angle)))
+    }
+
+    pub(super) fn tan_of(x: F, (quarters, angle): (Bits, Pair)) -> F {
         let (sin, cos, is_even) = (small_sin(angle), small_cos(angle), quarters & 1 == 0);
-        let signed = |size: F, quarters: Bits| F::from_bits(size.to_bits() ^ (quarters & 2) << (Bits::BITS - 2));
-        match function {
-            Circular::Sin => pick(x == 0.0, x, signed(pick(is_even, sin, cos), quarters)),
-            Circular::Cos => signed(pick(is_even, cos, sin), quarters.wrapping_add(1)),
-            Circular::Tan => pick(x == 0.0, x, pick(is_even, sin, -cos) / pick(is_even, cos, sin)),
-        }
+        pick(x == 0.0, x, pick(is_even, sin, -cos) / pick(is_even, cos, sin))
     }
 
     pub fn sin(x: F) -> F {
-        of_quadrant(Circular::Sin, x, any_quadrant(x))
+        sin_of(x, any_quadrant(x))
     }
 
     pub fn cos(x: F) -> F {
-        of_quadrant(Circular::Cos, x, any_quadrant(x))
+        cos_of(any_quadrant(x))
     }
 
     pub fn tan(x: F) -> F {
-        of_quadrant(Circular::Tan, x, any_quadrant(x))
-    }
-
-    /// Writes the function of each angle, unless one of them needs the table. Returns whether it has.
-    pub fn of_moderate_angles(function: Circular, angles: &[F], results: &mut [MaybeUninit<F>]) -> bool {
-        let mut are_moderate = true;
-        for (result, &x) in results.iter_mut().zip(angles) {
-            are_moderate &= is_moderate(x);
-            result.write(of_quadrant(function, x, moderate_quadrant(x)));
-        }
-        are_moderate
+        tan_of(x, any_quadrant(x))
     }
 
     /// `quarters · π/2 + angle`, for up to two quarters.

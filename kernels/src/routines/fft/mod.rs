@@ -1,0 +1,205 @@
+//! Fourier transforms of any length, one axis at a time. A real signal is transformed as a complex one, of which only
+//! the needed parts are read and written.
+
+/// Evaluates `$work` with the types of a [`Line`]'s input, arithmetic and output.
+macro_rules! with_transform_types {
+    ($line:expr, |$input:ident, $complex:ident, $output:ident| $work:expr) => {
+        with_type!($line.input.dtype().real(), Part, {
+            type $complex = num_complex::Complex<Part>;
+            match [$line.input, $line.output].map(|operand| operand.dtype().is_complex()) {
+                [false, _] => with_transform_types!(@as $input = Part, $output = $complex; $work),
+                [_, false] => with_transform_types!(@as $input = $complex, $output = Part; $work),
+                _ => with_transform_types!(@as $input = $complex, $output = $complex; $work),
+            }
+        }, F32 f32, F64 f64)
+    };
+    (@as $($name:ident = $type:ident),*; $work:expr) => {{
+        $(type $name = $type;)*
+        $work
+    }};
+}
+
+mod butterflies;
+mod chirp;
+mod passes;
+
+use super::plan::{Plan, value, weight};
+use super::strides::{Axis, Batch, span};
+use crate::lower::trusted;
+use anyaccel_core::kernel::Program;
+use anyaccel_core::ops::{Argument, Fft, FftKind, Op, is_smooth};
+use anyaccel_core::{DType, Layout, Loops, Operand, Result, bail};
+use butterflies::MAX_RADIX;
+use passes::{RADIX_BITS, Step, fft_passes};
+
+/// A chirp's turn has twice as many steps, and its convolution up to four times as many points.
+const MAX_LEN: usize = 1 << 28;
+const LARGEST_PRIME: usize = 7;
+/// Neighbouring lanes must fill the sectors in which memory moves, and more are better still.
+const MIN_LANES: usize = 4;
+const GOOD_LANES: usize = 8;
+/// The bytes of points that a small block holds. A large one holds twice as many.
+const SMALL_BLOCK_BYTES: usize = 16 << 10;
+/// About how many operations a point takes in a launch.
+const POINT_WEIGHT: usize = 150;
+
+/// A transform along one axis.
+#[derive(Clone, Copy)]
+struct Line {
+    output: Operand,
+    input: Operand,
+    axis: usize,
+    len: usize,
+    is_inverse: bool,
+    scale: f64,
+}
+
+impl Line {
+    fn complex_type(&self) -> DType {
+        if self.input.dtype().real() == DType::F32 { DType::Complex32 } else { DType::Complex64 }
+    }
+
+    fn batch(&self) -> Loops<2> {
+        let others = (0..self.input.shape().len()).filter(|&axis| axis != self.axis);
+        Loops::over([self.output.layout(), self.input.layout()], others)
+    }
+
+    fn signal(&self) -> Axis {
+        (self.len, [self.output, self.input].map(|operand| operand.strides()[self.axis])).into()
+    }
+
+    /// Whether the output, and the input, hold only the first half of a spectrum.
+    fn is_half(&self) -> [bool; 2] {
+        let is_short = |operand: &Operand| operand.shape()[self.axis] < self.len;
+        [is_short(&self.output), is_short(&self.input) || !self.output.dtype().is_complex() && self.len <= 2]
+    }
+
+    /// Whether an axis of the batch is denser than the signal, in the output and in the input.
+    fn has_columns(&self) -> [bool; 2] {
+        let (_, steps) = self.batch().take_innermost();
+        let own = [self.output, self.input].map(|operand| operand.strides()[self.axis].unsigned_abs());
+        [0, 1].map(|side| self.batch().total() > 1 && steps[side].unsigned_abs() < own[side])
+    }
+}
+
+pub(super) fn transform(plan: &mut Plan<'_>, op: &Fft) -> Result<()> {
+    let (output, input, shape) = (*op.output(), *op.input(), op.signal_shape());
+    let &[axis] = op.axes() else {
+        let spectrum = match op.kind() {
+            FftKind::RealInverse => plan.workspace(input.dtype(), input.shape())?,
+            _ => output,
+        };
+        return op.stages(&spectrum).into_iter().try_for_each(|stage| plan.add(&Op::Fft(stage)));
+    };
+    let (len, is_inverse) = (shape[axis], op.kind().is_inverse());
+    if len > MAX_LEN {
+        bail!(Unsupported, "its portable FFT takes at most {MAX_LEN} points, not {len}");
+    }
+    let line = Line { output, input, axis, len, is_inverse, scale: op.scale() };
+    let is_direct = len > 1 && is_smooth(len, LARGEST_PRIME);
+    let workspace = match is_direct {
+        true if lengths(plan, &line).len() == 1 => 0,
+        true => len,
+        false => chirp::padded_len(len),
+    };
+    let is_large = workspace.saturating_mul(line.batch().total()) > plan.workspace_len(line.complex_type());
+    match output.layout().memory_order().iter().find(|&&other| other != axis && shape[other] > 1) {
+        Some(&outer) if is_large => plan.add_halves(&Op::Fft(*op), outer, shape[outer]),
+        _ if is_direct => along_axis(plan, &line),
+        _ => chirp::transform(plan, &line),
+    }
+}
+
+/// The points that a small block holds, and the largest that the device has.
+fn capacities(plan: &Plan<'_>, line: &Line) -> [usize; 2] {
+    let small = SMALL_BLOCK_BYTES / line.complex_type().size();
+    [small, if plan.capabilities.shared_bytes >= 3 * SMALL_BLOCK_BYTES { 2 * small } else { small }]
+}
+
+/// The lengths of the short signals in each launch.
+fn lengths(plan: &Plan<'_>, line: &Line) -> Vec<usize> {
+    let [_, capacity] = capacities(plan, line);
+    if line.len <= if line.has_columns()[1] { capacity / 2 } else { capacity } {
+        return vec![line.len];
+    }
+    let (longest, mut rest, mut lengths) = (capacity / MIN_LANES, line.len, Vec::new());
+    while rest > 1 {
+        let launches = (rest - 1).ilog(longest) + 1;
+        let mut divisors = (2..=longest).filter(|&len| rest.is_multiple_of(len));
+        let even_share = divisors.clone().find(|len| len.pow(launches) >= rest);
+        lengths.extend(even_share.or(divisors.next_back()));
+        rest /= lengths[lengths.len() - 1];
+    }
+    lengths
+}
+
+/// A short signal's radices, as [`Step`] lists them.
+fn radices(len: usize) -> u32 {
+    let (mut bits, mut rest, mut all) = (len.trailing_zeros(), len >> len.trailing_zeros(), Vec::new());
+    // With one butterfly for a whole row, neighbouring threads would not touch neighbouring points.
+    let passes = if len == MAX_RADIX { 2 } else { bits.div_ceil(MAX_RADIX.ilog2()) };
+    for left in (1..=passes).rev() {
+        all.push(1 << bits.div_ceil(left));
+        bits -= bits.div_ceil(left);
+    }
+    for prime in [7, 5, 3] {
+        while rest.is_multiple_of(prime) {
+            all.push(prime as u32);
+            rest /= prime;
+        }
+    }
+    all.iter().rev().fold(0, |list, radix| list << RADIX_BITS | (radix - 1))
+}
+
+/// Transforms a line whose length is smooth.
+fn along_axis(plan: &mut Plan<'_>, line: &Line) -> Result<()> {
+    plan.scoped(|plan| {
+        let (lengths, mut shape) = (lengths(plan, line), line.output.layout().shape);
+        shape[line.axis] = line.len;
+        let layout = Layout::contiguous_in_order(&shape, &line.output.layout().memory_order())?;
+        let workspaces = (1..lengths.len().min(3)).map(|_| plan.workspace(line.complex_type(), &shape));
+        let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
+        let (mut input, mut done) = (line.input, 1);
+        for (position, &len) in lengths.iter().enumerate() {
+            let (output, scale) = match position + 1 == lengths.len() {
+                true => (line.output, line.scale),
+                false => (workspaces[position % 2].with_layout(layout), 1.0),
+            };
+            launch_step(plan, &Line { output, input, scale, ..*line }, len, done)?;
+            (input, done) = (output, done * len);
+        }
+        Ok(())
+    })
+}
+
+fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Result<()> {
+    let (mut batch, strands, has_columns) = (line.batch(), line.len / len, line.has_columns());
+    let is_across_strands = strands > 1 && !has_columns[1];
+    let (across, go_across) = match is_across_strands {
+        true => (Axis::from((strands, [0; 2])), [done > 1, true]),
+        false => (batch.take_innermost().into(), has_columns),
+    };
+    let [small, large] = capacities(plan, line);
+    let capacity = if len * if go_across[1] { GOOD_LANES } else { 1 } <= small { small } else { large };
+    let program = with_transform_types!(line, |I, C, O| {
+        const POINTS: usize = SMALL_BLOCK_BYTES / size_of::<C>();
+        const ROOM: usize = POINTS + POINTS / 16 + POINTS / 256;
+        match capacity {
+            POINTS => trusted(fft_passes::of::<I, C, O, { POINTS / MAX_RADIX }, ROOM>()),
+            _ => trusted(fft_passes::of::<I, C, O, { 2 * POINTS / MAX_RADIX }, { 2 * ROOM }>()),
+        }
+    });
+    let (signal, lanes, radices) = (line.signal(), capacity / len, radices(len));
+    let (is_half, is_inverse) = (line.is_half(), line.is_inverse);
+    let step = Step { signal, len, radices, done, across, is_across_strands, lanes, go_across, is_half, is_inverse };
+    let arguments = [
+        Argument::Index(3),
+        span(&line.output, true)?,
+        span(&line.input, false)?,
+        value(Batch::new([&line.output, &line.input], &batch)),
+        value(step),
+        weight(line.complex_type(), line.scale.into()),
+    ];
+    let shape = [batch.total(), if is_across_strands { 1 } else { strands }, across.len.div_ceil(lanes)];
+    plan.launch(Program { weight: (capacity * POINT_WEIGHT) as u32, ..program }, &arguments, &shape)
+}
