@@ -1,4 +1,4 @@
-//! Matrix products, FFTs, [BLAS](blas), [dense](linalg) and [sparse] solvers, array operations and your own [kernels](mod@kernel), run on NVIDIA GPUs where
+//! Matrix products, FFTs, [BLAS](blas), [dense](linalg) and [sparse] solvers, array operations and your own [kernels](mod@kernel), run on a GPU where
 //! one qualifies and on the CPU everywhere else. One binary serves both, and building it needs no CUDA
 //! toolkit.
 //!
@@ -118,7 +118,8 @@ pub mod __private {
 #[doc = include_str!("../docs/backends.md")]
 pub mod backend {
     pub use anyaccel_core::kernel::{
-        Fault, Immediate, KernelCode, KernelId, KernelIr, LateCheck, LoopNest, ReducerIr, RowReductionIr, TexelValues, Texels, Traversal,
+        Fault, Immediate, KernelCode, KernelId, KernelIr, LateCheck, LoopNest, ReducerIr,
+        RowReductionIr, TexelValues, Texels, Traversal,
     };
     pub use anyaccel_core::ops::blas::{Matrix, Routine, Storage, Structure, Terms};
     pub use anyaccel_core::ops::{
@@ -127,8 +128,8 @@ pub mod backend {
         SparseRoutine,
     };
     pub use anyaccel_core::{
-        Address, Backend, Budget, Captured, Compiler, EventId, Graphs, Location, Operand, Peers, PlanCache, Queued,
-        Routines, StreamId, Streams, ir,
+        Address, Backend, Budget, Captured, Compiler, EventId, Graphs, Location, Operand, Peers,
+        PlanCache, Queued, Routines, StreamId, Streams, ir,
     };
     #[cfg(feature = "substitutes")]
     pub use anyaccel_kernels::Substitute;

@@ -50,8 +50,13 @@ pub fn adapters(is_minimal: bool) -> Result<&'static [Adapter], Rejection> {
         enumerate().into_iter().enumerate().map(describe).collect()
     });
     if all.is_empty() {
-        let remedy = "install the GPU's graphics driver, and on Linux the Vulkan loader (libvulkan.so.1)";
-        return Err(Rejection::new("wgpu", "no Vulkan, Metal or DirectX 12 driver offers a GPU", remedy));
+        let remedy =
+            "install the GPU's graphics driver, and on Linux the Vulkan loader (libvulkan.so.1)";
+        return Err(Rejection::new(
+            "wgpu",
+            "no Vulkan, Metal or DirectX 12 driver offers a GPU",
+            remedy,
+        ));
     }
     Ok(all)
 }
@@ -65,10 +70,14 @@ fn enumerate() -> Vec<wgpu::Adapter> {
             backends,
             flags: wgpu::InstanceFlags::empty(),
             // Past its budget a driver would move buffers to the host's memory, where they are many times slower.
-            memory_budget_thresholds: wgpu::MemoryBudgetThresholds { for_resource_creation: Some(100), for_device_loss: None },
+            memory_budget_thresholds: wgpu::MemoryBudgetThresholds {
+                for_resource_creation: Some(100),
+                for_device_loss: None,
+            },
             ..wgpu::InstanceDescriptor::new_without_display_handle()
         });
-        let (mut all, mut slots) = (pollster::block_on(instance.enumerate_adapters(backends)), Vec::new());
+        let (mut all, mut slots) =
+            (pollster::block_on(instance.enumerate_adapters(backends)), Vec::new());
         // Two drivers can offer the same card.
         all.retain(|adapter| {
             let slot = adapter.get_info().device_pci_bus_id;
@@ -100,7 +109,10 @@ fn total_memory(adapter: &wgpu::Adapter) -> Option<u64> {
     // SAFETY: the handles are only read, while the guard keeps them alive.
     let properties = unsafe {
         let vulkan = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
-        vulkan.shared_instance().raw_instance().get_physical_device_memory_properties(vulkan.raw_physical_device())
+        vulkan
+            .shared_instance()
+            .raw_instance()
+            .get_physical_device_memory_properties(vulkan.raw_physical_device())
     };
     let heaps = properties.memory_heaps_as_slice().iter();
     heaps.filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0).map(|heap| heap.size).max()
@@ -114,17 +126,29 @@ fn total_memory(_: &wgpu::Adapter) -> Option<u64> {
 impl Adapter {
     fn new(ordinal: usize, raw: wgpu::Adapter, is_minimal: bool) -> Self {
         let (facts, limits) = (raw.get_info(), raw.limits());
-        let features = if is_minimal { Features::empty() } else { raw.features() & Target::FEATURES };
+        let features =
+            if is_minimal { Features::empty() } else { raw.features() & Target::FEATURES };
         let target = Target::new(&facts, features);
         // Shaders make up for missing integers and half precision from 32-bit words.
         let mut capabilities = Capabilities::FULL;
         capabilities.f64_is_emulated = !target.has_f64;
         capabilities.float_atomics = features.contains(Features::SHADER_FLOAT32_ATOMIC);
         capabilities.exact_floats = false;
-        capabilities.subgroup_size = if features.contains(Features::SUBGROUP) { facts.subgroup_min_size as usize } else { 1 };
+        capabilities.subgroup_size = if features.contains(Features::SUBGROUP) {
+            facts.subgroup_min_size as usize
+        } else {
+            1
+        };
         capabilities.shared_bytes = limits.max_compute_workgroup_storage_size as usize;
-        capabilities.block_threads = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x) as usize;
-        capabilities.buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BUFFER_BYTES) as usize / 16 * 16;
+        capabilities.block_threads = limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x) as usize;
+        capabilities.buffer_bytes = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            .min(MAX_BUFFER_BYTES) as usize
+            / 16
+            * 16;
         let model = format!("{} through {:?}", facts.name, facts.backend);
         let info = DeviceInfo::new(DeviceKind::Wgpu, format!("wgpu:{ordinal}"), model)
             .with_capabilities(capabilities)
@@ -149,10 +173,13 @@ impl Adapter {
 
     /// A backend with its own count of memory. All of an adapter's backends share its queue and its compiled shaders.
     pub fn open(&self, memory_limit: Option<u64>) -> Result<WgpuBackend, Rejection> {
-        let reject = |reason| Rejection::new(self.info.name(), reason, "update the GPU's graphics driver");
+        let reject =
+            |reason| Rejection::new(self.info.name(), reason, "update the GPU's graphics driver");
         let bindings = self.raw.limits().max_storage_buffers_per_shader_stage;
         if bindings < MIN_BINDINGS {
-            return Err(reject(format!("a shader can use only {bindings} buffers, and needs {MIN_BINDINGS}")));
+            return Err(reject(format!(
+                "a shader can use only {bindings} buffers, and needs {MIN_BINDINGS}"
+            )));
         }
         let gpu = self.gpu.get_or_init(|| Gpu::open(self).inspect(Gpu::finish_at_exit)).clone();
         let gpu = gpu.map_err(|error| reject(format!("it cannot be opened: {error}")))?;

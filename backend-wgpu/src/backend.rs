@@ -7,10 +7,10 @@ use crate::{half_product, launch, transfer};
 use anyaccel_core::kernel::KernelCode;
 use anyaccel_core::ops::{Family, Gemm, Kernel};
 use anyaccel_core::{
-    Address, Backend, Compiler, DType, DeviceInfo, EventId, Location, MemoryUsage, Priority, Queued, Result, Routines,
-    StreamId, Streams,
+    Address, Backend, Compiler, DType, DeviceInfo, EventId, Location, MemoryUsage, Priority,
+    Queued, Result, Routines, StreamId, Streams,
 };
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -22,11 +22,17 @@ pub struct WgpuBackend {
     info: DeviceInfo,
     gpu: Arc<Gpu>,
     memory: Memory,
+    compilations: AtomicU64,
 }
 
 impl WgpuBackend {
     pub(crate) fn new(gpu: Arc<Gpu>, info: DeviceInfo, memory_limit: Option<u64>) -> Self {
-        Self { memory: Memory::new(gpu.clone(), &info, memory_limit), info, gpu }
+        Self {
+            memory: Memory::new(gpu.clone(), &info, memory_limit),
+            info,
+            gpu,
+            compilations: 0.into(),
+        }
     }
 }
 
@@ -49,20 +55,32 @@ unsafe impl Backend for WgpuBackend {
         self.memory.free(buffer, bytes);
     }
 
-    unsafe fn upload(&self, _: StreamId, from: *const u8, to: Location, bytes: usize) -> Result<Queued> {
+    unsafe fn upload(
+        &self,
+        _: StreamId,
+        from: *const u8,
+        to: Location,
+        bytes: usize,
+    ) -> Result<Queued> {
         // SAFETY: the runtime gives so many bytes of host memory, which nothing writes during the call.
         let from = unsafe { std::slice::from_raw_parts(from, bytes) };
         transfer::upload(&self.gpu, &self.memory.buffer(to.buffer), offset(to), from).map(|()| None)
     }
 
-    unsafe fn download(&self, _: StreamId, from: Location, to: *mut u8, bytes: usize) -> Result<()> {
+    unsafe fn download(
+        &self,
+        _: StreamId,
+        from: Location,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
         // SAFETY: the runtime gives room for so many bytes, which is no part of wgpu's mapping.
         let copy = |read: &[u8]| unsafe { to.copy_from_nonoverlapping(read.as_ptr(), bytes) };
         transfer::download(&self.gpu, &self.memory.buffer(from.buffer), offset(from), bytes, copy)
     }
 
     unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Queued> {
-        launch::run(&self.gpu, &self.memory, op)
+        launch::run(&self.gpu, &self.memory, op, &self.compilations)
     }
 
     fn max_fused_row(&self) -> usize {
@@ -147,11 +165,12 @@ impl Compiler for WgpuBackend {
     }
 
     fn code(&self, op: &Kernel) -> Result<KernelCode> {
-        let compiled = launch::compiled(&self.gpu, op, &Schedule::new(op, &*op.ir()?)?)?;
+        let compiled =
+            launch::compiled(&self.gpu, op, &Schedule::new(op, &*op.ir()?)?, &self.compilations)?;
         Ok(KernelCode::new(compiled.shader.source.clone(), None))
     }
 
     fn compilations(&self) -> u64 {
-        self.gpu.compilations.load(Relaxed)
+        self.compilations.load(Relaxed)
     }
 }

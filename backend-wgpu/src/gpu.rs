@@ -7,7 +7,6 @@ use crate::queue::Queue;
 use crate::schedule::Variant;
 use crate::target::Target;
 use anyaccel_core::{Error, ErrorKind, PlanCache, Result, error, lock};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use wgpu::{BufferBindingType, ErrorFilter};
 
@@ -22,7 +21,6 @@ pub(crate) struct Gpu {
     pub variants: PlanCache<Variant, Compiled>,
     /// By source, since each thread has its own names for the same fused chains.
     pipelines: PlanCache<String, Pipeline>,
-    pub compilations: AtomicU64,
 }
 
 /// A compiled shader. Its first binding is its job, and the others are buffers.
@@ -41,10 +39,13 @@ pub(crate) fn catching<T>(device: &wgpu::Device, work: impl FnOnce() -> T) -> Re
     let filters = [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory];
     let scopes = filters.map(|filter| device.push_error_scope(filter));
     let outcome = work();
-    let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+    let errors: Vec<_> =
+        scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
     match errors.first() {
         None => Ok(outcome),
-        Some(wgpu::Error::OutOfMemory { .. }) => Err(error!(OutOfMemory, "the GPU's memory is full")),
+        Some(wgpu::Error::OutOfMemory { .. }) => {
+            Err(error!(OutOfMemory, "the GPU's memory is full"))
+        }
         Some(other) => Err(Error::new(ErrorKind::Unsupported, describe(other))),
     }
 }
@@ -66,7 +67,9 @@ impl Gpu {
         let loss = Arc::new(OnceLock::new());
         let [on_error, on_loss] = [loss.clone(), loss.clone()];
         device.on_uncaptured_error(Arc::new(move |cause| _ = on_error.set(describe(&cause))));
-        device.set_device_lost_callback(move |_, cause| _ = on_loss.set(format!("the driver has lost it. {cause}")));
+        device.set_device_lost_callback(move |_, cause| {
+            _ = on_loss.set(format!("the driver has lost it. {cause}"))
+        });
         let mut gpu = Self {
             queue: Queue::new(&device, queue, loss)?,
             device,
@@ -75,7 +78,6 @@ impl Gpu {
             matrix_units: MatrixUnits::of(adapter),
             variants: PlanCache::new(MAX_PIPELINES, usize::MAX),
             pipelines: PlanCache::new(MAX_PIPELINES, usize::MAX),
-            compilations: 0.into(),
         };
         gpu.target.rounding = crate::probe::rounding(&gpu)?;
         Ok(Arc::new(gpu))
@@ -99,35 +101,92 @@ impl Gpu {
         self.pipelines.get(source, 0, || {
             tracing::trace!(target: "anyaccel_wgpu::shader", "{source}");
             let module = naga::front::wgsl::parse_str(source).map_err(|cause| {
-                error!(Unsupported, "a bug in anyaccel made an invalid shader: {}", cause.emit_to_string(source))
+                error!(
+                    Unsupported,
+                    "a bug in anyaccel made an invalid shader: {}",
+                    cause.emit_to_string(source)
+                )
             })?;
-            self.compilations.fetch_add(1, Relaxed);
-            catching(&self.device, || self.compile(module, writes))
+            let pipeline = catching(&self.device, || self.compile(module, writes));
+            // wgpu gives the device up if the driver's compiler fails.
+            self.queue.health().and(pipeline)
         })
     }
 
     fn compile(&self, module: naga::Module, writes: &[bool]) -> Pipeline {
         let buffers = writes.iter().map(|writes| BufferBindingType::Storage { read_only: !writes });
+        let job = match self.target.stores_job {
+            true => BufferBindingType::Storage { read_only: true },
+            false => BufferBindingType::Uniform,
+        };
         let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,
             ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
             count: None,
         };
-        let entries: Vec<_> = (0..).zip([BufferBindingType::Uniform].into_iter().chain(buffers)).map(entry).collect();
-        let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
-        let layouts = wgpu::PipelineLayoutDescriptor { bind_group_layouts: &[Some(&layout)], ..Default::default() };
-        let shader = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Naga(std::borrow::Cow::Owned(module)) };
+        let entries: Vec<_> = (0..).zip([job].into_iter().chain(buffers)).map(entry).collect();
+        let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label: None,
+            entries: &entries,
+        });
+        let layouts = wgpu::PipelineLayoutDescriptor {
+            bind_group_layouts: &[Some(&layout)],
+            ..Default::default()
+        };
+        let shader = wgpu::ShaderModuleDescriptor {
+            label: None,
+            source: wgpu::ShaderSource::Naga(std::borrow::Cow::Owned(module)),
+        };
         // SAFETY: the IR checks each index and divisor before it is used, and the runtime has validated the layouts.
-        let module = unsafe { self.device.create_shader_module_trusted(shader, wgpu::ShaderRuntimeChecks::unchecked()) };
+        let module = unsafe {
+            self.device.create_shader_module_trusted(shader, wgpu::ShaderRuntimeChecks::unchecked())
+        };
         let raw = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&self.device.create_pipeline_layout(&layouts)),
             module: &module,
             entry_point: Some("main"),
-            compilation_options: wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory: false },
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
             cache: None,
         });
         Pipeline { raw, layout }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::queue::storage_buffer;
+
+    #[test]
+    fn a_refused_buffer_and_a_lost_device_are_errors() {
+        let Some(adapter) = crate::adapters(false)
+            .unwrap_or_default()
+            .into_iter()
+            .find(|own| own.class() == Class::Software)
+        else {
+            return eprintln!("SKIPPED, for it needs a software adapter");
+        };
+        let gpu = Gpu::open(&adapter).unwrap();
+        assert!(storage_buffer(&gpu.device, 1 << 60).is_err());
+        let buffer = storage_buffer(&gpu.device, 16).unwrap();
+        gpu.queue.write(&buffer, 0, &[7; 16]).unwrap();
+        assert_eq!(
+            gpu.queue
+                .read(&buffer, 0..16, |bytes| assert_eq!(bytes, [7; 16]))
+                .map_err(|own| own.kind()),
+            Ok(())
+        );
+
+        gpu.device.destroy();
+        assert_eq!(
+            gpu.queue.read(&buffer, 0..16, |_| ()).unwrap_err().kind(),
+            ErrorKind::DeviceLost
+        );
+        assert!(gpu.queue.health().is_err() && gpu.queue.finish().is_err());
     }
 }

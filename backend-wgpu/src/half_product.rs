@@ -65,9 +65,11 @@ struct Product {
 
 impl MatrixUnits {
     pub(crate) fn of(adapter: &Adapter) -> Self {
-        let needed = Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
+        let needed =
+            Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
         let fitting = adapter.raw.cooperative_matrix_properties().into_iter().filter(|shape| {
-            (shape.ab_type, shape.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+            (shape.ab_type, shape.cr_type)
+                == (CooperativeScalarType::F16, CooperativeScalarType::F32)
                 && [shape.n_size, shape.k_size] == [shape.m_size; 2]
                 && adapter.features.contains(needed)
         });
@@ -82,16 +84,34 @@ pub(crate) fn multiply(gpu: &Gpu, memory: &Memory, op: &Gemm) -> Result<()> {
     let suits = op.c().dtype() == DType::F16
         && shape.len() <= 3
         && m.min(n) >= MIN_SIDE
-        && terms <= if count * m.div_ceil(TILE) * n.div_ceil(TILE) >= MIN_TILES { MAX_TERMS } else { SHORT_SUM };
-    let Some(side) = gpu.matrix_units.side.filter(|&side| suits && *gpu.matrix_units.is_sound.get_or_init(|| is_sound(gpu, side))) else {
+        && terms
+            <= if count * m.div_ceil(TILE) * n.div_ceil(TILE) >= MIN_TILES {
+                MAX_TERMS
+            } else {
+                SHORT_SUM
+            };
+    let Some(side) = gpu
+        .matrix_units
+        .side
+        .filter(|&side| suits && *gpu.matrix_units.is_sound.get_or_init(|| is_sound(gpu, side)))
+    else {
         bail!(Unsupported, "it has no routine of its own for this product");
     };
     let describe = |operand: &Operand, lines: usize, is_right: bool| {
-        let step = |from_end: usize| operand.strides().iter().rev().nth(from_end).copied().unwrap_or(0);
-        Matrices { origin: origin(operand), lines, steps: [step(2), step(usize::from(!is_right)), step(is_right.into())] }
+        let step =
+            |from_end: usize| operand.strides().iter().rev().nth(from_end).copied().unwrap_or(0);
+        Matrices {
+            origin: origin(operand),
+            lines,
+            steps: [step(2), step(usize::from(!is_right)), step(is_right.into())],
+        }
     };
     let product = Product {
-        matrices: [describe(op.c(), m, false), describe(op.a(), m, false), describe(op.b(), n, true)],
+        matrices: [
+            describe(op.c(), m, false),
+            describe(op.a(), m, false),
+            describe(op.b(), n, true),
+        ],
         buffers: [op.c(), op.a(), op.b()].map(|operand| memory.buffer(operand.location().buffer)),
         count,
         terms,
@@ -108,36 +128,75 @@ fn is_sound(gpu: &Gpu, side: usize) -> bool {
         let half = |x: f64| evaluate::convert(Scalar::F64, Scalar::F16, x.to_bits()) as u16;
         (0..LEN * LEN).flat_map(|at| half(element(at / LEN, at % LEN)).to_ne_bytes()).collect()
     };
-    let (factor, expected) = (bytes(&element), bytes(&|i, j| (0..LEN).fold(0.0, |sum, k| sum + element(i, k) * element(k, j))));
+    let (factor, expected) = (
+        bytes(&element),
+        bytes(&|i, j| (0..LEN).fold(0.0, |sum, k| sum + element(i, k) * element(k, j))),
+    );
     let attempt = || -> Result<bool> {
         let [output, input] = [(); 2].map(|()| storage_buffer(&gpu.device, factor.len() as u64));
         let (output, input, mut is_right) = (output?, input?, false);
         gpu.queue.write(&input, 0, &factor)?;
         let rows = Matrices { origin: 0, lines: LEN, steps: [0, LEN as isize, 1] };
         let matrices = [rows, rows, Matrices { steps: [0, 1, LEN as isize], ..rows }];
-        Product { matrices, buffers: [output.clone(), input.clone(), input], count: 1, terms: LEN, weights: [1.0, 0.0] }.run(gpu, side)?;
-        gpu.queue.read(&output, 0..output.size(), |actual| is_right = actual == expected).map(|()| is_right)
+        Product {
+            matrices,
+            buffers: [output.clone(), input.clone(), input],
+            count: 1,
+            terms: LEN,
+            weights: [1.0, 0.0],
+        }
+        .run(gpu, side)?;
+        gpu.queue
+            .read(&output, 0..output.size(), |actual| is_right = actual == expected)
+            .map(|()| is_right)
     };
-    let cause = attempt().map_or_else(|error| Some(error.to_string()), |is_right| (!is_right).then(|| "a result was wrong".into()));
-    cause.inspect(|cause| tracing::warn!("the GPU's cooperative matrices are not used: {cause}")).is_none()
+    let cause = attempt().map_or_else(
+        |error| Some(error.to_string()),
+        |is_right| (!is_right).then(|| "a result was wrong".into()),
+    );
+    cause
+        .inspect(|cause| tracing::warn!("the GPU's cooperative matrices are not used: {cause}"))
+        .is_none()
 }
 
 impl Product {
     fn form(&self, factor: usize) -> Form {
         let Matrices { origin, lines, steps: [item, line, term] } = self.matrices[factor];
         let has_dense_lines = term.unsigned_abs() < line.unsigned_abs();
-        let (inner, outer, len) = if has_dense_lines { (term, line, self.terms) } else { (line, term, lines) };
-        let has_vectors = inner == 1 && [origin, len, item.unsigned_abs(), outer.unsigned_abs()].iter().all(|own| own % 4 == 0);
-        Form { has_dense_lines, has_vectors, shares_output_buffer: self.buffers[factor] == self.buffers[0] }
+        let (inner, outer, len) =
+            if has_dense_lines { (term, line, self.terms) } else { (line, term, lines) };
+        let has_vectors = inner == 1
+            && [origin, len, item.unsigned_abs(), outer.unsigned_abs()]
+                .iter()
+                .all(|own| own % 4 == 0);
+        Form {
+            has_dense_lines,
+            has_vectors,
+            shares_output_buffer: self.buffers[factor] == self.buffers[0],
+        }
     }
 
     fn run(&self, gpu: &Gpu, side: usize) -> Result<()> {
         let forms = [self.form(1), self.form(2)];
         let writes = [true, forms[0].shares_output_buffer, forms[1].shares_output_buffer];
-        let pipeline = gpu.matrix_units.pipelines.get(&forms, 0, || gpu.pipeline(&source(forms, side), &writes))?;
-        let fields = |own: &Matrices| [own.origin as u32, own.lines as u32].into_iter().chain(own.steps.map(|step| step as u32));
-        let words = self.matrices.iter().flat_map(fields).chain([self.terms as u32]).chain(self.weights.map(f32::to_bits));
-        let blocks = self.count * self.matrices[1].lines.div_ceil(TILE) * self.matrices[2].lines.div_ceil(TILE);
+        let pipeline = gpu
+            .matrix_units
+            .pipelines
+            .get(&forms, 0, || gpu.pipeline(&source(&gpu.target, forms, side), &writes))?;
+        let fields = |own: &Matrices| {
+            [own.origin as u32, own.lines as u32]
+                .into_iter()
+                .chain(own.steps.map(|step| step as u32))
+        };
+        let words = self
+            .matrices
+            .iter()
+            .flat_map(fields)
+            .chain([self.terms as u32])
+            .chain(self.weights.map(f32::to_bits));
+        let blocks = self.count
+            * self.matrices[1].lines.div_ceil(TILE)
+            * self.matrices[2].lines.div_ceil(TILE);
         let dispatch = Dispatch {
             pipeline: &pipeline,
             buffers: &self.buffers,
@@ -151,8 +210,14 @@ impl Product {
 }
 
 fn factor_source(name: &str, binding: usize, form: Form) -> String {
-    let scalars = (0..4).map(|item| format!("if left_over > {item}u {{ four[{item}] = NAME_values[index + {item}u * step]; }} "));
-    let (unit, fetch) = if form.has_vectors { ("vec4<f16>", "four = NAME_values[index / 4u];".into()) } else { ("f16", scalars.collect::<String>()) };
+    let scalars = (0..4).map(|item| {
+        format!("if left_over > {item}u {{ four[{item}] = NAME_values[index + {item}u * step]; }} ")
+    });
+    let (unit, fetch) = if form.has_vectors {
+        ("vec4<f16>", "four = NAME_values[index / 4u];".into())
+    } else {
+        ("f16", scalars.collect::<String>())
+    };
     include_str!("half_factor.wgsl")
         .replace("FETCH", &fetch)
         .replace("NAME", name)
@@ -163,37 +228,64 @@ fn factor_source(name: &str, binding: usize, form: Form) -> String {
 }
 
 /// The loops over matrices are written out, so that those stay in registers.
-fn source(forms: [Form; 2], side: usize) -> String {
-    let each = |count: usize, line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
+fn source(target: &crate::target::Target, forms: [Form; 2], side: usize) -> String {
+    let each =
+        |count: usize, line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
     let ([rows, columns], matrix) = (PATCH.map(|len| len / side), format!("coop_mat{side}x{side}"));
-    let each_sum = |line: &dyn Fn(usize, usize) -> String| each(rows * columns, &|own| line(own / columns, own % columns));
+    let each_sum = |line: &dyn Fn(usize, usize) -> String| {
+        each(rows * columns, &|own| line(own / columns, own % columns))
+    };
     let fetches = |term: &str| {
-        each(LOADS, &|i| format!("next_left{i} = left_fetch(item, tile.x, {term}, {i}u); next_right{i} = right_fetch(item, tile.y, {term}, {i}u);\n"))
+        each(LOADS, &|i| {
+            format!(
+                "next_left{i} = left_fetch(item, tile.x, {term}, {i}u); next_right{i} = right_fetch(item, tile.y, {term}, {i}u);\n"
+            )
+        })
     };
     // `coopLoadT` reads a matrix by rows.
-    let [load_left, load_right] = [forms[0].has_dense_lines, !forms[1].has_dense_lines].map(|by_rows| if by_rows { "coopLoadT" } else { "coopLoad" });
+    let [load_left, load_right] = [forms[0].has_dense_lines, !forms[1].has_dense_lines]
+        .map(|by_rows| if by_rows { "coopLoadT" } else { "coopLoad" });
     let step = each(DEPTH / side, &|part| {
         let term = part * side;
         let left = each(rows, &|i| {
-            format!("let a{i} = {load_left}<{matrix}<f16, A>>(&left_tile[left_place(corner.x + {i}u * SIDE, {term}u)], left_PITCH);\n")
+            format!(
+                "let a{i} = {load_left}<{matrix}<f16, A>>(&left_tile[left_place(corner.x + {i}u * SIDE, {term}u)], left_PITCH);\n"
+            )
         });
         let right = each(columns, &|j| {
-            format!("let b{j} = {load_right}<{matrix}<f16, B>>(&right_tile[right_place(corner.y + {j}u * SIDE, {term}u)], right_PITCH);\n")
+            format!(
+                "let b{j} = {load_right}<{matrix}<f16, B>>(&right_tile[right_place(corner.y + {j}u * SIDE, {term}u)], right_PITCH);\n"
+            )
         });
-        format!("{{\n{left}{right}{}}}\n", each_sum(&|i, j| format!("sum{i}_{j} = coopMultiplyAdd(a{i}, b{j}, sum{i}_{j});\n")))
+        format!(
+            "{{\n{left}{right}{}}}\n",
+            each_sum(&|i, j| format!("sum{i}_{j} = coopMultiplyAdd(a{i}, b{j}, sum{i}_{j});\n"))
+        )
     });
     let sums = each_sum(&|i, j| format!("var sum{i}_{j} = {matrix}<f32, C>();\n"));
-    let next = each(LOADS, &|i| format!("var next_left{i}: vec4<f16>; var next_right{i}: vec4<f16>;\n"));
-    let puts = each(LOADS, &|i| format!("left_put({i}u, next_left{i}); right_put({i}u, next_right{i});\n"));
+    let next =
+        each(LOADS, &|i| format!("var next_left{i}: vec4<f16>; var next_right{i}: vec4<f16>;\n"));
+    let puts = each(LOADS, &|i| {
+        format!("left_put({i}u, next_left{i}); right_put({i}u, next_right{i});\n")
+    });
     let stores = each_sum(&|i, j| {
-        format!("if subgroup < PATCHES {{ coopStoreT(sum{i}_{j}, &staged[subgroup * SIDE * SIDE], SIDE); }} store(item, tile, first_patch, vec2({i}u, {j}u) * SIDE);\n")
+        format!(
+            "if subgroup < PATCHES {{ coopStoreT(sum{i}_{j}, &staged[subgroup * SIDE * SIDE], SIDE); }} store(item, tile, first_patch, vec2({i}u, {j}u) * SIDE);\n"
+        )
     });
     let (first_fetches, later_fetches) = (fetches("0u"), fetches("term + DEPTH"));
     let accessors = each(3, &|own| {
         let cases = each(5, &|field| format!("{}, ", job_word(5 * own + field)));
-        format!("fn {}(field: u32) -> u32 {{ return array({cases})[field]; }}\n", ["result", "left", "right"][own])
+        format!(
+            "fn {}(field: u32) -> u32 {{ return array({cases})[field]; }}\n",
+            ["result", "left", "right"][own]
+        )
     });
-    let (common, left, right) = (include_str!("half_product.wgsl"), factor_source("left", 2, forms[0]), factor_source("right", 3, forms[1]));
+    let (common, left, right) = (
+        include_str!("half_product.wgsl"),
+        factor_source("left", 2, forms[0]),
+        factor_source("right", 3, forms[1]),
+    );
     let definitions = format!(
         "const SIDE = {side}u;
 const ORIGIN = 0u; const LINES = 1u; const ITEM_STEP = 2u; const LINE_STEP = 3u; const TERM_STEP = 4u;
@@ -213,7 +305,20 @@ let corner = vec2(own / 2u * PATCH_ROWS, own % 2u * PATCH_COLUMNS);
 }}
 "
     );
-    let definitions = definitions.replace("TERMS", &job_word(15)).replace("ALPHA", &job_word(16)).replace("BETA", &job_word(17));
-    let entry = [", @builtin(subgroup_id) own_subgroup: u32, @builtin(num_subgroups) count: u32", "    subgroup = own_subgroup;\n    subgroups = count;\n", ""];
-    framed("enable f16;\nenable wgpu_cooperative_matrix;\n", &definitions, [THREADS, 18], entry)
+    let definitions = definitions
+        .replace("TERMS", &job_word(15))
+        .replace("ALPHA", &job_word(16))
+        .replace("BETA", &job_word(17));
+    let entry = [
+        ", @builtin(subgroup_id) own_subgroup: u32, @builtin(num_subgroups) count: u32",
+        "    subgroup = own_subgroup;\n    subgroups = count;\n",
+        "",
+    ];
+    framed(
+        target,
+        "enable f16;\nenable wgpu_cooperative_matrix;\n",
+        &definitions,
+        [THREADS, 18],
+        entry,
+    )
 }

@@ -14,8 +14,6 @@ mod probe;
 mod queue;
 mod schedule;
 mod target;
-#[cfg(test)]
-mod tests;
 mod transfer;
 mod wgsl;
 

@@ -3,7 +3,9 @@
 use crate::gpu::Gpu;
 use crate::queue::storage_buffer;
 use anyaccel_core::kernel::Texels;
-use anyaccel_core::{Address, Budget, DeviceInfo, Location, MemoryUsage, Result, bail, format_bytes, lock};
+use anyaccel_core::{
+    Address, Budget, DeviceInfo, Location, MemoryUsage, Result, bail, format_bytes, lock,
+};
 use anyaccel_kernels::Substitute;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -50,7 +52,9 @@ impl Buffers {
     }
 
     fn keep_idle_within(&mut self, bytes: u64) {
-        while let Some((&largest, _)) = self.idle.last_key_value().filter(|_| self.idle_bytes > bytes) {
+        while let Some((&largest, _)) =
+            self.idle.last_key_value().filter(|_| self.idle_bytes > bytes)
+        {
             self.take_idle(largest);
         }
     }
@@ -68,12 +72,23 @@ pub(crate) fn offset(location: Location) -> u64 {
 impl Memory {
     pub(crate) fn new(gpu: Arc<Gpu>, info: &DeviceInfo, limit: Option<u64>) -> Self {
         let (total, largest) = (info.total_memory(), info.capabilities().buffer_bytes as u64);
-        Self { gpu, budget: Budget::new(limit), total, largest, buffers: Mutex::default(), textures: Mutex::default() }
+        Self {
+            gpu,
+            budget: Budget::new(limit),
+            total,
+            largest,
+            buffers: Mutex::default(),
+            textures: Mutex::default(),
+        }
     }
 
     pub(crate) fn usage(&self) -> MemoryUsage {
         self.free_dropped_textures();
-        let room = if self.total > 0 { self.total.saturating_sub(self.budget.used()) } else { ASSUMED_BYTES };
+        let room = if self.total > 0 {
+            self.total.saturating_sub(self.budget.used())
+        } else {
+            ASSUMED_BYTES
+        };
         self.budget.usage(room)
     }
 
@@ -122,11 +137,16 @@ impl Memory {
 
     /// The live buffer that an address is in.
     pub(crate) fn buffer(&self, address: Address) -> Buffer {
-        lock(&self.buffers).live[number(address)].clone().expect("the runtime uses only live buffers")
+        lock(&self.buffers).live[number(address)]
+            .clone()
+            .expect("the runtime uses only live buffers")
     }
 
     pub(crate) fn texture(&self, texels: &Arc<Texels>) -> Result<Buffer> {
-        let known = lock(&self.textures).iter().find(|(own, ..)| own.as_ptr() == Arc::as_ptr(texels)).map(|entry| entry.1);
+        let known = lock(&self.textures)
+            .iter()
+            .find(|(own, ..)| own.as_ptr() == Arc::as_ptr(texels))
+            .map(|entry| entry.1);
         if let Some(address) = known {
             return Ok(self.buffer(address));
         }
@@ -134,13 +154,18 @@ impl Memory {
         let words = Substitute::texture_words(texels);
         let address = self.allocate(words.len())?;
         let buffer = self.buffer(address);
-        self.gpu.queue.write(&buffer, 0, &words).inspect_err(|_| self.free(address, words.len()))?;
+        self.gpu
+            .queue
+            .write(&buffer, 0, &words)
+            .inspect_err(|_| self.free(address, words.len()))?;
         lock(&self.textures).push((Arc::downgrade(texels), address, words.len()));
         Ok(buffer)
     }
 
     fn free_dropped_textures(&self) {
         let mut textures = lock(&self.textures);
-        textures.extract_if(.., |(own, ..)| own.strong_count() == 0).for_each(|(_, address, bytes)| self.free(address, bytes));
+        textures
+            .extract_if(.., |(own, ..)| own.strong_count() == 0)
+            .for_each(|(_, address, bytes)| self.free(address, bytes));
     }
 }

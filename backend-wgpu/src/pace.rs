@@ -27,7 +27,10 @@ pub(crate) fn magnitude(op: &Kernel) -> u32 {
         Argument::Whole { operand, .. } => operand.shape().iter().max().map(|&len| len as u32),
         Argument::Value(value) => {
             let ty = value.ir_type().scalar().filter(|ty| ty.is_integer())?;
-            evaluate::integer(ty, evaluate::from_bytes(value.bytes())).unsigned_abs().try_into().ok()
+            evaluate::integer(ty, evaluate::from_bytes(value.bytes()))
+                .unsigned_abs()
+                .try_into()
+                .ok()
         }
         _ => None,
     });
@@ -35,10 +38,15 @@ pub(crate) fn magnitude(op: &Kernel) -> u32 {
 }
 
 /// Queues a dispatch in pieces. `pace` is for one whose work may be far more than it says, with its [`magnitude`].
-pub(crate) fn dispatch(gpu: &Gpu, whole: &Dispatch<'_>, pace: Option<(&Pace, u32)>) -> Result<Vec<FaultReport>> {
+pub(crate) fn dispatch(
+    gpu: &Gpu,
+    whole: &Dispatch<'_>,
+    pace: Option<(&Pace, u32)>,
+) -> Result<Vec<FaultReport>> {
     let (end, mut next, mut reports) = (whole.blocks.end, 0, Vec::new());
     let per_block = (whole.work / u64::from(end)).max(1);
-    let mut most = if gpu.class == Class::Discrete { DISCRETE_WORK } else { INTEGRATED_WORK } / per_block;
+    let mut most =
+        if gpu.class == Class::Discrete { DISCRETE_WORK } else { INTEGRATED_WORK } / per_block;
     let mut queue = |first: u32, count: u32| {
         let blocks = first..end.min(first.saturating_add(count));
         let piece = Dispatch { work: per_block * blocks.len() as u64, blocks, ..*whole };
@@ -46,7 +54,8 @@ pub(crate) fn dispatch(gpu: &Gpu, whole: &Dispatch<'_>, pace: Option<(&Pace, u32
         Ok(piece.blocks.end)
     };
     if let Some((Pace(known), magnitude)) = pace.filter(|_| end >= 2 * TIMED_BLOCKS) {
-        let mut block_time = lock(known).filter(|(measured, _)| magnitude <= measured + 1).map(|(_, time)| time);
+        let mut block_time =
+            lock(known).filter(|(measured, _)| magnitude <= measured + 1).map(|(_, time)| time);
         if block_time.is_none() {
             // Some drivers compile a shader when it first runs.
             next = queue(0, 1)?;
@@ -55,7 +64,10 @@ pub(crate) fn dispatch(gpu: &Gpu, whole: &Dispatch<'_>, pace: Option<(&Pace, u32
             block_time = Some(gpu.queue.finish().map(|()| start.elapsed() / TIMED_BLOCKS)?);
             *lock(known) = block_time.map(|time| (magnitude, time));
         }
-        most = most.min((PIECE.div_duration_f64(block_time.unwrap_or_default()) as u64).max(TIMED_BLOCKS.into()));
+        most = most.min(
+            (PIECE.div_duration_f64(block_time.unwrap_or_default()) as u64)
+                .max(TIMED_BLOCKS.into()),
+        );
     }
     let pieces = u64::from(end - next).div_ceil(most.max(1)) as u32;
     let count = (end - next).div_ceil(pieces);

@@ -25,7 +25,8 @@ fn run(block: u32) {{
 }}"
     );
     let enables = if ty == Scalar::F64 { "enable wgpu_f64;\n" } else { "" };
-    let pipeline = gpu.pipeline(&framed(enables, &definitions, [CASES, 0], [""; 3]), &[true])?;
+    let pipeline =
+        gpu.pipeline(&framed(&gpu.target, enables, &definitions, [CASES, 0], [""; 3]), &[true])?;
     let bits = |x: f64| evaluate::convert(Scalar::F64, ty, x.to_bits());
     // The first divisor's reciprocal is subnormal.
     let largest = if ty == Scalar::F64 { f64::MAX } else { f32::MAX.into() };
@@ -36,11 +37,21 @@ fn run(block: u32) {{
         })
         .collect();
     let mut bytes = vec![0; 3 * CASES * ty.size()];
-    bytes.chunks_mut(ty.size()).zip(cases.as_flattened()).for_each(|(bytes, &bits)| evaluate::to_bytes(bits, bytes));
+    bytes
+        .chunks_mut(ty.size())
+        .zip(cases.as_flattened())
+        .for_each(|(bytes, &bits)| evaluate::to_bytes(bits, bytes));
 
     let buffers = &[storage_buffer(&gpu.device, bytes.len() as u64)?];
     gpu.queue.write(&buffers[0], 0, &bytes)?;
-    gpu.queue.dispatch(&Dispatch { pipeline: &pipeline, buffers, words: &[], blocks: 0..1, work: 1, reports_faults: false })?;
+    gpu.queue.dispatch(&Dispatch {
+        pipeline: &pipeline,
+        buffers,
+        words: &[],
+        blocks: 0..1,
+        work: 1,
+        reports_faults: false,
+    })?;
     gpu.queue.read(&buffers[0], 0..bytes.len() as u64, |results| bytes.copy_from_slice(results))?;
     let is_exact = |column: usize, exact: &dyn Fn([u64; 3]) -> u64| {
         let results = bytes.chunks(ty.size()).skip(column).step_by(3).map(evaluate::from_bytes);

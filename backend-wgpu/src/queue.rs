@@ -69,7 +69,12 @@ pub(crate) struct Queue {
 }
 
 pub(crate) fn new_buffer(device: &wgpu::Device, size: u64, usage: BufferUsages) -> Result<Buffer> {
-    let descriptor = wgpu::BufferDescriptor { label: None, size, usage: usage | BufferUsages::COPY_DST, mapped_at_creation: false };
+    let descriptor = wgpu::BufferDescriptor {
+        label: None,
+        size,
+        usage: usage | BufferUsages::COPY_DST,
+        mapped_at_creation: false,
+    };
     catching(device, || device.create_buffer(&descriptor))
 }
 
@@ -78,14 +83,22 @@ pub(crate) fn storage_buffer(device: &wgpu::Device, size: u64) -> Result<Buffer>
 }
 
 impl Queue {
-    pub(crate) fn new(device: &wgpu::Device, raw: wgpu::Queue, loss: Arc<OnceLock<String>>) -> Result<Self> {
+    pub(crate) fn new(
+        device: &wgpu::Device,
+        raw: wgpu::Queue,
+        loss: Arc<OnceLock<String>>,
+    ) -> Result<Self> {
         Ok(Self {
             device: device.clone(),
             raw,
             loss,
             batch: Mutex::default(),
             finished: Arc::default(),
-            jobs: new_buffer(device, (MAX_DISPATCHES * MAX_JOB_BYTES) as u64, BufferUsages::UNIFORM)?,
+            jobs: new_buffer(
+                device,
+                (MAX_DISPATCHES * MAX_JOB_BYTES) as u64,
+                BufferUsages::UNIFORM | BufferUsages::STORAGE,
+            )?,
             faults: storage_buffer(device, size_of::<[u32; MAX_DISPATCHES]>() as u64)?,
             spare_readbacks: Arc::default(),
         })
@@ -101,21 +114,37 @@ impl Queue {
     pub(crate) fn dispatch(&self, dispatch: &Dispatch<'_>) -> Result<Option<FaultReport>> {
         let Dispatch { pipeline, buffers, words, ref blocks, work, reports_faults } = *dispatch;
         let mut batch = lock(&self.batch);
-        let (slot, offset, size) = (batch.dispatches.len(), batch.jobs.len(), (4 * (HEADER_WORDS + words.len())).next_multiple_of(16));
-        let job = wgpu::BufferBinding { buffer: &self.jobs, offset: offset as u64, size: wgpu::BufferSize::new(size as u64) };
-        let others = buffers.iter().chain(reports_faults.then_some(&self.faults)).map(Buffer::as_entire_binding);
+        let (slot, offset, size) = (
+            batch.dispatches.len(),
+            batch.jobs.len(),
+            (4 * (HEADER_WORDS + words.len())).next_multiple_of(16),
+        );
+        let job = wgpu::BufferBinding {
+            buffer: &self.jobs,
+            offset: offset as u64,
+            size: wgpu::BufferSize::new(size as u64),
+        };
+        let others = buffers
+            .iter()
+            .chain(reports_faults.then_some(&self.faults))
+            .map(Buffer::as_entire_binding);
         let resources = (0..).zip([wgpu::BindingResource::Buffer(job)].into_iter().chain(others));
-        let entries: Vec<_> = resources.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+        let entries: Vec<_> = resources
+            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+            .collect();
+        let descriptor =
+            wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
         let bindings = catching(&self.device, || self.device.create_bind_group(&descriptor))?;
 
         let header: [u32; HEADER_WORDS] = [0, blocks.start, blocks.end, slot as u32];
         batch.jobs.extend(header.iter().chain(words).flat_map(|word| word.to_ne_bytes()));
         batch.jobs.resize(offset + size.next_multiple_of(JOB_ALIGNMENT), 0);
-        let (count, rows) = (blocks.end - blocks.start, (blocks.end - blocks.start).div_ceil(MAX_GRID_SIDE));
+        let (count, rows) =
+            (blocks.end - blocks.start, (blocks.end - blocks.start).div_ceil(MAX_GRID_SIDE));
         batch.dispatches.push((pipeline.raw.clone(), bindings, [count.div_ceil(rows), rows]));
         batch.work = batch.work.saturating_add(work);
-        let report = reports_faults.then(|| FaultReport { words: batch.faults.get_or_insert_default().clone(), slot });
+        let report = reports_faults
+            .then(|| FaultReport { words: batch.faults.get_or_insert_default().clone(), slot });
         if batch.dispatches.len() == MAX_DISPATCHES || batch.work >= ENOUGH_WORK {
             self.submit(batch, None)?;
         }
@@ -134,13 +163,21 @@ impl Queue {
     }
 
     /// Waits for the work so far, and shows `look` some whole words.
-    pub(crate) fn read(&self, buffer: &Buffer, range: Range<u64>, look: impl FnOnce(&[u8])) -> Result<()> {
+    pub(crate) fn read(
+        &self,
+        buffer: &Buffer,
+        range: Range<u64>,
+        look: impl FnOnce(&[u8]),
+    ) -> Result<()> {
         let (len, is_mapped) = (range.end - range.start, Arc::new(OnceLock::new()));
         let (readback, outcome) = (self.readback(len)?, is_mapped.clone());
         self.submit(lock(&self.batch), Some((buffer, range, &readback)))?;
-        readback.map_async(wgpu::MapMode::Read, ..len, move |result| _ = outcome.set(result.is_ok()));
+        readback
+            .map_async(wgpu::MapMode::Read, ..len, move |result| _ = outcome.set(result.is_ok()));
         self.wait_until(&|| is_mapped.get().is_some())?;
-        let Ok(view) = readback.get_mapped_range(..len) else { return self.lose("a result cannot be read") };
+        let Ok(view) = readback.get_mapped_range(..len) else {
+            return self.lose("a result cannot be read");
+        };
         look(&view);
         drop(view);
         give_back(&self.spare_readbacks, readback);
@@ -151,7 +188,11 @@ impl Queue {
         let (mut spare, size) = (lock(&self.spare_readbacks), len.next_power_of_two().max(4096));
         match spare.iter().position(|buffer| buffer.size() == size) {
             Some(position) => Ok(spare.remove(position)),
-            None => new_buffer(&self.device, if size > MAX_SPARE_READBACK_BYTES { len } else { size }, BufferUsages::MAP_READ),
+            None => new_buffer(
+                &self.device,
+                if size > MAX_SPARE_READBACK_BYTES { len } else { size },
+                BufferUsages::MAP_READ,
+            ),
         }
     }
 
@@ -160,12 +201,19 @@ impl Queue {
     }
 
     /// Submits the batch, and after it a copy.
-    fn submit(&self, mut guard: MutexGuard<'_, Batch>, copy: Option<(&Buffer, Range<u64>, &Buffer)>) -> Result<()> {
+    fn submit(
+        &self,
+        mut guard: MutexGuard<'_, Batch>,
+        copy: Option<(&Buffer, Range<u64>, &Buffer)>,
+    ) -> Result<()> {
         let number = guard.number;
-        let batch = std::mem::replace(&mut *guard, Batch { number: number + 1, ..Batch::default() });
+        let batch =
+            std::mem::replace(&mut *guard, Batch { number: number + 1, ..Batch::default() });
         self.health()?;
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        let faults = batch.faults.map(|words| self.readback(self.faults.size()).map(|readback| (words, readback)));
+        let faults = batch
+            .faults
+            .map(|words| self.readback(self.faults.size()).map(|readback| (words, readback)));
         let faults = faults.transpose().or_else(|cause| self.lose(cause))?;
         if faults.is_some() {
             encoder.clear_buffer(&self.faults, 0, None);
@@ -179,7 +227,8 @@ impl Queue {
                 pass.dispatch_workgroups(*x, *y, 1);
             }
         }
-        let report = faults.as_ref().map(|(_, readback)| (&self.faults, 0..self.faults.size(), readback));
+        let report =
+            faults.as_ref().map(|(_, readback)| (&self.faults, 0..self.faults.size(), readback));
         for (from, range, to) in copy.into_iter().chain(report) {
             encoder.copy_buffer_to_buffer(from, range.start, to, 0, range.end - range.start);
         }
@@ -189,7 +238,9 @@ impl Queue {
         if let Some((words, readback)) = faults {
             let (spare, len) = (self.spare_readbacks.clone(), self.faults.size());
             readback.clone().map_async(wgpu::MapMode::Read, ..len, move |_| {
-                let read = |view: wgpu::BufferView| view.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
+                let read = |view: wgpu::BufferView| {
+                    view.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect()
+                };
                 if words.get_or_init(|| readback.get_mapped_range(..len).ok().map(read)).is_some() {
                     give_back(&spare, readback);
                 }
@@ -219,7 +270,8 @@ impl Queue {
     }
 
     pub(crate) fn wait(&self, batches: u64) -> Result<()> {
-        self.start(batches).and_then(|()| self.wait_until(&|| self.finished.load(SeqCst) >= batches))
+        self.start(batches)
+            .and_then(|()| self.wait_until(&|| self.finished.load(SeqCst) >= batches))
     }
 
     pub(crate) fn finish(&self) -> Result<()> {
@@ -236,12 +288,18 @@ impl Queue {
     /// The code of a dispatch's fault, or zero. Its batch has been submitted.
     pub(crate) fn fault(&self, FaultReport { words, slot }: &FaultReport) -> Result<u32> {
         self.wait_until(&|| words.get().is_some())?;
-        words.wait().as_ref().map_or_else(|| self.lose("a result cannot be read"), |words| Ok(words[*slot]))
+        words
+            .wait()
+            .as_ref()
+            .map_or_else(|| self.lose("a result cannot be read"), |words| Ok(words[*slot]))
     }
 
     fn wait_until(&self, is_done: &dyn Fn() -> bool) -> Result<()> {
         while !is_done() {
-            self.poll(wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(WAIT_STEP) })?;
+            self.poll(wgpu::wgt::PollType::Wait {
+                submission_index: None,
+                timeout: Some(WAIT_STEP),
+            })?;
         }
         self.health()
     }

@@ -7,7 +7,7 @@ use anyaccel_core::{Operand, Result, bail};
 /// The size of a block, unless the kernel has its own. Every GPU takes it.
 pub(crate) const THREADS: usize = 256;
 /// A longer row would leave the cache between a block's passes over it.
-pub(crate) const MAX_FUSED_ROW: usize = 1 << 14;
+pub(crate) const MAX_FUSED_ROW: usize = 1 << 15;
 const VECTOR_BYTES: usize = 16;
 const WORD_BYTES: usize = 4;
 /// Shaders count in 32 bits, with room to step past the end.
@@ -70,60 +70,108 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub(crate) fn new(op: &Kernel, code: &KernelIr) -> Result<Self> {
         // A thread must own each word that it writes.
-        let traversal = op.traversal(|smallest, largest| (VECTOR_BYTES / largest).max(WORD_BYTES / smallest));
+        let traversal =
+            op.traversal(|smallest, largest| (VECTOR_BYTES / largest).max(WORD_BYTES / smallest));
         let Traversal { kept, reduced, is_along_reduced, widths, .. } = &traversal;
-        let knows_position = op.arguments().iter().any(|argument| matches!(argument, Argument::Position));
-        let count = if knows_position { kept.total() * reduced.total() } else { kept.total().max(reduced.total()) };
+        let knows_position =
+            op.arguments().iter().any(|argument| matches!(argument, Argument::Position));
+        let count = if knows_position {
+            kept.total() * reduced.total()
+        } else {
+            kept.total().max(reduced.total())
+        };
         if count > MAX_COUNT {
-            bail!(Unsupported, "the kernel `{}` would count to {count}, and a shader's limit is {MAX_COUNT}", op.name());
+            bail!(
+                Unsupported,
+                "the kernel `{}` would count to {count}, and a shader's limit is {MAX_COUNT}",
+                op.name()
+            );
         }
         let variant = Variant::new(op, code, &traversal);
         let (results, values) = (kept.groups(widths[0]), reduced.groups(widths[1]));
         let pass = |lanes: usize, lanes_are_adjacent, parts: usize, is_second| {
             let blocks_per_part = results.div_ceil(THREADS / lanes);
-            Pass { lanes, lanes_are_adjacent, blocks_per_part, blocks: blocks_per_part * parts, is_second }
+            Pass {
+                lanes,
+                lanes_are_adjacent,
+                blocks_per_part,
+                blocks: blocks_per_part * parts,
+                is_second,
+            }
         };
         let is_large = results * values >= USUAL_SHARE * THREADS * ENOUGH_BLOCKS / 4;
         let useful = values.div_ceil(if is_large { USUAL_SHARE } else { MIN_SHARE });
         let along = useful.max(values.min(LINE / widths[1]) / 2).next_power_of_two().min(THREADS);
         let (first, parts) = if code.reducer.is_some() {
-            let across = useful.next_power_of_two().min(THREADS / results.next_power_of_two().min(LINE));
+            let across =
+                useful.next_power_of_two().min(THREADS / results.next_power_of_two().min(LINE));
             let lanes = if *is_along_reduced { along } else { across };
             let wanted = ENOUGH_BLOCKS / results.div_ceil(THREADS / lanes);
             let parts = wanted.min(useful / lanes).max(values.div_ceil(lanes * MAX_SHARE));
             (pass(lanes, *is_along_reduced, parts, false), parts)
         } else if !code.row_reductions.is_empty() {
-            (pass(values.div_ceil(MIN_SHARE).max(along).next_power_of_two().min(THREADS), true, 1, false), 1)
+            (
+                pass(
+                    values.div_ceil(MIN_SHARE).max(along).next_power_of_two().min(THREADS),
+                    true,
+                    1,
+                    false,
+                ),
+                1,
+            )
         } else {
-            let per_block = if code.module[code.entry].threads.is_some() { 1 } else { THREADS * variant.items };
+            let per_block =
+                if code.module[code.entry].threads.is_some() { 1 } else { THREADS * variant.items };
             (Pass { blocks: results.div_ceil(per_block), ..pass(1, true, 1, false) }, 1)
         };
         if first.blocks > MAX_COUNT {
-            bail!(Unsupported, "the kernel `{}` would take {} blocks, and the limit is {MAX_COUNT}", op.name(), first.blocks);
+            bail!(
+                Unsupported,
+                "the kernel `{}` would take {} blocks, and the limit is {MAX_COUNT}",
+                op.name(),
+                first.blocks
+            );
         }
-        let second = (parts > 1).then(|| pass(parts.div_ceil(MIN_SHARE).next_power_of_two().min(THREADS), true, 1, true));
+        let second = (parts > 1).then(|| {
+            pass(parts.div_ceil(MIN_SHARE).next_power_of_two().min(THREADS), true, 1, true)
+        });
         Ok(Self { variant, traversal, parts, first, second })
     }
 }
 
 impl Variant {
-    fn new(op: &Kernel, code: &KernelIr, Traversal { kept, reduced, widths, repeated, .. }: &Traversal) -> Self {
-        let outputs = op.arguments().iter().filter(|argument| argument.is_written()).filter_map(Argument::operand);
+    fn new(
+        op: &Kernel,
+        code: &KernelIr,
+        Traversal { kept, reduced, widths, repeated, .. }: &Traversal,
+    ) -> Self {
+        let outputs = op
+            .arguments()
+            .iter()
+            .filter(|argument| argument.is_written())
+            .filter_map(Argument::operand);
         let outputs = outputs.chain(op.results().map(|results| &results.output));
-        let is_written = |own: &Operand| outputs.clone().any(|output| output.location().buffer == own.location().buffer);
-        let (mut aliased, mut uniform, mut constants, mut has_packed_rows) = (0, 0, Vec::new(), true);
+        let is_written = |own: &Operand| {
+            outputs.clone().any(|output| output.location().buffer == own.location().buffer)
+        };
+        let (mut aliased, mut uniform, mut constants, mut has_packed_rows) =
+            (0, 0, Vec::new(), true);
         for (position, argument) in op.arguments().iter().enumerate() {
-            aliased |= u64::from(!argument.is_written() && argument.operand().is_some_and(is_written)) << position;
+            aliased |=
+                u64::from(!argument.is_written() && argument.operand().is_some_and(is_written))
+                    << position;
             match argument {
                 Argument::Uniform(_) => uniform |= 1 << position,
                 Argument::Constant(value) => constants.extend(value.bytes()),
                 Argument::Whole { operand, .. } => {
-                    has_packed_rows &= operand.strides().last() == Some(&1) || operand.shape().last() <= Some(&1)
+                    has_packed_rows &=
+                        operand.strides().last() == Some(&1) || operand.shape().last() <= Some(&1)
                 }
                 _ => {}
             }
         }
-        let is_short = |(nest, width): (&LoopNest, &usize)| nest.counts[nest.counts.len() - 1] % width != 0;
+        let is_short =
+            |(nest, width): (&LoopNest, &usize)| nest.counts[nest.counts.len() - 1] % width != 0;
         let is_spread = (*widths == [1, 1] || code.reducer.is_some())
             && kept.total() * reduced.total() >= MIN_SPREAD_INVOCATIONS
             && op.weight() <= MAX_SPREAD_WEIGHT

@@ -63,8 +63,11 @@ pub fn measure(settings: RuntimeBuilder, as_json: bool) -> (String, Option<Error
 
 /// Large enough to fill the device, and small enough for its memory.
 fn side(device: &Device) -> usize {
-    let is_fast =
-        matches!(device.info().kind(), anyaccel::DeviceKind::Cuda | anyaccel::DeviceKind::Logical);
+    let is_fast = match device.info().kind() {
+        anyaccel::DeviceKind::Cuda | anyaccel::DeviceKind::Logical => true,
+        anyaccel::DeviceKind::Wgpu => !device.info().model().contains("llvmpipe"),
+        _ => false,
+    };
     let capacity = device.memory().map_or(0, |memory| memory.available() / 64).isqrt().max(16);
     (1 << capacity.ilog2()).min(if is_fast { 4096 } else { 1024 })
 }

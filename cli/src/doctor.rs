@@ -88,9 +88,12 @@ mod tests {
     }
 
     #[test]
-    fn auto_selects_the_cpu_and_says_why() {
+    fn auto_does_without_cuda_and_says_why() {
         let (json, error) = without_cuda("auto");
-        assert_eq!((&json["selected"], error), (&json!(["cpu"]), None));
+        // On a developer's machine, wgpu may find a GPU.
+        assert!(
+            ["cpu", "wgpu:0"].iter().any(|name| json["selected"][0] == *name) && error.is_none()
+        );
         assert!(
             json["rejected"][0]["reason"].is_string() && json["rejected"][0]["remedy"].is_string()
         );

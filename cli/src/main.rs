@@ -19,7 +19,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Shows the CUDA libraries and devices that are found, and which are chosen and why.
+    /// Shows the CUDA libraries and the GPUs that are found, and which are chosen and why.
     ///
     /// It reads the same ACCEL variables as any program, and exits with 1 if one is mistyped or
     /// cannot be met.

@@ -284,8 +284,7 @@ mod tests {
         let config = Config { cases: 4000, failure_persistence: None, ..Config::default() };
         let mut runner =
             TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-        let texts =
-            "(auto|cpu|cuda|wgpu|sim|logical|nan|fast|[-+:,. ]|[0-9]{1,3}|9{20}|[kmgt]i?b?|\\PC){0,4}";
+        let texts = "(auto|cpu|cuda|wgpu|sim|logical|nan|fast|[-+:,. ]|[0-9]{1,3}|9{20}|[kmgt]i?b?|\\PC){0,4}";
         let outcome = runner.run(&texts, |text| {
             check(&DEVICES, &text);
             check(&THREADS, &text);

@@ -147,7 +147,14 @@ impl Device {
                 return Ok(());
             };
             // SAFETY: these are new copies of the operands.
-            unsafe { op.check(&Evidence { before: &before, after: &after, cpu: self.host() }) }
+            unsafe {
+                op.check(&Evidence {
+                    before: &before,
+                    after: &after,
+                    cpu: self.host(),
+                    exact_floats: self.info().capabilities().exact_floats,
+                })
+            }
         } else {
             return run();
         };

@@ -19,7 +19,9 @@ impl Accelerator {
         let mut workspaces = Vec::new();
         // SAFETY: the caller keeps the stream live, and a workspace is freed on it after the launches that use it.
         unsafe {
-            let allocate = &mut |bytes| self.allocate(stream, bytes).inspect(|&own| workspaces.push((own, bytes)));
+            let allocate = &mut |bytes| {
+                self.allocate(stream, bytes).inspect(|&own| workspaces.push((own, bytes)))
+            };
             let outcome = self.issue_with(op, stream, allocate);
             for (workspace, bytes) in workspaces {
                 self.backend.free(stream, workspace, bytes);
@@ -35,7 +37,12 @@ impl Accelerator {
     ///
     /// As for `issue`.
     #[inline]
-    pub(super) unsafe fn issue_with(&self, op: &dyn Operation, stream: StreamId, allocate: Allocate<'_>) -> Result<Queued> {
+    pub(super) unsafe fn issue_with(
+        &self,
+        op: &dyn Operation,
+        stream: StreamId,
+        allocate: Allocate<'_>,
+    ) -> Result<Queued> {
         // SAFETY: the launches' operands are the operation's, which the caller keeps live and has ordered, or workspaces.
         unsafe {
             if let Some(kernel) = (op as &dyn Any).downcast_ref() {
@@ -43,7 +50,8 @@ impl Accelerator {
             }
             match op.run(&*self.backend, stream) {
                 Err(lack) if lack.kind() == ErrorKind::Unsupported && self.runs_kernels() => {
-                    let launches = routines::portable(op, self.backend.info().capabilities(), allocate);
+                    let launches =
+                        routines::portable(op, self.backend.info().capabilities(), allocate);
                     self.launch_all(&launches.unwrap_or(Err(lack))?, stream)
                 }
                 outcome => outcome,
@@ -75,12 +83,14 @@ impl Accelerator {
         let checks = Checks::default();
         for (position, kernel) in launches.iter().enumerate() {
             // SAFETY: the caller keeps the stream and the operands live, and has ordered conflicting accesses.
-            checks.add(unsafe { self.backend.kernel(stream, kernel) }.map_err(|error| match error.kind() {
-                // These two would promise that nothing has been written.
-                ErrorKind::Unsupported | ErrorKind::OutOfMemory if position > 0 => {
-                    Error::new(ErrorKind::DeviceFailure, error.to_string())
+            checks.add(unsafe { self.backend.kernel(stream, kernel) }.map_err(|error| {
+                match error.kind() {
+                    // These two would promise that nothing has been written.
+                    ErrorKind::Unsupported | ErrorKind::OutOfMemory if position > 0 => {
+                        Error::new(ErrorKind::DeviceFailure, error.to_string())
+                    }
+                    _ => error,
                 }
-                _ => error,
             })?);
         }
         Ok(checks.joined())

@@ -175,9 +175,12 @@ impl Device {
     /// If not, they go through the CPU where fallback is allowed, and fail elsewhere.
     pub fn supports(&self, family: Family, dtype: DType) -> bool {
         let has_kernels = |backend: &dyn Backend| {
-            self.info().capabilities().suits(family, dtype) && backend.compiler().is_none_or(Compiler::is_usable)
+            self.info().capabilities().suits(family, dtype)
+                && backend.compiler().is_none_or(Compiler::is_usable)
         };
-        let has = |backend: &dyn Backend| backend.routines().supports(family, dtype) || has_kernels(backend);
+        let has = |backend: &dyn Backend| {
+            backend.routines().supports(family, dtype) || has_kernels(backend)
+        };
         family.is_defined_for(dtype) && self.backend().is_ok_and(has)
     }
 

@@ -139,13 +139,16 @@ impl Graph {
         let token = device.allocate(DType::U8, &[1])?;
         let mut accesses = vec![KeptAccess::new(token.storage, token.region, Usage::Overwrite)];
         // A graph would keep using a workspace after it had been freed.
-        let no_workspace = &mut |_| Err(error!(Unsupported, "a portable routine needs a workspace"));
+        let no_workspace =
+            &mut |_| Err(error!(Unsupported, "a portable routine needs a workspace"));
         let mut captured = None;
         accelerator.in_order(&borrowed(&accesses), false, |stream| {
             // SAFETY: nothing runs, and the steps keep their operands for as long as the graph lives.
             unsafe {
                 let mut issue_all = |stream| {
-                    steps.iter().try_for_each(|step| accelerator.issue_with(&*step.work, stream, no_workspace).map(drop))
+                    steps.iter().try_for_each(|step| {
+                        accelerator.issue_with(&*step.work, stream, no_workspace).map(drop)
+                    })
                 };
                 captured = Some(graphs.capture(stream, &mut issue_all)?);
             }

@@ -100,7 +100,11 @@ impl<const N: usize, const CHANNELS: usize> Texture<N, CHANNELS> {
     ///
     /// As for [`new`](Texture::new), and also unless the last axis has `CHANNELS` elements.
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if bytes have a border that is not between 0 and 1.
-    pub fn from_texels<T: Texel, D: Dimension>(values: &ArrayRef<T, D>, filter: Filter, edge: Edge) -> Result<Self> {
+    pub fn from_texels<T: Texel, D: Dimension>(
+        values: &ArrayRef<T, D>,
+        filter: Filter,
+        edge: Edge,
+    ) -> Result<Self> {
         Self::filled(values.shape(), filter, edge, |mut copy| {
             copy.assign(values);
             Ok(())
@@ -112,7 +116,11 @@ impl<const N: usize, const CHANNELS: usize> Texture<N, CHANNELS> {
     /// # Errors
     ///
     /// As for `from_texels`.
-    pub fn from_texel_tensor<T: Texel>(values: &TensorRef<T>, filter: Filter, edge: Edge) -> Result<Self> {
+    pub fn from_texel_tensor<T: Texel>(
+        values: &TensorRef<T>,
+        filter: Filter,
+        edge: Edge,
+    ) -> Result<Self> {
         Self::filled(values.shape(), filter, edge, |mut copy| values.download_into(&mut copy))
     }
 
@@ -127,8 +135,15 @@ impl<const N: usize, const CHANNELS: usize> Texture<N, CHANNELS> {
         let (most, (shape, rest)) = (MAX_LEN[N - 1], whole.split_at(N.min(whole.len())));
         let has_channels = rest == [CHANNELS] || rest.is_empty() && CHANNELS == 1;
         if shape.len() != N || !has_channels || !shape.iter().all(|len| (1..=most).contains(len)) {
-            let channels = if CHANNELS > 1 { format!(" and one of {CHANNELS} channels") } else { String::new() };
-            bail!(InvalidShape, "this texture must have {N} axes of 1 to {most} elements{channels}, not shape {whole:?}");
+            let channels = if CHANNELS > 1 {
+                format!(" and one of {CHANNELS} channels")
+            } else {
+                String::new()
+            };
+            bail!(
+                InvalidShape,
+                "this texture must have {N} axes of 1 to {most} elements{channels}, not shape {whole:?}"
+            );
         }
         if let (Edge::Border(value), DType::U8) = (&mut edge, T::DTYPE) {
             if !(0.0..=1.0).contains(value) {
@@ -137,7 +152,10 @@ impl<const N: usize, const CHANNELS: usize> Texture<N, CHANNELS> {
             *value = (*value * 255.0).round() / 255.0;
         }
         let mut values = zeroed_vec(whole.iter().product())?;
-        fill(ArrayViewMutD::from_shape(whole, &mut values).map_err(|cause| error!(InvalidShape, "{cause}"))?)?;
+        fill(
+            ArrayViewMutD::from_shape(whole, &mut values)
+                .map_err(|cause| error!(InvalidShape, "{cause}"))?,
+        )?;
         let (shape, values) = (Dims::checked(shape)?, T::gather(values));
         Ok(Self(Arc::new(Texels { shape, channels: CHANNELS, values, filter, edge })))
     }

@@ -94,16 +94,19 @@ impl<I: Element, O: Element> FftPlan<I, O> {
             [0x100, 0x200].map(|number| Address::new(std::ptr::without_provenance::<u8>(number)));
         let input = Operand::new(from, I::DTYPE, Layout::contiguous(&input_shape)?);
         let output = Operand::new(to, O::DTYPE, Layout::contiguous(&output_shape)?);
-        let kept =
-            match ops::fft(kind, &input, &output, options)? {
-                Op::Fft(op) => device.backend()?.routines().plan_fft(&op).or_else(|error| {
-                    match device.stand_in(&error) {
-                        Some(cpu) => cpu.backend()?.routines().plan_fft(&op),
-                        None => Err(error),
-                    }
-                })?,
-                _ => Box::new(()),
-            };
+        let kept = match ops::fft(kind, &input, &output, options)? {
+            Op::Fft(op) => device.backend()?.routines().plan_fft(&op).or_else(|error| {
+                let has_kernels = error.kind() == crate::ErrorKind::Unsupported
+                    && device.supports(crate::Family::Fft, I::DTYPE);
+                match device.stand_in(&error) {
+                    // Portable kernels need no plan.
+                    _ if has_kernels => Ok(Box::new(()) as _),
+                    Some(cpu) => cpu.backend()?.routines().plan_fft(&op),
+                    None => Err(error),
+                }
+            })?,
+            _ => Box::new(()),
+        };
         let (device, options) = (device.clone(), options.clone());
         Ok(Self {
             device,

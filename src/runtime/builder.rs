@@ -249,8 +249,12 @@ impl RuntimeBuilder {
             // The program may change its working directory later.
             cache_folder: cache_folder.and_then(|folder| std::path::absolute(folder).ok()),
             fallback: self.fallback.unwrap_or(request == Request::Auto),
-            operations_fall_back: self.fallback.unwrap_or(matches!(request, Request::Auto | Request::Wgpu(_))),
-            minimal_wgpu: self.or_environment(self.minimal_wgpu, &settings::MINIMAL_WGPU)?.unwrap_or_default(),
+            operations_fall_back: self
+                .fallback
+                .unwrap_or(matches!(request, Request::Auto | Request::Wgpu(_))),
+            minimal_wgpu: self
+                .or_environment(self.minimal_wgpu, &settings::MINIMAL_WGPU)?
+                .unwrap_or_default(),
             request,
             backends,
             cuda_path,

@@ -183,9 +183,17 @@ fn seven_methods_give_the_array_operations_that_the_capabilities_allow() {
     assert!(
         strict.supports(Family::Kernel, DType::F32) && !strict.supports(Family::Kernel, DType::F64)
     );
-    assert!(!strict.supports(Family::Product, DType::F32));
+    assert!(
+        strict.supports(Family::Product, DType::F32)
+            && !strict.supports(Family::Decomposition, DType::F32)
+    );
+    assert_eq!(x.matmul(&x.t()).unwrap().download().unwrap()[[1, 3]], 800.0);
     assert_fails(x.cast::<f64>(), Unsupported, &["npu:0", "needs f64"]);
-    assert_fails(x.matmul(&x.t()), Unsupported, &["no product"]);
+    assert_fails(
+        anyaccel::linalg::solve(&strict.ones::<f32>([1, 1]).unwrap(), &strict.ones([1]).unwrap()),
+        Unsupported,
+        &["no factorisation"],
+    );
     assert_fails(strict.zeros::<f32>([1 << 26]), OutOfMemory, &["at most 128.0 MiB"]);
 
     let lenient = device(true);

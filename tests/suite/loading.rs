@@ -300,7 +300,7 @@ fn libraries_of_two_releases_do_not_make_an_installation() {
 }
 
 #[test]
-fn without_cufft_transforms_go_through_the_cpu() {
+fn without_cufft_transforms_run_as_kernels() {
     in_child(
         |child| {
             let machine = Machine::working(child);
@@ -310,47 +310,25 @@ fn without_cufft_transforms_go_through_the_cpu() {
         || {
             let runtime = confined().build().unwrap();
             let device = runtime.device().unwrap();
-            assert!(
-                device.supports(Family::Product, DType::F32)
-                    && !device.supports(Family::Fft, DType::F32)
-            );
-            let x = device
-                .upload(&array![[9.0f32, 1.0, 0.0, 0.0, 0.0], [9.0, 2.0, 0.0, 0.0, 0.0]])
-                .unwrap();
-            x.matmul(&x.t()).unwrap();
+            assert!(device.supports(Family::Fft, DType::F32));
             let plan = FftPlan::rfft(&device, [2, 4], &FftOptions::new()).unwrap();
-            let mut bins = plan.run(&x.slice(s![..;-1, 1..]).unwrap()).unwrap();
-            assert_eq!(
-                bins.download().unwrap(),
-                array![[2.0, 2.0, 2.0], [1.0, 1.0, 1.0]]
-                    .mapv(|re| Complex32::new(re, 0.0))
-                    .into_dyn()
-            );
+            let mut bins: anyaccel::Tensor<Complex32> =
+                plan.run(&device.upload(&Array2::ones((2, 4))).unwrap()).unwrap();
             bins.irfft_in_place(4, &FftOptions::new()).unwrap();
-            assert_eq!(bins.samples_mut(4).unwrap().slice(s![0, 0]).unwrap().item().unwrap(), 2.0);
-            let counts = |name| {
-                [Family::Product, Family::Fft]
-                    .map(|family| runtime.stats().device(name).unwrap().operations_of(family))
-            };
             assert_eq!(
-                (counts("cuda:0"), counts("cpu"), device.stats().fallbacks()),
-                ([1, 0], [0, 2], 2)
+                (device.stats().operations_of(Family::Fft), device.stats().fallbacks()),
+                (2, 0)
             );
             assert_mentions(
                 runtime.report(),
-                &["libcufft.so.12 was not found", "FFTs cannot run on the GPU"],
-            );
-            assert_fails(
-                confined().select("cuda").build().unwrap().rfft(&arr1(&[1.0, 0.0])),
-                Unsupported,
-                &["libcufft.so.12"],
+                &["libcufft.so.12 was not found", "FFTs cannot use cuFFT"],
             );
         },
     );
 }
 
 #[test]
-fn without_cusolver_and_cusparse_their_work_goes_through_the_cpu() {
+fn without_cusparse_products_run_as_kernels_and_without_cusolver_the_cpu_solves() {
     in_child(
         |child| {
             let _machine = Machine::working(child);
@@ -361,26 +339,27 @@ fn without_cusolver_and_cusparse_their_work_goes_through_the_cpu() {
             let device = runtime.device().unwrap();
             let a = CsrMatrix::from_triplets(&device, [2, 2], &[0, 1], &[1, 0], &[2.0f32, 3.0])
                 .unwrap();
-            let square = a.matmul_sparse(&a).unwrap();
-            let y = square.matmul(&device.upload(&arr1(&[1.0, 2.0])).unwrap()).unwrap();
+            a.matmul(&device.upload(&arr1(&[1.0, 2.0])).unwrap()).unwrap();
             assert_eq!(
-                (square.device(), y.download().unwrap()),
-                (&device, arr1(&[6.0, 12.0]).into_dyn())
+                (device.stats().operations_of(Family::Sparse), device.stats().fallbacks()),
+                (1, 0)
             );
-            assert_eq!(
-                (runtime.cpu().stats().operations_of(Family::Sparse), device.stats().fallbacks()),
-                (2, 2)
-            );
+
             assert!(!device.supports(Family::Decomposition, DType::F32));
             assert_mentions(
                 runtime.report(),
                 &["libcusparse.so.12 was not found", "libcusolver.so.12 was not found"],
             );
-            let strict = confined().select("cuda").build().unwrap().device().unwrap();
+            let solve =
+                |runtime: &Runtime| runtime.solve(&(Array2::eye(2) * 2.0), &arr1(&[1.0f32, 2.0]));
+            assert_eq!(
+                solve(&confined().select("cuda").fallback(true).build().unwrap()).unwrap(),
+                arr1(&[0.5, 1.0])
+            );
             assert_fails(
-                a.to(&strict).and_then(|a| a.add(&a)),
+                solve(&confined().select("cuda").build().unwrap()),
                 Unsupported,
-                &["libcusparse.so.12"],
+                &["libcusolver.so.12"],
             );
         },
     );

@@ -38,3 +38,5 @@ mod sweeps;
 mod threads;
 mod verification;
 mod views;
+#[cfg(feature = "wgpu")]
+mod wgpu;

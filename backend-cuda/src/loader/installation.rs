@@ -220,13 +220,13 @@ impl Installation {
     }
 
     pub(crate) fn cufft(&self) -> Result<&Cufft> {
-        self.usable(self.cufft.get_or_init(|| self.load_part(Part::Cufft)), "FFTs")
+        self.usable(self.cufft.get_or_init(|| self.load_part(Part::Cufft)), "FFTs cannot use cuFFT")
     }
 
     pub(crate) fn cusparse(&self) -> Result<&(Cusparse, cusparse::Routines)> {
         self.usable(
             self.cusparse.get_or_init(|| self.load_with_routines(Part::Cusparse)),
-            "sparse matrices",
+            "sparse matrices cannot use cuSPARSE",
         )
     }
 
@@ -236,7 +236,7 @@ impl Installation {
             let _ = self.cusparse();
             self.load_with_routines(Part::Cusolver)
         };
-        self.usable(self.cusolver.get_or_init(load), "factorisations")
+        self.usable(self.cusolver.get_or_init(load), "factorisations cannot run on the GPU")
     }
 
     fn load_part<T: Table>(&self, part: Part) -> Result<WithDriver<T>, String> {
@@ -255,11 +255,11 @@ impl Installation {
         Ok((self.load_part(part)?, load(&self.files.require(part)?)?))
     }
 
-    fn usable<'a, T>(&self, library: &'a Result<T, String>, work: &str) -> Result<&'a T> {
+    fn usable<'a, T>(&self, library: &'a Result<T, String>, consequence: &str) -> Result<&'a T> {
         library.as_ref().map_err(|problem| {
             error!(
                 Unsupported,
-                "{problem}, so {work} cannot run on the GPU: {}",
+                "{problem}, so {consequence}: {}",
                 self.files.release.how_to_install()
             )
         })

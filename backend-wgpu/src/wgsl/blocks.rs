@@ -26,9 +26,12 @@ impl Printer<'_> {
     pub(super) fn atomic_load(&mut self, ty: &Type, place: &str) -> String {
         match ty.scalar() {
             Some(Scalar::U32 | Scalar::I32) => format!("bitcast<u32>(atomicLoad(&{place}))"),
+            Some(Scalar::Bool) => format!("({place} != 0u)"),
             Some(_) => place.into(),
             None => {
-                let load = |(position, part, _)| self.atomic_load(part, &format!("{place}{}", self.member(ty, position)));
+                let load = |(position, part, _)| {
+                    self.atomic_load(part, &format!("{place}{}", self.member(ty, position)))
+                };
                 let loaded: Vec<_> = parts(ty).map(load).collect();
                 format!("{}({})", self.type_name(ty), loaded.join(", "))
             }
@@ -38,12 +41,19 @@ impl Printer<'_> {
     /// The statements that store to such a place.
     pub(super) fn atomic_store(&self, ty: &Type, place: &str, value: &str) -> String {
         match ty.scalar() {
-            Some(own @ (Scalar::U32 | Scalar::I32)) => format!("atomicStore(&{place}, bitcast<{own}>({value}));"),
+            Some(own @ (Scalar::U32 | Scalar::I32)) => {
+                format!("atomicStore(&{place}, bitcast<{own}>({value}));")
+            }
+            Some(Scalar::Bool) => format!("{place} = u32({value});"),
             Some(_) => format!("{place} = {value};"),
             None => parts(ty)
                 .map(|(position, part, _)| {
                     let member = self.member(ty, position);
-                    self.atomic_store(part, &format!("{place}{member}"), &format!("{value}{member}"))
+                    self.atomic_store(
+                        part,
+                        &format!("{place}{member}"),
+                        &format!("{value}{member}"),
+                    )
                 })
                 .collect(),
         }
@@ -56,10 +66,22 @@ impl Printer<'_> {
             lens.push(*len);
             ty = item;
         }
-        let index = |level: usize| format!("[i / {}u % {}u]", lens[level + 1..].iter().product::<usize>(), lens[level]);
-        let (place, zero) = (variable.to_owned() + &(0..lens.len()).map(index).collect::<String>(), self.type_name(ty) + "()");
-        let store = if is_atomic { self.atomic_store(ty, &place, &zero) } else { format!("{place} = {zero};") };
-        format!("for (var i = thread; i < {}u; i += THREADS) {{ {store} }}", lens.iter().product::<usize>())
+        let index = |level: usize| {
+            format!("[i / {}u % {}u]", lens[level + 1..].iter().product::<usize>(), lens[level])
+        };
+        let (place, zero) = (
+            variable.to_owned() + &(0..lens.len()).map(index).collect::<String>(),
+            self.type_name(ty) + "()",
+        );
+        let store = if is_atomic {
+            self.atomic_store(ty, &place, &zero)
+        } else {
+            format!("{place} = {zero};")
+        };
+        format!(
+            "for (var i = thread; i < {}u; i += THREADS) {{ {store} }}",
+            lens.iter().product::<usize>()
+        )
     }
 
     /// The name of `fn(own: T, source: u32) -> T`, which gives the value of the thread `source`.
@@ -80,12 +102,20 @@ impl Printer<'_> {
         let pairs = || sent.iter().zip(received).enumerate();
         if self.target.has_shuffles {
             self.define("first_lane", |_, name| format!("var<private> {name}: u32;"));
-            return pairs().map(|(_, (own, name))| format!("    let {name} = subgroupShuffle({own}, source - first_lane);\n")).collect();
+            return pairs()
+                .map(|(_, (own, name))| {
+                    format!("    let {name} = subgroupShuffle({own}, source - first_lane);\n")
+                })
+                .collect();
         }
         let room = Type::from(Scalar::U32).array(self.threads).array(SHUFFLED_WORDS);
         let room = self.shared_variable("shuffled".into(), &room, false);
-        let stores: String = pairs().map(|(row, (own, _))| format!("    {room}[{row}][thread] = {own};\n")).collect();
-        let loads: String = pairs().map(|(row, (_, name))| format!("    let {name} = {room}[{row}][source];\n")).collect();
+        let stores: String = pairs()
+            .map(|(row, (own, _))| format!("    {room}[{row}][thread] = {own};\n"))
+            .collect();
+        let loads: String = pairs()
+            .map(|(row, (_, name))| format!("    let {name} = {room}[{row}][source];\n"))
+            .collect();
         format!("{stores}    workgroupBarrier();\n{loads}    workgroupBarrier();\n")
     }
 
@@ -107,7 +137,11 @@ impl Printer<'_> {
 
     /// The entry point's further parameters.
     pub(super) fn builtins(&self) -> &'static str {
-        if self.defined.contains("first_lane") { ", @builtin(subgroup_invocation_id) lane: u32" } else { "" }
+        if self.defined.contains("first_lane") {
+            ", @builtin(subgroup_invocation_id) lane: u32"
+        } else {
+            ""
+        }
     }
 
     /// The entry point's first statements.
@@ -116,6 +150,10 @@ impl Printer<'_> {
             ("first_lane", "    first_lane = own - lane;\n"),
             ("has_fault", "    atomicStore(&has_fault, 0u);\n    workgroupBarrier();\n"),
         ];
-        starts.into_iter().filter(|(name, _)| self.defined.contains(*name)).map(|(_, text)| text).collect()
+        starts
+            .into_iter()
+            .filter(|(name, _)| self.defined.contains(*name))
+            .map(|(_, text)| text)
+            .collect()
     }
 }

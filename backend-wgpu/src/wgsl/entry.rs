@@ -64,18 +64,34 @@ impl Printer<'_> {
         let counters = self.results_counter() + 2;
         self.definitions += &format!("alias At = array<u32, {}>;\n", counters + 1);
         for (nest, name) in [(KEPT, "kept"), (REDUCED, "reduced")] {
-            let (rank, width, mut lines) = (self.variant.ranks[nest], self.variant.widths[nest], String::new());
+            let (rank, width, mut lines) =
+                (self.variant.ranks[nest], self.variant.widths[nest], String::new());
             for level in (0..rank).rev() {
-                let own = if level == 0 { "rest".into() } else { format!("rest % {}", self.word(Word::Count { nest, level })) };
-                lines += &format!("    let position{level} = {own} * {}u;\n", if level + 1 == rank { width } else { 1 });
-                lines.extend((level > 0).then(|| format!("    rest /= {};\n", self.word(Word::Count { nest, level }))));
+                let own = if level == 0 {
+                    "rest".into()
+                } else {
+                    format!("rest % {}", self.word(Word::Count { nest, level }))
+                };
+                lines += &format!(
+                    "    let position{level} = {own} * {}u;\n",
+                    if level + 1 == rank { width } else { 1 }
+                );
+                lines.extend(
+                    (level > 0).then(|| {
+                        format!("    rest /= {};\n", self.word(Word::Count { nest, level }))
+                    }),
+                );
                 for counter in 0..counters {
                     let step = self.word(Word::Step { nest, level, counter });
                     lines += &format!("    at[{counter}] += position{level} * {step};\n");
                 }
             }
             if width > 1 {
-                lines += &format!("    at[{counters}] = {} - position{};\n", self.word(Word::InnerLen { nest }), rank - 1);
+                lines += &format!(
+                    "    at[{counters}] = {} - position{};\n",
+                    self.word(Word::InnerLen { nest }),
+                    rank - 1
+                );
             }
             self.definitions += &format!(
                 "fn locate_{name}(group: u32, origin: At) -> At {{\n    var at = origin;\n    var rest = group;\n{lines}    return at;\n}}\n"
@@ -94,26 +110,33 @@ impl Printer<'_> {
             if let Argument::Input(_) | Argument::Output(_) = argument {
                 let (ty, len) = (&code.module[code.entry].parameters[p].ty, self.group_len(p));
                 fields += &format!("x{p}: {}, ", self.type_name(&ty.clone().array(len)));
-                loads += &format!("{}(at[{counter}]), ", self.getter(Resource::Argument(p), ty, len));
+                loads +=
+                    &format!("{}(at[{counter}]), ", self.getter(Resource::Argument(p), ty, len));
             }
         }
-        self.definitions += &format!("struct Elements {{ {fields}none: u32 }}\nfn load(at: At) -> Elements {{ return Elements({loads}0u); }}\n");
+        self.definitions += &format!(
+            "struct Elements {{ {fields}none: u32 }}\nfn load(at: At) -> Elements {{ return Elements({loads}0u); }}\n"
+        );
     }
 
     /// Makes a statement run only for an invocation that the group has.
     fn guarded(&self, item: usize, statement: String) -> String {
         match self.variant.has_short_groups && item > 0 {
-            true => format!("    if at[{}] > {item}u {{ {statement} }}\n", self.results_counter() + 2),
+            true => {
+                format!("    if at[{}] > {item}u {{ {statement} }}\n", self.results_counter() + 2)
+            }
             false => format!("    {{ {statement} }}\n"),
         }
     }
 
     /// The statements that call a function for one invocation of a group, as `value`. `own` holds the group's elements.
     fn invocation(&mut self, code: &KernelIr, id: FunctionId, item: usize) -> String {
-        let (mut passed, mut resources, mut before, mut after) = (Vec::new(), Vec::new(), String::new(), String::new());
+        let (mut passed, mut resources, mut before, mut after) =
+            (Vec::new(), Vec::new(), String::new(), String::new());
         for (p, counter, argument) in self.arguments() {
             let ty = &code.module[code.entry].parameters[p].ty;
-            let mut coordinate = |text: String| self.convert([Scalar::U32, Scalar::Usize], &text, EXACT);
+            let mut coordinate =
+                |text: String| self.convert([Scalar::U32, Scalar::Usize], &text, EXACT);
             passed.push(match argument {
                 Argument::Output(_) => {
                     before += &format!("var y{p} = own.x{p}[{item}]; ");
@@ -123,12 +146,16 @@ impl Printer<'_> {
                 Argument::Input(_) => format!("own.x{p}[{}]", item % self.group_len(p)),
                 Argument::Position => coordinate(format!("at[{counter}] + {item}u")),
                 Argument::Index(rank) => {
-                    let axes: Vec<_> = (counter..counter + rank).map(|axis| coordinate(format!("at[{axis}]"))).collect();
+                    let axes: Vec<_> = (counter..counter + rank)
+                        .map(|axis| coordinate(format!("at[{axis}]")))
+                        .collect();
                     format!("array({})", axes.join(", "))
                 }
                 Argument::Constant(value) => self.literal(ty, value.bytes()),
                 Argument::Uniform(_) | Argument::Value(_) => {
-                    let words: Vec<_> = (0..ty.size().div_ceil(4)).map(|word| self.word(Word::Value { argument: p, word })).collect();
+                    let words: Vec<_> = (0..ty.size().div_ceil(4))
+                        .map(|word| self.word(Word::Value { argument: p, word }))
+                        .collect();
                     self.unpacked(ty, &words)
                 }
                 Argument::Whole { .. } | Argument::Texture(_) => {
@@ -145,14 +172,22 @@ impl Printer<'_> {
 
     /// Defines `invoke`, which runs a group, stores what it has changed, and gives the return values.
     fn invoker(&mut self, code: &KernelIr) {
-        let (entry, width, counter) = (&code.module[code.entry], self.width(), self.results_counter());
-        let (group, mut lines, mut stores) = (self.type_name(&entry.result.clone().array(width)), String::new(), String::new());
+        let (entry, width, counter) =
+            (&code.module[code.entry], self.width(), self.results_counter());
+        let (group, mut lines, mut stores) =
+            (self.type_name(&entry.result.clone().array(width)), String::new(), String::new());
         if self.op.results().is_some() && code.reducer.is_none() {
-            stores += &format!(" {}(at[{counter}], results);", self.putter(Resource::Results, &entry.result, width));
+            stores += &format!(
+                " {}(at[{counter}], results);",
+                self.putter(Resource::Results, &entry.result, width)
+            );
             // A short group writes back what lies after its end, which no other thread of the launch writes.
             if self.variant.has_short_groups {
                 let getter = self.getter(Resource::Results, &entry.result, width);
-                lines += &format!("    if at[{}] < {width}u {{ results = {getter}(at[{counter}]); }}\n", counter + 2);
+                lines += &format!(
+                    "    if at[{}] < {width}u {{ results = {getter}(at[{counter}]); }}\n",
+                    counter + 2
+                );
             }
         }
         for item in 0..width {
@@ -176,26 +211,40 @@ impl Printer<'_> {
 
     /// Visits the groups `first`, `first + stride` and so on that exist. All their loads start before the first is used.
     fn visits(&self, nest: &str, origin: &str, visit: &str) -> String {
-        let each = |line: &dyn Fn(usize) -> String| (0..self.variant.items).map(line).collect::<String>();
+        let each =
+            |line: &dyn Fn(usize) -> String| (0..self.variant.items).map(line).collect::<String>();
         let loads = each(&|item| {
             let group = format!("min(first + {item}u * stride, {nest}_groups() - 1u)");
-            format!("    let at{item} = locate_{nest}({group}, {origin}); let own{item} = load(at{item});\n")
+            format!(
+                "    let at{item} = locate_{nest}({group}, {origin}); let own{item} = load(at{item});\n"
+            )
         });
-        loads + &each(&|item| format!("    if first + {item}u * stride < {nest}_groups() {{ {visit}at{item}, own{item}); }}\n"))
+        loads
+            + &each(&|item| {
+                format!(
+                    "    if first + {item}u * stride < {nest}_groups() {{ {visit}at{item}, own{item}); }}\n"
+                )
+            })
     }
 
     fn map(&mut self) -> String {
         let (items, visits) = (self.variant.items, self.visits("kept", "At()", "invoke("));
-        format!("fn run(block: u32) {{\n    let first = block * {items}u * THREADS + thread;\n    let stride = THREADS;\n{visits}}}\n")
+        format!(
+            "fn run(block: u32) {{\n    let first = block * {items}u * THREADS + thread;\n    let stride = THREADS;\n{visits}}}\n"
+        )
     }
 
     /// Prints a reducer, with `merge_lanes_{name}` and its `states_{name}`.
     fn reducer(&mut self, code: &KernelIr, reducer: ReducerIr, name: &str) -> Reducer {
         let ty = &code.module[reducer.start].result;
         let ids = [reducer.start, reducer.lift, reducer.merge, reducer.finish];
-        let ([start, lift, merge, finish], state) = (ids.map(|id| self.function(id, Vec::new(), EXACT)), self.type_name(ty));
+        let ([start, lift, merge, finish], state) =
+            (ids.map(|id| self.function(id, Vec::new(), EXACT)), self.type_name(ty));
         self.count_shared(&ty.clone().array(self.threads));
-        self.definitions += &include_str!("merge.wgsl").replace("NAME", name).replace("STATE", &state).replace("MERGE", &merge);
+        self.definitions += &include_str!("merge.wgsl")
+            .replace("NAME", name)
+            .replace("STATE", &state)
+            .replace("MERGE", &merge);
         Reducer { state, start, lift, merge, finish }
     }
 
@@ -206,7 +255,8 @@ impl Printer<'_> {
 
     fn reduction(&mut self, code: &KernelIr, reducer: ReducerIr) -> String {
         let Reducer { state, start, lift, merge, finish } = self.reducer(code, reducer, "sums");
-        let ([kept_width, _], items, counter) = (self.variant.widths, self.variant.items, self.results_counter());
+        let ([kept_width, _], items, counter) =
+            (self.variant.widths, self.variant.items, self.results_counter());
         for (name, word) in [
             ("lane_bits", Word::LaneBits),
             ("lanes_are_adjacent", Word::LanesAreAdjacent),
@@ -216,19 +266,36 @@ impl Printer<'_> {
         ] {
             self.word_function(name, word);
         }
-        let mut inner_step = |nest: usize, counter| self.word(Word::Step { nest, level: self.variant.ranks[nest] - 1, counter });
-        let (position_step, result_step) = (inner_step(REDUCED, counter + 1), inner_step(KEPT, counter));
+        let mut inner_step = |nest: usize, counter| {
+            self.word(Word::Step { nest, level: self.variant.ranks[nest] - 1, counter })
+        };
+        let (position_step, result_step) =
+            (inner_step(REDUCED, counter + 1), inner_step(KEPT, counter));
         let mut additions = String::new();
         for item in 0..self.width() {
             let (sum, along) = if kept_width > 1 { (item, 0) } else { (0, item) };
             let position = format!("at[{}] + {along}u * {position_step}", counter + 1);
             let position = self.convert([Scalar::U32, Scalar::Usize], &position, EXACT);
-            additions += &self.guarded(item, format!("(*sums)[{sum}] = merge((*sums)[{sum}], {lift}(values[{item}], {position}));"));
+            additions += &self.guarded(
+                item,
+                format!(
+                    "(*sums)[{sum}] = merge((*sums)[{sum}], {lift}(values[{item}], {position}));"
+                ),
+            );
         }
-        let (starts, visits) = (vec![format!("{start}()"); kept_width].join(", "), self.visits("reduced", "origin", "add_group(sums, "));
-        let finishes: String = (0..kept_width).map(|item| format!(" finish_sum(sums[{item}], {item}u, share);")).collect();
-        let (putter, count) = (self.putter(Resource::Results, &code.module[reducer.finish].result, 1), self.value_count());
-        let (parts, driver) = (self.part_functions(&code.module[reducer.start].result), include_str!("reduce.wgsl"));
+        let (starts, visits) = (
+            vec![format!("{start}()"); kept_width].join(", "),
+            self.visits("reduced", "origin", "add_group(sums, "),
+        );
+        let finishes: String = (0..kept_width)
+            .map(|item| format!(" finish_sum(sums[{item}], {item}u, share);"))
+            .collect();
+        let (putter, count) = (
+            self.putter(Resource::Results, &code.module[reducer.finish].result, 1),
+            self.value_count(),
+        );
+        let (parts, driver) =
+            (self.part_functions(&code.module[reducer.start].result), include_str!("reduce.wgsl"));
         format!(
             "const KEPT_WIDTH = {kept_width}u;
 const ITEMS = {items}u;
@@ -251,25 +318,40 @@ fn store_result(state: State, origin: At, item: u32) {{ {putter}(origin[{counter
     /// `load_part` and `store_part`, for the states that pass from a reduction's first pass to its second.
     fn part_functions(&mut self, state: &Type) -> String {
         let (tensor, words) = (self.binding(Resource::Parts, "u32"), self.packed(state, "state"));
-        let places: Vec<_> = (0..words.len()).map(|word| format!("{tensor}[part * {}u + {word}u]", words.len())).collect();
-        let stores: String = places.iter().zip(&words).map(|(place, word)| format!(" {place} = {word};")).collect();
+        let places: Vec<_> = (0..words.len())
+            .map(|word| format!("{tensor}[part * {}u + {word}u]", words.len()))
+            .collect();
+        let stores: String =
+            places.iter().zip(&words).map(|(place, word)| format!(" {place} = {word};")).collect();
         let loaded = self.unpacked(state, &places);
-        format!("fn load_part(part: u32) -> State {{ return {loaded}; }}\nfn store_part(part: u32, state: State) {{{stores} }}")
+        format!(
+            "fn load_part(part: u32) -> State {{ return {loaded}; }}\nfn store_part(part: u32, state: State) {{{stores} }}"
+        )
     }
 
     /// Neighbouring threads share a row, which they read once for each reduction, mostly from the cache.
     fn rows(&mut self, code: &KernelIr) -> String {
-        let (width, count, lane_bits, mut lines) = (self.width(), self.value_count(), self.word(Word::LaneBits), String::new());
+        let (width, count, lane_bits, mut lines) =
+            (self.width(), self.value_count(), self.word(Word::LaneBits), String::new());
         let each_group = "for (var group = lane; group < reduced_groups(); group += lanes) {\n    let at = locate_reduced(group, origin);";
         for (row, reduction) in code.row_reductions.iter().enumerate() {
-            let Reducer { start, lift, merge, finish, .. } = self.reducer(code, reduction.reducer, &row.to_string());
+            let Reducer { start, lift, merge, finish, .. } =
+                self.reducer(code, reduction.reducer, &row.to_string());
             let total = self.type_name(&code.module[reduction.reducer.finish].result);
             self.definitions += &format!("var<private> row_total{row}: {total};\n");
-            lines += &format!("    var state{row} = {start}();\n    {each_group}\n    var own = load(at);\n");
+            lines += &format!(
+                "    var state{row} = {start}();\n    {each_group}\n    var own = load(at);\n"
+            );
             for item in 0..width {
                 let invocation = self.invocation(code, reduction.value, item);
-                let position = self.convert([Scalar::U32, Scalar::Usize], &format!("group * {width}u + {item}u"), EXACT);
-                lines += &format!("    {{ {invocation} state{row} = {merge}(state{row}, {lift}(value, {position})); }}\n");
+                let position = self.convert(
+                    [Scalar::U32, Scalar::Usize],
+                    &format!("group * {width}u + {item}u"),
+                    EXACT,
+                );
+                lines += &format!(
+                    "    {{ {invocation} state{row} = {merge}(state{row}, {lift}(value, {position})); }}\n"
+                );
             }
             lines += &format!(
                 "    }}

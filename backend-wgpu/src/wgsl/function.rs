@@ -2,8 +2,8 @@
 
 use super::{EXACT, Printer, Style, stem};
 use anyaccel_core::ir::{
-    Argument, Element, ExpressionId, FaultKind, Function, FunctionId, Operation, Ordered, Place, Root, Scalar, Space,
-    Statement, Step, Type, VariableId,
+    Argument, Element, ExpressionId, FaultKind, Function, FunctionId, Operation, Ordered, Place,
+    Root, Scalar, Space, Statement, Step, Type, VariableId,
 };
 use anyaccel_core::kernel::Fault;
 use anyaccel_kernels::Substitute;
@@ -18,7 +18,12 @@ fn is_resource(ty: &Type) -> bool {
 
 impl Printer<'_> {
     /// The name of a function whose tensors and textures are these of the launch's arguments, in order.
-    pub(super) fn function(&mut self, id: FunctionId, resources: Vec<usize>, style: Style) -> String {
+    pub(super) fn function(
+        &mut self,
+        id: FunctionId,
+        resources: Vec<usize>,
+        style: Style,
+    ) -> String {
         let key = (id, resources, style);
         if let Some(name) = self.instances.get(&key) {
             return name.clone();
@@ -26,14 +31,25 @@ impl Printer<'_> {
         let function = self.module[id].clone();
         let name = format!("{}_d{}", stem(function.name), self.instances.len());
         self.instances.insert(key.clone(), name.clone());
-        let (ordered, mut is_used) = (function.ordered(&self.effects), vec![false; function.expressions.len()]);
+        let (ordered, mut is_used) =
+            (function.ordered(&self.effects), vec![false; function.expressions.len()]);
         // Backwards, so that what only unused values need is unused too.
         for statement in function.statements().collect::<Vec<_>>().into_iter().rev() {
-            if !matches!(statement, Statement::Let(id) if !is_used[id.0] && !has_effect(&function[*id].operation)) {
+            if !matches!(statement, Statement::Let(id) if !is_used[id.0] && !has_effect(&function[*id].operation))
+            {
                 statement.operands(&function).into_iter().for_each(|id| is_used[id.0] = true);
             }
         }
-        let mut body = Body { printer: self, id, function: &function, resources: &key.1, style, is_used, lines: String::new(), depth: 1 };
+        let mut body = Body {
+            printer: self,
+            id,
+            function: &function,
+            resources: &key.1,
+            style,
+            is_used,
+            lines: String::new(),
+            depth: 1,
+        };
         let parameters = body.declare();
         body.block(&ordered);
         let result = body.printer.type_name(&function.result);
@@ -47,7 +63,13 @@ impl Printer<'_> {
 }
 
 fn has_effect(operation: &Operation) -> bool {
-    matches!(operation, Operation::Call(..) | Operation::Read(_) | Operation::Atomic(..) | Operation::SharedAtomic(..))
+    matches!(
+        operation,
+        Operation::Call(..)
+            | Operation::Read(_)
+            | Operation::Atomic(..)
+            | Operation::SharedAtomic(..)
+    )
 }
 
 /// One function in progress.
@@ -75,10 +97,15 @@ impl<'a> Body<'a, '_> {
                 self.line(format!("var {name}: {ty};"));
             }
         }
-        let values = self.function.parameters.iter().enumerate().filter(|(_, own)| !is_resource(&own.ty));
+        let values =
+            self.function.parameters.iter().enumerate().filter(|(_, own)| !is_resource(&own.ty));
         let parameters = values.map(|(position, parameter)| {
             let (name, ty) = (self.parameter(position), self.printer.type_name(&parameter.ty));
-            if parameter.is_reference { format!("{name}: ptr<function, {ty}>") } else { format!("{name}: {ty}") }
+            if parameter.is_reference {
+                format!("{name}: ptr<function, {ty}>")
+            } else {
+                format!("{name}: {ty}")
+            }
         });
         parameters.collect::<Vec<_>>().join(", ")
     }
@@ -97,17 +124,24 @@ impl<'a> Body<'a, '_> {
         self.printer.shared_variable(format!("{name}_of{}", self.id.0), &variable.ty, is_atomic)
     }
 
-    /// WGSL updates only what is declared as atomic, and that only with its own functions.
+    /// WGSL updates only what is declared as atomic, and that only with its own functions. A shared `bool` takes the same
+    /// form, since naga gives it a stride of one byte, which NVIDIA's driver cannot address.
     fn is_atomic(&self, root: Root) -> bool {
-        let is_shared = self.function.space_of(&Place::whole(root)) == Space::Shared;
-        is_shared
-            && self.function.expressions.iter().any(|own| matches!(&own.operation, Operation::SharedAtomic(_, place, _) if place.root == root))
+        let Root::Variable(id) = root else { return false };
+        let is_updated = |own: &Operation| matches!(own, Operation::SharedAtomic(_, place, _) if place.root == root);
+        let variable = &self.function.variables[id.0];
+        variable.space == Space::Shared
+            && (super::types::has_bool(&variable.ty)
+                || self.function.expressions.iter().any(|own| is_updated(&own.operation)))
     }
 
     /// The launch's argument that a tensor or a texture is.
     fn resource(&self, id: ExpressionId) -> usize {
-        let Operation::Parameter(position) = self.function[id].operation else { unreachable!("only a parameter is a tensor") };
-        self.resources[self.function.parameters[..position].iter().filter(|own| is_resource(&own.ty)).count()]
+        let Operation::Parameter(position) = self.function[id].operation else {
+            unreachable!("only a parameter is a tensor")
+        };
+        self.resources
+            [self.function.parameters[..position].iter().filter(|own| is_resource(&own.ty)).count()]
     }
 
     fn nested(&mut self, opening: impl AsRef<str>, block: &[Ordered<'_>]) {
@@ -133,7 +167,9 @@ impl<'a> Body<'a, '_> {
                     self.nested("loop {", body);
                     Some("}".into())
                 }
-                Ordered::Barrier(done) if done.writes_tensors() => Some("storageBarrier(); workgroupBarrier();".into()),
+                Ordered::Barrier(done) if done.writes_tensors() => {
+                    Some("storageBarrier(); workgroupBarrier();".into())
+                }
                 Ordered::Barrier(_) => Some("workgroupBarrier();".into()),
                 Ordered::ShareFaults => Some(self.printer.share_faults()),
             };
@@ -157,7 +193,11 @@ impl<'a> Body<'a, '_> {
             }
             Statement::Check(..) if self.printer.is_trusted => return None,
             Statement::Check(condition, kind, line) => {
-                format!("check({}, {}u); // line {line}", self.text(*condition), Fault::new(*kind, *line).0)
+                format!(
+                    "check({}, {}u); // line {line}",
+                    self.text(*condition),
+                    Fault::new(*kind, *line).0
+                )
             }
             Statement::Break => "break;".into(),
             Statement::Continue => "continue;".into(),
@@ -178,7 +218,8 @@ impl<'a> Body<'a, '_> {
         }
         Some(match &expression.operation {
             Operation::Select(condition, then, otherwise) if expression.ty.scalar().is_none() => {
-                let [condition, then, otherwise] = [condition, then, otherwise].map(|own| self.text(*own));
+                let [condition, then, otherwise] =
+                    [condition, then, otherwise].map(|own| self.text(*own));
                 format!("var {name} = {otherwise}; if {condition} {{ {name} = {then}; }}")
             }
             Operation::Call(callee, arguments) => self.call(&name, *callee, arguments),
@@ -188,12 +229,17 @@ impl<'a> Body<'a, '_> {
 
     /// WGSL has no pointers to parts of variables, so those are copied in and out. No argument overlaps another.
     fn call(&mut self, name: &str, callee: FunctionId, arguments: &[Argument]) -> String {
-        let (mut passed, mut resources, mut before, mut after) = (Vec::new(), Vec::new(), String::new(), String::new());
+        let (mut passed, mut resources, mut before, mut after) =
+            (Vec::new(), Vec::new(), String::new(), String::new());
         for (position, argument) in arguments.iter().enumerate() {
             match argument {
-                Argument::Value(id) if is_resource(&self.function[*id].ty) => resources.push(self.resource(*id)),
+                Argument::Value(id) if is_resource(&self.function[*id].ty) => {
+                    resources.push(self.resource(*id))
+                }
                 Argument::Value(id) => passed.push(self.text(*id)),
-                Argument::Reference(place) if place.path.is_empty() => passed.push(format!("&{}", self.place(place))),
+                Argument::Reference(place) if place.path.is_empty() => {
+                    passed.push(format!("&{}", self.place(place)))
+                }
                 Argument::Reference(place) => {
                     let (copy, place) = (format!("{name}_c{position}"), self.place(place));
                     before += &format!("var {copy} = {place}; ");
@@ -227,7 +273,9 @@ impl<'a> Body<'a, '_> {
     fn place(&mut self, place: &Place) -> String {
         let (mut text, mut ty) = match place.root {
             Root::Variable(id) => (self.variable(id.0), &self.function.variables[id.0].ty),
-            Root::Reference(position) => (format!("(*{})", self.parameter(position)), &self.function.parameters[position].ty),
+            Root::Reference(position) => {
+                (format!("(*{})", self.parameter(position)), &self.function.parameters[position].ty)
+            }
         };
         for step in &place.path {
             let (suffix, position) = match *step {
@@ -241,33 +289,53 @@ impl<'a> Body<'a, '_> {
 
     /// The launch's argument, the type of its elements, and its number of axes.
     fn tensor(&self, element: &Element) -> (usize, &'a Type, usize) {
-        let Type::Tensor(ty, rank) = &self.function[element.tensor].ty else { unreachable!("the IR is valid") };
+        let Type::Tensor(ty, rank) = &self.function[element.tensor].ty else {
+            unreachable!("the IR is valid")
+        };
         (self.resource(element.tensor), ty, *rank)
     }
 
     fn access(&mut self, function: &str, element: &Element, value: Option<ExpressionId>) -> String {
         let arguments = self.all(&element.index.iter().copied().chain(value).collect::<Vec<_>>());
-        format!("{function}({}u, {})", Fault::new(FaultKind::Index, element.line).0, arguments.join(", "))
+        format!(
+            "{function}({}u, {})",
+            Fault::new(FaultKind::Index, element.line).0,
+            arguments.join(", ")
+        )
     }
 
     fn formula(&mut self, id: ExpressionId) -> String {
         let (function, style) = (self.function, self.style);
-        let (ty, scalar) = (&function[id].ty, |id: &ExpressionId| function[*id].ty.scalar().unwrap_or(Scalar::Bool));
+        let (ty, scalar) = (&function[id].ty, |id: &ExpressionId| {
+            function[*id].ty.scalar().unwrap_or(Scalar::Bool)
+        });
         match &function[id].operation {
             Operation::Constant(bits) => self.printer.constant(scalar(&id), *bits, style),
-            Operation::Zero if ty.scalar().is_some() => self.printer.constant(scalar(&id), 0, style),
+            Operation::Zero if ty.scalar().is_some() => {
+                self.printer.constant(scalar(&id), 0, style)
+            }
             // A compiler that saw a float's zero could turn its product with NaN into zero.
             Operation::Zero if !style.is_relaxed && ty.size() <= MAX_REGISTER_BYTES => {
                 self.printer.literal(ty, &vec![0; ty.size()])
             }
             Operation::Zero => self.printer.type_name(ty) + "()",
             Operation::Parameter(position) => self.parameter(*position),
-            Operation::Compose(parts) => format!("{}({})", self.printer.type_name(ty), self.all(parts).join(", ")),
-            Operation::Repeat(item) => {
-                format!("{}({})", self.printer.type_name(ty), vec![self.text(*item); ty.part_count()].join(", "))
+            Operation::Compose(parts) => {
+                format!("{}({})", self.printer.type_name(ty), self.all(parts).join(", "))
             }
-            Operation::Part(whole, position) => self.text(*whole) + &self.printer.member(&function[*whole].ty, *position),
-            Operation::Item(array, index) => format!("{}[{}]", self.text(*array), self.index(*index)),
+            Operation::Repeat(item) => {
+                format!(
+                    "{}({})",
+                    self.printer.type_name(ty),
+                    vec![self.text(*item); ty.part_count()].join(", ")
+                )
+            }
+            Operation::Part(whole, position) => {
+                self.text(*whole) + &self.printer.member(&function[*whole].ty, *position)
+            }
+            Operation::Item(array, index) => {
+                format!("{}[{}]", self.text(*array), self.index(*index))
+            }
             Operation::Load(place) => match (self.place(place), self.is_atomic(place.root)) {
                 (text, true) => self.printer.atomic_load(ty, &text),
                 (text, false) => text,
@@ -282,9 +350,16 @@ impl<'a> Body<'a, '_> {
             }
             Operation::Math(math, arguments) => {
                 let texts = self.all(arguments);
-                self.printer.math(*math, scalar(&arguments[0]), &texts.iter().map(String::as_str).collect::<Vec<_>>(), style)
+                self.printer.math(
+                    *math,
+                    scalar(&arguments[0]),
+                    &texts.iter().map(String::as_str).collect::<Vec<_>>(),
+                    style,
+                )
             }
-            Operation::Select(condition, then, otherwise) => format!("select({})", self.all(&[*otherwise, *then, *condition]).join(", ")),
+            Operation::Select(condition, then, otherwise) => {
+                format!("select({})", self.all(&[*otherwise, *then, *condition]).join(", "))
+            }
             Operation::Convert(x) => {
                 let text = self.text(*x);
                 self.printer.convert([scalar(x), scalar(&id)], &text, style)
@@ -304,10 +379,19 @@ impl<'a> Body<'a, '_> {
                 self.access(&updater, element, Some(*value))
             }
             Operation::SharedAtomic(op, place, value) => {
-                format!("bitcast<u32>(atomic{op:?}(&{}, bitcast<{ty}>({})))", self.place(place), self.text(*value))
+                format!(
+                    "bitcast<u32>(atomic{op:?}(&{}, bitcast<{ty}>({})))",
+                    self.place(place),
+                    self.text(*value)
+                )
             }
             Operation::Shuffle(variable, thread) => {
-                format!("{}({}, {})", self.printer.shuffler(ty), self.variable(variable.0), self.index(*thread))
+                format!(
+                    "{}({}, {})",
+                    self.printer.shuffler(ty),
+                    self.variable(variable.0),
+                    self.index(*thread)
+                )
             }
             Operation::Sample(texture, point) => {
                 let sample = Substitute::Sample(point.len(), ty.part_count().max(1));
@@ -315,7 +399,9 @@ impl<'a> Body<'a, '_> {
                 let channel = if ty.scalar().is_some() { "[0]" } else { "" };
                 format!("{sampler}(array({})){channel}", self.all(point).join(", "))
             }
-            Operation::Thread => self.printer.convert([Scalar::U32, Scalar::Usize], "thread", style),
+            Operation::Thread => {
+                self.printer.convert([Scalar::U32, Scalar::Usize], "thread", style)
+            }
             Operation::Faulted => "(fault != 0u)".into(),
         }
     }

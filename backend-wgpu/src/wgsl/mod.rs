@@ -25,11 +25,22 @@ pub(crate) const LOOP_CUT_SHORT: u32 = u32::MAX;
 /// A number that the shader reads from its job. A nest is 0 for the kept loops, and 1 for the reduced ones.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Word {
-    Groups { nest: usize },
+    Groups {
+        nest: usize,
+    },
     /// In groups, for the innermost loop.
-    Count { nest: usize, level: usize },
-    InnerLen { nest: usize },
-    Step { nest: usize, level: usize, counter: usize },
+    Count {
+        nest: usize,
+        level: usize,
+    },
+    InnerLen {
+        nest: usize,
+    },
+    Step {
+        nest: usize,
+        level: usize,
+        counter: usize,
+    },
     /// How many values each result has.
     Values,
     LaneBits,
@@ -39,9 +50,18 @@ pub(crate) enum Word {
     IsSecondPass,
     /// The element with index zero.
     Origin(Resource),
-    Len { argument: usize, axis: usize },
-    Stride { argument: usize, axis: usize },
-    Value { argument: usize, word: usize },
+    Len {
+        argument: usize,
+        axis: usize,
+    },
+    Stride {
+        argument: usize,
+        axis: usize,
+    },
+    Value {
+        argument: usize,
+        word: usize,
+    },
 }
 
 /// What a storage binding holds.
@@ -120,25 +140,34 @@ pub(crate) fn shader(op: &Kernel, variant: &Variant, target: &Target) -> Result<
     let reports_faults = code.can_fault || target.limits_loops;
     let start = printer.start_of_block();
     let (report, parameters) = (printer.report(reports_faults), printer.builtins());
-    let Printer { definitions, defined, words, resources, shared_bytes, refusal, threads, .. } = printer;
+    let Printer { definitions, defined, words, resources, shared_bytes, refusal, threads, .. } =
+        printer;
     let enables = if defined.contains("keep_f64") { "enable wgpu_f64;\n" } else { "" };
-    let source = framed(enables, &definitions, [threads, words.len()], [parameters, &start, &report]);
+    let source = framed(
+        target,
+        enables,
+        &definitions,
+        [threads, words.len()],
+        [parameters, &start, &report],
+    );
     refusal.map_or(Ok(Shader { source, words, resources, reports_faults, shared_bytes }), Err)
 }
 
 /// A whole shader round some definitions, one of which is `run(block: u32)`. The last three texts are further
 /// parameters of the entry point, and its first and last statements.
 pub(crate) fn framed(
+    target: &Target,
     enables: &str,
     definitions: &str,
     [threads, words]: [usize; 2],
     [parameters, start, end]: [&str; 3],
 ) -> String {
+    let space = if target.stores_job { "storage" } else { "uniform" };
     let (prelude, vectors) = (include_str!("prelude.wgsl"), (HEADER_WORDS + words).div_ceil(4));
     format!(
         "{enables}{prelude}
 const THREADS = {threads}u;
-@group(0) @binding(0) var<uniform> job: array<vec4<u32>, {vectors}>;
+@group(0) @binding(0) var<{space}> job: array<vec4<u32>, {vectors}>;
 
 {definitions}
 @compute @workgroup_size(THREADS)
@@ -165,7 +194,11 @@ impl Printer<'_> {
     }
 
     /// Adds a definition unless there is one of this name, and gives the name back.
-    fn define(&mut self, name: impl Into<String>, text: impl FnOnce(&mut Self, &str) -> String) -> String {
+    fn define(
+        &mut self,
+        name: impl Into<String>,
+        text: impl FnOnce(&mut Self, &str) -> String,
+    ) -> String {
         let name = name.into();
         if self.defined.insert(name.clone()) {
             let text = text(self, &name);
@@ -179,15 +212,24 @@ impl Printer<'_> {
     }
 
     /// The name of a substitute's function. `resources` are its tensors.
-    fn substitute(&mut self, substitute: Substitute, resources: Vec<usize>, style: Style) -> String {
-        let known = self.substitutes.iter().find(|(own, _)| *own == substitute).map(|(_, id)| Ok(*id));
+    fn substitute(
+        &mut self,
+        substitute: Substitute,
+        resources: Vec<usize>,
+        style: Style,
+    ) -> String {
+        let known =
+            self.substitutes.iter().find(|(own, _)| *own == substitute).map(|(_, id)| Ok(*id));
         let added = known.unwrap_or_else(|| {
             let id = substitute.add_to(&mut self.module)?;
             self.substitutes.push((substitute, id));
             self.effects = self.module.effects();
             Ok(id)
         });
-        added.map(|id| self.function(id, resources, style)).map_err(|error| self.refuse(error)).unwrap_or_default()
+        added
+            .map(|id| self.function(id, resources, style))
+            .map_err(|error| self.refuse(error))
+            .unwrap_or_default()
     }
 
     /// The statements that hand a thread's fault to the host.
@@ -196,7 +238,9 @@ impl Printer<'_> {
             return String::new();
         }
         let binding = self.resources.len() + 1;
-        self.definitions += &format!("@group(0) @binding({binding}) var<storage, read_write> faults: array<atomic<u32>>;\n");
+        self.definitions += &format!(
+            "@group(0) @binding({binding}) var<storage, read_write> faults: array<atomic<u32>>;\n"
+        );
         // Once the limit is spent, every loop ends after one round.
         let canary = format!(
             "    var rounds = 0u;
@@ -205,7 +249,10 @@ impl Printer<'_> {
 "
         );
         let canary = if self.target.limits_loops { &canary } else { "" };
-        format!("{canary}    if fault > {}u {{ atomicMax(&faults[job[0].w], fault); }}\n", blocks::ELSEWHERE)
+        format!(
+            "{canary}    if fault > {}u {{ atomicMax(&faults[job[0].w], fault); }}\n",
+            blocks::ELSEWHERE
+        )
     }
 }
 

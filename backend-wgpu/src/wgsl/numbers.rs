@@ -11,7 +11,9 @@ const ROUGH: Style = Style { is_rough: true, ..EXACT };
 pub(super) fn wrapped(ty: Scalar, x: &str) -> String {
     match 32u32.saturating_sub(ty.bits()) {
         0 => x.into(),
-        spare if ty.is_signed() => format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> {spare}u)"),
+        spare if ty.is_signed() => {
+            format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> {spare}u)")
+        }
         spare => format!("({x} & {:#x}u)", u32::MAX >> spare),
     }
 }
@@ -71,12 +73,17 @@ impl Printer<'_> {
 
     /// Hides a float from the compiler, unless that may take liberties.
     fn kept(&mut self, ty: Scalar, x: String, style: Style) -> String {
-        if style.is_relaxed || self.is_soft(ty) { x } else { format!("keep_{}({x})", self.scalar_name(ty)) }
+        if style.is_relaxed || self.is_soft(ty) {
+            x
+        } else {
+            format!("keep_{}({x})", self.scalar_name(ty))
+        }
     }
 
     pub(super) fn constant(&mut self, ty: Scalar, bits: u64, style: Style) -> String {
         let (ty, value) = (self.sized(ty), evaluate::float(ty, bits));
-        let is_normal = if ty == Scalar::F32 { (value as f32).is_normal() } else { value.is_normal() };
+        let is_normal =
+            if ty == Scalar::F32 { (value as f32).is_normal() } else { value.is_normal() };
         match self.scalar_name(ty) {
             "bool" => (bits != 0).to_string(),
             "u32" => format!("{}u", evaluate::integer(ty, bits) as u32),
@@ -117,7 +124,14 @@ impl Printer<'_> {
         }
     }
 
-    pub(super) fn binary(&mut self, op: BinaryOp, ty: Scalar, x: &str, y: &str, style: Style) -> String {
+    pub(super) fn binary(
+        &mut self,
+        op: BinaryOp,
+        ty: Scalar,
+        x: &str,
+        y: &str,
+        style: Style,
+    ) -> String {
         use BinaryOp::*;
         let ty = self.sized(ty);
         match op {
@@ -171,7 +185,9 @@ impl Printer<'_> {
             }
             Eq if x == y => format!("(!is_nan_{ty}({x}))"),
             Eq | Lt | Le if style.is_relaxed => infix(op, x, y),
-            Eq | Lt | Le => format!("({} & !is_nan_{ty}({x}) & !is_nan_{ty}({y}))", infix(op, x, y)),
+            Eq | Lt | Le => {
+                format!("({} & !is_nan_{ty}({x}) & !is_nan_{ty}({y}))", infix(op, x, y))
+            }
             // Neither `x - x` nor `x / x` is a constant, and a divisor must not become its reciprocal.
             Sub | Div => {
                 let y = self.kept(ty, y.into(), style);
@@ -181,7 +197,13 @@ impl Printer<'_> {
         }
     }
 
-    pub(super) fn math(&mut self, math: Math, ty: Scalar, arguments: &[&str], style: Style) -> String {
+    pub(super) fn math(
+        &mut self,
+        math: Math,
+        ty: Scalar,
+        arguments: &[&str],
+        style: Style,
+    ) -> String {
         let (ty, x) = (self.sized(ty), arguments[0]);
         if ty.is_integer() {
             return self.bit_count(math, ty, x);
@@ -191,7 +213,10 @@ impl Printer<'_> {
             Math::Abs | Math::CopySign => {
                 let size = self.masked(ty, x, BinaryOp::And, false);
                 let sign = arguments.get(1).map(|sign| self.masked(ty, sign, BinaryOp::And, true));
-                return self.with_bits(ty, &sign.map_or(size.clone(), |sign| infix(BinaryOp::Or, &size, &sign)));
+                return self.with_bits(
+                    ty,
+                    &sign.map_or(size.clone(), |sign| infix(BinaryOp::Or, &size, &sign)),
+                );
             }
             Math::Sqrt | Math::Trunc | Math::MulAdd if self.is_soft(ty) => {
                 return self.call(Substitute::SoftMath(math), EXACT, arguments);
@@ -209,7 +234,11 @@ impl Printer<'_> {
         // naga works out a function of constants itself, and refuses a result that is not finite.
         let are_constants = arguments.iter().all(|own| own.starts_with('('));
         let first = if are_constants { self.kept(ty, x.into(), EXACT) } else { x.into() };
-        self.kept(ty, format!("{builtin}({})", [&[&*first], &arguments[1..]].concat().join(", ")), style)
+        self.kept(
+            ty,
+            format!("{builtin}({})", [&[&*first], &arguments[1..]].concat().join(", ")),
+            style,
+        )
     }
 
     fn bit_count(&mut self, math: Math, ty: Scalar, x: &str) -> String {
@@ -251,7 +280,10 @@ impl Printer<'_> {
                 let long = self.convert([from, Scalar::I64], x, style);
                 self.convert([Scalar::I64, to], &long, style)
             }
-            _ if self.is_soft(from) || self.is_soft(to) || from.size() == 8 && !self.target.has_i64 => {
+            _ if self.is_soft(from)
+                || self.is_soft(to)
+                || from.size() == 8 && !self.target.has_i64 =>
+            {
                 self.call(Substitute::SoftConvert(from, to), EXACT, &[x])
             }
             _ if from.is_signed() => format!("{name}(bitcast<i{}>({x}))", from.bits().max(32)),
@@ -263,7 +295,8 @@ impl Printer<'_> {
     fn saturated(&mut self, [from, to]: [Scalar; 2], x: &str, style: Style) -> String {
         let mut whole = if self.is_soft(from) || to.size() == 8 && !self.target.has_i64 {
             let double = self.convert([from, Scalar::F64], x, style);
-            let long = self.call(Substitute::SoftConvert(Scalar::F64, Scalar::U64), EXACT, &[&double]);
+            let long =
+                self.call(Substitute::SoftConvert(Scalar::F64, Scalar::U64), EXACT, &[&double]);
             self.convert([Scalar::U64, to], &long, style)
         } else {
             let (kind, bits) = (if to.is_signed() { 'i' } else { 'u' }, to.bits().max(32));
@@ -276,8 +309,16 @@ impl Printer<'_> {
         for (op, limit) in [(BinaryOp::Le, least), (BinaryOp::Ge, greatest)] {
             let bits = evaluate::from_integer(to, limit);
             let edge = self.constant(from, evaluate::convert(to, from, bits), style);
-            whole = format!("select({whole}, {}, {})", self.constant(to, bits, style), self.binary(op, from, x, &edge, style));
+            whole = format!(
+                "select({whole}, {}, {})",
+                self.constant(to, bits, style),
+                self.binary(op, from, x, &edge, style)
+            );
         }
-        format!("select({}, {whole}, {})", self.constant(to, 0, style), self.binary(BinaryOp::Eq, from, x, x, style))
+        format!(
+            "select({}, {whole}, {})",
+            self.constant(to, 0, style),
+            self.binary(BinaryOp::Eq, from, x, x, style)
+        )
     }
 }

@@ -1,9 +1,9 @@
 //! Bindings, and the functions that read and write them. Each is an array of words, or of vectors of words.
 
 use super::{EXACT, Printer, Resource, Word};
+use anyaccel_core::error;
 use anyaccel_core::ir::{AtomicOp, BinaryOp, Operation, Scalar, Type};
 use anyaccel_core::ops::Argument;
-use anyaccel_core::error;
 
 const WORD_BYTES: usize = 4;
 const VECTOR_BYTES: usize = 16;
@@ -19,48 +19,72 @@ fn label(resource: Resource) -> String {
 impl Printer<'_> {
     fn is_written(&self, resource: Resource) -> bool {
         let Resource::Argument(position) = resource else { return true };
-        matches!(self.op.arguments()[position], Argument::Output(_) | Argument::Whole { writes: true, .. })
+        matches!(
+            self.op.arguments()[position],
+            Argument::Output(_) | Argument::Whole { writes: true, .. }
+        )
     }
 
     /// The name of a resource's array, whose items are `unit`s.
     pub(super) fn binding(&mut self, resource: Resource, unit: &str) -> String {
         self.define(format!("tensor_{}", label(resource)), |printer, name| {
             // wgpu refuses one buffer in both a read-only and a writable binding.
-            let is_aliased = matches!(resource, Resource::Argument(p) if printer.variant.aliased >> p & 1 == 1);
+            let is_aliased =
+                matches!(resource, Resource::Argument(p) if printer.variant.aliased >> p & 1 == 1);
             let is_writable = printer.is_written(resource) || is_aliased;
             printer.resources.push((resource, is_writable));
             let access = if is_writable { "read_write" } else { "read" };
-            format!("@group(0) @binding({}) var<storage, {access}> {name}: array<{unit}>;", printer.resources.len())
+            format!(
+                "@group(0) @binding({}) var<storage, {access}> {name}: array<{unit}>;",
+                printer.resources.len()
+            )
         })
     }
 
     /// The array that holds groups of `count` elements, the index of the unit with element `at`, and each unit's words.
-    fn units(&mut self, resource: Resource, element: &Type, count: usize) -> (String, String, usize) {
+    fn units(
+        &mut self,
+        resource: Resource,
+        element: &Type,
+        count: usize,
+    ) -> (String, String, usize) {
         let bytes = (element.size() * count).clamp(WORD_BYTES, VECTOR_BYTES);
         let unit = match bytes / WORD_BYTES {
             // Other threads write the rest of the word.
-            1 if element.size() * count < WORD_BYTES && self.is_written(resource) => "atomic<u32>".into(),
+            1 if element.size() * count < WORD_BYTES && self.is_written(resource) => {
+                "atomic<u32>".into()
+            }
             1 => "u32".into(),
             words => format!("vec{words}<u32>"),
         };
         let origin = self.word(Word::Origin(resource));
-        let position = format!("let position = {origin} + at; let index = position / {}u;", bytes / element.size());
+        let position = format!(
+            "let position = {origin} + at; let index = position / {}u;",
+            bytes / element.size()
+        );
         (self.binding(resource, &unit), position, bytes / WORD_BYTES)
     }
 
     /// The name of `fn(at: u32) -> array<T, count>`, which reads neighbouring elements.
     pub(super) fn getter(&mut self, resource: Resource, element: &Type, count: usize) -> String {
         self.define(format!("get_{}", label(resource)), |printer, name| {
-            let (group, (tensor, mut lines, words)) = (element.clone().array(count), printer.units(resource, element, count));
+            let (group, (tensor, mut lines, words)) =
+                (element.clone().array(count), printer.units(resource, element, count));
             let mut loaded = Vec::new();
             if group.size() < WORD_BYTES {
-                let word = if printer.is_written(resource) { format!("atomicLoad(&{tensor}[index])") } else { format!("{tensor}[index]") };
+                let word = if printer.is_written(resource) {
+                    format!("atomicLoad(&{tensor}[index])")
+                } else {
+                    format!("{tensor}[index]")
+                };
                 lines += &format!(" let word = {word} >> {};", shift(element));
                 loaded.push("word".into());
             }
             for unit in 0..group.size() / (words * WORD_BYTES) {
                 lines += &format!(" let unit{unit} = {tensor}[index + {unit}u];");
-                loaded.extend((0..words).map(|word| if words == 1 { format!("unit{unit}") } else { format!("unit{unit}[{word}]") }));
+                loaded.extend((0..words).map(|word| {
+                    if words == 1 { format!("unit{unit}") } else { format!("unit{unit}[{word}]") }
+                }));
             }
             let (ty, value) = (printer.type_name(&group), printer.unpacked(&group, &loaded));
             format!("fn {name}(at: u32) -> {ty} {{\n    {lines}\n    return {value};\n}}")
@@ -130,24 +154,43 @@ impl Printer<'_> {
         })
     }
 
-    pub(super) fn reader(&mut self, tensor @ (argument, element, _): (usize, &Type, usize)) -> String {
+    pub(super) fn reader(
+        &mut self,
+        tensor @ (argument, element, _): (usize, &Type, usize),
+    ) -> String {
         self.access(format!("read_{argument}"), tensor, false, |printer| {
             format!("return {}(at)[0];", printer.getter(Resource::Argument(argument), element, 1))
         })
     }
 
-    pub(super) fn writer(&mut self, tensor @ (argument, element, _): (usize, &Type, usize)) -> String {
+    pub(super) fn writer(
+        &mut self,
+        tensor @ (argument, element, _): (usize, &Type, usize),
+    ) -> String {
         self.access(format!("write_{argument}"), tensor, true, |printer| {
-            format!("{}(at, array(value));\n    return value;", printer.putter(Resource::Argument(argument), element, 1))
+            format!(
+                "{}(at, array(value));\n    return value;",
+                printer.putter(Resource::Argument(argument), element, 1)
+            )
         })
     }
 
     /// `is_used` says that the kernel uses what the element held.
-    pub(super) fn updater(&mut self, tensor: (usize, &Type, usize), op: AtomicOp, is_used: bool) -> String {
-        let (resource, ty) = (Resource::Argument(tensor.0), tensor.1.scalar().unwrap_or(Scalar::U32));
+    pub(super) fn updater(
+        &mut self,
+        tensor: (usize, &Type, usize),
+        op: AtomicOp,
+        is_used: bool,
+    ) -> String {
+        let (resource, ty) =
+            (Resource::Argument(tensor.0), tensor.1.scalar().unwrap_or(Scalar::U32));
         let lacks_atomics = ty.size() == 8 && !self.target.has_i64_atomics;
         if lacks_atomics && (ty, op, is_used) != (Scalar::I64, AtomicOp::Add, false) {
-            self.refuse(error!(Unsupported, "the kernel `{}` needs 64-bit atomics", self.op.name()));
+            self.refuse(error!(
+                Unsupported,
+                "the kernel `{}` needs 64-bit atomics",
+                self.op.name()
+            ));
         }
         self.access(format!("fetch_{op:?}_{}", tensor.0), tensor, true, |printer| {
             let index = format!("let index = {} + at;", printer.word(Word::Origin(resource)));

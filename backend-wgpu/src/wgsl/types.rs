@@ -22,7 +22,11 @@ impl Printer<'_> {
 
     /// Makes sure that the shader has `Wide` and its functions.
     pub(super) fn wide(&mut self) -> &'static str {
-        let basics = if self.target.has_i64 { include_str!("wide_native.wgsl") } else { include_str!("wide_pairs.wgsl") };
+        let basics = if self.target.has_i64 {
+            include_str!("wide_native.wgsl")
+        } else {
+            include_str!("wide_pairs.wgsl")
+        };
         self.define("Wide", |_, _| format!("{basics}\n{}", include_str!("wide.wgsl")));
         "Wide"
     }
@@ -34,7 +38,7 @@ impl Printer<'_> {
             Scalar::F64 if self.target.has_f64 => {
                 self.wide();
                 self.define("keep_f64", |_, _| {
-                    "fn keep_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) ^ wide(zero(), zero())); }
+                    "fn keep_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) + wide(zero(), zero())); }
 fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000000lu; }\n"
                         .into()
                 });
@@ -48,13 +52,16 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
     /// A vector moves to and from shared memory in one access. Only trusted code has any, since threads that write
     /// different parts of one may lose each other's writes.
     pub(super) fn is_vector(&self, ty: &Type) -> bool {
-        let is_float = |part: &Type| *part == Scalar::F32.into() || *part == Scalar::F64.into() && self.target.has_f64;
+        let is_float = |part: &Type| {
+            *part == Scalar::F32.into() || *part == Scalar::F64.into() && self.target.has_f64
+        };
         self.is_trusted
             && match ty {
                 Type::Array(item, 4) => is_float(item),
-                _ => ty.part(0).and_then(|(part, _)| part.scalar()).is_some_and(|part| {
-                    is_float(&part.into()) && *ty == Type::complex(part)
-                }),
+                _ => ty
+                    .part(0)
+                    .and_then(|(part, _)| part.scalar())
+                    .is_some_and(|part| is_float(&part.into()) && *ty == Type::complex(part)),
             }
     }
 
@@ -62,18 +69,25 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
         self.name_with(ty, false)
     }
 
-    /// With `is_atomic`, the 32-bit integers in it are atomics.
+    /// With `is_atomic`, the 32-bit integers in it are atomics, and each `bool` is a word.
     pub(super) fn name_with(&mut self, ty: &Type, is_atomic: bool) -> String {
         let own = match ty {
-            Type::Scalar(scalar @ (Scalar::U32 | Scalar::I32)) if is_atomic => return format!("atomic<{scalar}>"),
+            Type::Scalar(scalar @ (Scalar::U32 | Scalar::I32)) if is_atomic => {
+                return format!("atomic<{scalar}>");
+            }
+            Type::Scalar(Scalar::Bool) if is_atomic => return "u32".into(),
             Type::Scalar(scalar) => return self.scalar_name(*scalar).into(),
             _ if self.is_vector(ty) => {
                 let part = ty.part(0).map(|(part, _)| self.type_name(part)).unwrap_or_default();
                 return format!("vec{}<{part}>", ty.part_count());
             }
-            Type::Array(item, len) => return format!("array<{}, {len}>", self.name_with(item, is_atomic)),
+            Type::Array(item, len) => {
+                return format!("array<{}, {len}>", self.name_with(item, is_atomic));
+            }
             Type::Struct(own) => own,
-            Type::Tensor(..) | Type::Texture(..) => unreachable!("a tensor is a binding, and no value"),
+            Type::Tensor(..) | Type::Texture(..) => {
+                unreachable!("a tensor is a binding, and no value")
+            }
         };
         let key = (ty.clone(), is_atomic);
         let position = self.structs.iter().position(|known| *known == key).unwrap_or_else(|| {
@@ -82,7 +96,11 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
         });
         self.define(format!("{}_s{position}", stem(own.name)), |printer, name| {
             let fields = own.fields.iter().enumerate().map(|(position, field)| {
-                format!(" {}: {},", &printer.member(ty, position)[1..], printer.name_with(&field.ty, is_atomic))
+                format!(
+                    " {}: {},",
+                    &printer.member(ty, position)[1..],
+                    printer.name_with(&field.ty, is_atomic)
+                )
             });
             let fields: String = fields.collect();
             format!("struct {name} {{{} }}", if fields.is_empty() { " none: u32" } else { &fields })
@@ -107,27 +125,38 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
             Type::Array(item, len) => [self.footprint(item)[0] * len, self.footprint(item)[1]],
             _ => {
                 let fields = parts(ty).map(|(_, field, _)| self.footprint(field));
-                let [end, align] = fields.fold([0usize, WORD_BYTES], |[end, greatest], [size, align]| {
-                    [end.next_multiple_of(align) + size, greatest.max(align)]
-                });
+                let [end, align] =
+                    fields.fold([0usize, WORD_BYTES], |[end, greatest], [size, align]| {
+                        [end.next_multiple_of(align) + size, greatest.max(align)]
+                    });
                 [end.max(1).next_multiple_of(align), align]
             }
         }
     }
 
     /// Builds a value from a text for each scalar in it, given that scalar's offset.
-    fn assembled(&mut self, ty: &Type, offset: usize, scalar: &mut dyn FnMut(&mut Self, Scalar, usize) -> String) -> String {
+    fn assembled(
+        &mut self,
+        ty: &Type,
+        offset: usize,
+        scalar: &mut dyn FnMut(&mut Self, Scalar, usize) -> String,
+    ) -> String {
         if let Some(own) = ty.scalar() {
             return scalar(self, own, offset);
         }
-        let parts: Vec<_> = parts(ty).map(|(_, part, own)| self.assembled(part, offset + own, scalar)).collect();
+        let parts: Vec<_> =
+            parts(ty).map(|(_, part, own)| self.assembled(part, offset + own, scalar)).collect();
         format!("{}({})", self.type_name(ty), parts.join(", "))
     }
 
     /// The value that `bytes` holds.
     pub(super) fn literal(&mut self, ty: &Type, bytes: &[u8]) -> String {
         self.assembled(ty, 0, &mut |printer, own, offset| {
-            printer.constant(own, evaluate::from_bytes(&bytes[offset..offset + own.size()]), super::EXACT)
+            printer.constant(
+                own,
+                evaluate::from_bytes(&bytes[offset..offset + own.size()]),
+                super::EXACT,
+            )
         })
     }
 
@@ -139,9 +168,15 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
                 Scalar::Bool => format!("(({first} & {:#x}u) != 0u)", 0xffu32 << shift),
                 long if long.size() == 8 => {
                     printer.wide();
-                    printer.with_bits(long, &format!("wide({first}, {})", words[offset / WORD_BYTES + 1]))
+                    printer.with_bits(
+                        long,
+                        &format!("wide({first}, {})", words[offset / WORD_BYTES + 1]),
+                    )
                 }
-                short => printer.with_bits(short, &super::numbers::wrapped(short, &format!("({first} >> {shift}u)"))),
+                short => printer.with_bits(
+                    short,
+                    &super::numbers::wrapped(short, &format!("({first} >> {shift}u)")),
+                ),
             }
         })
     }
@@ -150,24 +185,41 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
     pub(super) fn packed(&mut self, ty: &Type, value: &str) -> Vec<String> {
         let mut words = vec![Vec::new(); ty.size().div_ceil(WORD_BYTES)];
         self.pack(ty, value, 0, &mut words);
-        words.iter().map(|pieces| if pieces.is_empty() { "0u".into() } else { pieces.join(" | ") }).collect()
+        words
+            .iter()
+            .map(|pieces| if pieces.is_empty() { "0u".into() } else { pieces.join(" | ") })
+            .collect()
     }
 
     fn pack(&mut self, ty: &Type, value: &str, offset: usize, words: &mut [Vec<String>]) {
         let Some(own) = ty.scalar().map(|own| self.sized(own)) else {
             return parts(ty).for_each(|(position, part, own)| {
-                self.pack(part, &format!("{value}{}", self.member(ty, position)), offset + own, words)
+                self.pack(
+                    part,
+                    &format!("{value}{}", self.member(ty, position)),
+                    offset + own,
+                    words,
+                )
             });
         };
-        let (bits, word, shift) = (self.bits_of(own, value), offset / WORD_BYTES, offset % WORD_BYTES * 8);
+        let (bits, word, shift) =
+            (self.bits_of(own, value), offset / WORD_BYTES, offset % WORD_BYTES * 8);
         match own.size() {
             8 => {
                 words[word].push(format!("low({bits})"));
                 words[word + 1].push(format!("high({bits})"));
             }
             4 => words[word].push(bits),
-            _ => words[word].push(format!("({} << {shift}u)", super::numbers::wrapped(own.unsigned(), &bits))),
+            _ => words[word]
+                .push(format!("({} << {shift}u)", super::numbers::wrapped(own.unsigned(), &bits))),
         }
+    }
+}
+
+pub(super) fn has_bool(ty: &Type) -> bool {
+    match ty {
+        Type::Array(item, _) => has_bool(item),
+        _ => *ty == Scalar::Bool.into() || parts(ty).any(|(_, part, _)| has_bool(part)),
     }
 }
 

@@ -12,11 +12,13 @@ const PRODUCTS_PER_ROUND: u32 = 5;
 fn main() -> Result<(), Box<dyn Error>> {
     let size: usize = std::env::args().nth(1).ok_or("give the size")?.parse()?;
     let device = Default::default();
-    let random = |shape| Tensor::<Wgpu, 2>::random(shape, Distribution::Uniform(-1.0, 1.0), &device);
+    let random =
+        |shape| Tensor::<Wgpu, 2>::random(shape, Distribution::Uniform(-1.0, 1.0), &device);
     let (a, b, probe) = (random([size, size]), random([size, size]), random([1, size]));
 
     // The first product is also the one that burn tunes its kernels on.
-    let times = |matrix: Tensor<Wgpu, 2>, row: Tensor<Wgpu, 2>| (matrix * row).sum_dim(1).transpose();
+    let times =
+        |matrix: Tensor<Wgpu, 2>, row: Tensor<Wgpu, 2>| (matrix * row).sum_dim(1).transpose();
     let expected = times(a.clone(), times(b.clone(), probe.clone()));
     let error = (times(a.clone().matmul(b.clone()), probe) - expected.clone()).abs().max();
     if (error / expected.abs().max()).into_scalar() > 1e-2 {

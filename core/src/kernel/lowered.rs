@@ -68,8 +68,11 @@ impl KernelIr {
         module.validate().map_err(|cause| {
             error!(Unsupported, "a bug in anyaccel left the kernel `{name}` without IR: {cause}")
         })?;
-        let (needs, can_fault, has_loops) =
-            (Capabilities::needed_by(&module), !is_trusted && module.can_fault(), module.has_loops());
+        let (needs, can_fault, has_loops) = (
+            Capabilities::needed_by(&module),
+            !is_trusted && module.can_fault(),
+            module.has_loops(),
+        );
         Ok(Self { module, entry, reducer, row_reductions, needs, is_trusted, can_fault, has_loops })
     }
 }
@@ -109,7 +112,8 @@ impl Kernel {
         }
         let mut module = Module::default();
         let entry = (self.program().lower)(&mut module)?;
-        let own = Arc::new(KernelIr::new(self.program(), module, entry, self.reducer(), Vec::new())?);
+        let own =
+            Arc::new(KernelIr::new(self.program(), module, entry, self.reducer(), Vec::new())?);
         // A thread that is ending does without the cache.
         let _ = KNOWN.try_with(|known| known.borrow_mut().insert(key, own.clone()));
         Ok(own)

@@ -75,7 +75,11 @@ pub struct Texels {
 impl Texels {
     /// `C` channels, from the `first` on, at a point that has one coordinate for each axis.
     #[inline]
-    pub fn sample<const N: usize, const C: usize>(&self, point: [f32; N], first: usize) -> [f32; C] {
+    pub fn sample<const N: usize, const C: usize>(
+        &self,
+        point: [f32; N],
+        first: usize,
+    ) -> [f32; C] {
         let shape: [usize; N] = std::array::from_fn(|axis| self.shape[axis]);
         let neighbours: [_; N] =
             std::array::from_fn(|axis| neighbours(self, point[axis], shape[axis]));

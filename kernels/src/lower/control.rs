@@ -196,7 +196,9 @@ impl<'b> Lowering<'b> {
             if let (Some(first), Some(end), true) = (start.bits(), end.bits(), self.unit.is_trusted)
                 && end.wrapping_sub(first) <= MAX_UNROLLED_ROUNDS
             {
-                self.loops.borrow_mut().push(Rc::new(Loop { is_unrolled: true, ..Loop::default() }));
+                self.loops
+                    .borrow_mut()
+                    .push(Rc::new(Loop { is_unrolled: true, ..Loop::default() }));
                 (first..end).for_each(|index| round(builder.constant(start.scalar(), index)));
                 self.loops.borrow_mut().pop();
                 return;

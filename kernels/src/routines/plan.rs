@@ -30,8 +30,18 @@ pub fn portable(
     allocate: Allocate<'_>,
 ) -> Option<Result<Vec<Kernel>>> {
     let family = op.family()?;
-    if !op.usages().iter().all(|(operand, _)| capabilities.suits(family, operand.dtype())) {
-        return None;
+    let suits = |has: &Capabilities| {
+        op.usages().iter().all(|(operand, _)| has.suits(family, operand.dtype()))
+    };
+    if !suits(capabilities) {
+        let mut native = capabilities.clone();
+        native.f64_is_emulated = false;
+        return suits(&native).then(|| {
+            Err(anyaccel_core::error!(
+                Unsupported,
+                "its f64 is in software, which is too slow for this"
+            ))
+        });
     }
     let mut plan =
         Plan { capabilities, allocate, launches: Vec::new(), busy: Vec::new(), idle: Vec::new() };
@@ -93,7 +103,8 @@ impl Plan<'_> {
         let axes = Dims::from_iter([shape.len()]);
         shape.push(len);
         layout.push(1, 1);
-        let results = Results { output: output.with_layout(layout), reduction: Some((reducer, axes)) };
+        let results =
+            Results { output: output.with_layout(layout), reduction: Some((reducer, axes)) };
         self.push(ops::kernel(program, arguments.into(), &shape, Some(results)))
     }
 

@@ -67,10 +67,12 @@ fn sparse_product<T: Analytic>(
     block.each(|thread| {
         let (result, lane) = (first + thread / lanes, thread % lanes);
         if result < output.len() {
-            let (start, end) = (offsets[result / breadth] as usize, offsets[result / breadth + 1] as usize);
+            let (start, end) =
+                (offsets[result / breadth] as usize, offsets[result / breadth + 1] as usize);
             is_short[thread] = end - start <= MAX_SHARE * lanes;
             if is_short[thread] {
-                sums[thread] = share(input, columns, values, [start + lane, end, lanes], result % breadth);
+                sums[thread] =
+                    share(input, columns, values, [start + lane, end, lanes], result % breadth);
             } else if lane == 0 {
                 let place = block.fetch_add(&mut long_count, 1);
                 long[place as usize] = (thread / lanes) as u32;
@@ -116,5 +118,6 @@ pub(super) fn multiply(op: &Sparse) -> Option<Result<Kernel>> {
         .chain([value(lanes)])
         .chain(op.weights().map(|own| weight(dtype, own)));
     let blocks = output.layout().len().div_ceil(THREADS / lanes);
-    (op.routine() == SparseRoutine::Multiply).then(|| ops::kernel(program, arguments.collect(), &[blocks], None))
+    (op.routine() == SparseRoutine::Multiply)
+        .then(|| ops::kernel(program, arguments.collect(), &[blocks], None))
 }

@@ -33,7 +33,11 @@ impl<const N: usize> Batch<N> {
         let (mut rest, rank) = (*loops, loops.counts.len());
         let origins = operands.map(|operand| operand.layout().span().0.unsigned_abs());
         let loops = std::array::from_fn(|_| rest.take_innermost());
-        Self { origins, loops: loops.map(|(len, steps)| (len, steps.map(isize::cast_unsigned))), rank }
+        Self {
+            origins,
+            loops: loops.map(|(len, steps)| (len, steps.map(isize::cast_unsigned))),
+            rank,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::*;
 use anyaccel_core::Result;
-use anyaccel_core::ops::{Kernel, Op};
 use anyaccel_core::ops::blas::{Routine, reduce};
+use anyaccel_core::ops::{Kernel, Op};
 use anyaccel_core::{Address, Element, Layout, Operand};
 use num_complex::{Complex32, Complex64};
 

@@ -1,6 +1,11 @@
 //! Functions that stand in for operations which a device lacks, or does too roughly. The elementary functions are the
 //! CPU's own, compiled here once more as helpers.
-#![allow(clippy::duplicate_mod, clippy::excessive_precision, clippy::unnecessary_cast, clippy::eq_op)]
+#![allow(
+    clippy::duplicate_mod,
+    clippy::excessive_precision,
+    clippy::unnecessary_cast,
+    clippy::eq_op
+)]
 
 mod soft_double;
 #[cfg(test)]

@@ -53,16 +53,26 @@ fn halves(x: F) -> Pair {
     (high, x - high)
 }
 
-/// Dekker's product and Knuth's sum, whose errors are added last.
+/// Knuth's sum, with its rounding error.
+#[kernel(helper)]
+fn exact_sum(a: F, b: F) -> Pair {
+    let sum = a + b;
+    let part = sum - a;
+    (sum, (a - (sum - part)) + (b - part))
+}
+
+/// Dekker's product and an exact sum. Their errors are added with rounding to odd, after which the last sum rounds as if
+/// it were the only one (Boldo and Melquiond).
 #[kernel(helper)]
 pub fn split_mul_add(a: F, b: F, c: F) -> F {
     let (x, y, product) = (halves(a), halves(b), a * b);
     let product_error = ((x.0 * y.0 - product) + x.0 * y.1 + x.1 * y.0) + x.1 * y.1;
-    let sum = product + c;
-    let part = sum - product;
-    let error = ((product - (sum - part)) + (c - part)) + product_error;
+    let (sum, sum_error) = exact_sum(product, c);
+    let (error, rest) = exact_sum(sum_error, product_error);
+    let is_too_large = (error.to_bits() ^ rest.to_bits()) >> (Bits::BITS - 1);
+    let odd = pick(rest == 0.0, error, F::from_bits(error.to_bits().wrapping_sub(is_too_large) | 1));
     let outweighs = c.is_infinite() & a.is_finite() & b.is_finite();
-    pick(is_ordinary(error), sum + error, pick(outweighs, c, sum))
+    pick(is_ordinary(error), sum + odd, pick(outweighs, c, sum))
 }
 
 /// Long division, a bit at a time.

@@ -38,7 +38,8 @@ fn pack(mantissa: u64, exponent: i32, fraction_bits: u32, bias: i32) -> u64 {
     let zeros = (mantissa | 1).leading_zeros();
     let field = (exponent + 63 - zeros as i32 + bias).min(2 * bias + 1);
     let kept = shift_sticky(mantissa << zeros, 61 - fraction_bits + (1 - field).max(0) as u32);
-    let rounded = if field > 2 * bias { 1 << fraction_bits } else { (kept + 1 + (kept >> 2 & 1)) >> 2 };
+    let rounded =
+        if field > 2 * bias { 1 << fraction_bits } else { (kept + 1 + (kept >> 2 & 1)) >> 2 };
     if mantissa == 0 { 0 } else { (((field.max(1) - 1) as u64) << fraction_bits) + rounded }
 }
 
@@ -99,16 +100,25 @@ pub fn multiply(a: u64, b: u64) -> u64 {
 pub fn mul_add(a: u64, b: u64, c: u64) -> u64 {
     let (large, small) = ((a & !SIGN).max(b & !SIGN), (a & !SIGN).min(b & !SIGN));
     if (large >= INFINITY) | (c & !SIGN >= INFINITY) | (small == 0) {
-        let size = if large < INFINITY { 0 } else if small == 0 { NAN } else { large };
+        let size = if large < INFINITY {
+            0
+        } else if small == 0 {
+            NAN
+        } else {
+            large
+        };
         return add(size | (a ^ b) & SIGN, c);
     }
-    let ((x, first), (y, second), (z, third)) = (unpack_to(a, 62), unpack_to(b, 62), unpack_to(c, 61));
-    let (of_product, of_addend) = (first + second, if z == 0 { first + second } else { third - 64 });
+    let ((x, first), (y, second), (z, third)) =
+        (unpack_to(a, 62), unpack_to(b, 62), unpack_to(c, 61));
+    let (of_product, of_addend) =
+        (first + second, if z == 0 { first + second } else { third - 64 });
     let exponent = of_product.max(of_addend);
     let product = shift_wide_sticky(wide_product(x, y), (exponent - of_product) as u32);
     let addend = shift_wide_sticky((z, 0), (exponent - of_addend) as u32);
     let is_less = (product.0 < addend.0) | (product.0 == addend.0) & (product.1 < addend.1);
-    let (upper, lower, sign) = if is_less { (addend, product, c) } else { (product, addend, a ^ b) };
+    let (upper, lower, sign) =
+        if is_less { (addend, product, c) } else { (product, addend, a ^ b) };
     let (high, low) = if a ^ b ^ c < SIGN {
         let low = upper.1.wrapping_add(lower.1);
         (upper.0 + lower.0 + (low < upper.1) as u64, low)
@@ -126,7 +136,8 @@ pub fn divide(a: u64, b: u64) -> u64 {
     let mut quotient = 0u64;
     for _ in 0..57 {
         let fits = rest >= divisor;
-        (quotient, rest) = (quotient << 1 | fits as u64, if fits { rest - divisor } else { rest } << 1);
+        (quotient, rest) =
+            (quotient << 1 | fits as u64, if fits { rest - divisor } else { rest } << 1);
     }
     let (x, y) = (a & !SIGN, b & !SIGN);
     let size = if (x.max(y) > INFINITY) | (x == y) & ((x == 0) | (x == INFINITY)) {
@@ -187,8 +198,15 @@ pub fn from_single(x: f32) -> u64 {
     // A subnormal number's highest bit is moved to where it carries into the exponent.
     let mantissa = size - ((field - 1) << 23);
     let shift = (mantissa | 1).leading_zeros() - 8;
-    let field = if field == 0xff { 0x7fe } else if size == 0 { 0 } else { field + 895 - shift };
-    (((field as u64) << 52) + (((mantissa << shift) as u64) << 29)) | ((x.to_bits() >> 31) as u64) << 63
+    let field = if field == 0xff {
+        0x7fe
+    } else if size == 0 {
+        0
+    } else {
+        field + 895 - shift
+    };
+    (((field as u64) << 52) + (((mantissa << shift) as u64) << 29))
+        | ((x.to_bits() >> 31) as u64) << 63
 }
 
 #[kernel(helper)]
@@ -221,6 +239,7 @@ pub fn signed_to_single(x: i64) -> f32 {
 #[kernel(helper)]
 pub fn to_whole(x: u64) -> u64 {
     let (mantissa, exponent) = unpack(x);
-    let size = if exponent < 0 { mantissa >> (-exponent).min(63) } else { mantissa << exponent.min(63) };
+    let size =
+        if exponent < 0 { mantissa >> (-exponent).min(63) } else { mantissa << exponent.min(63) };
     if x < SIGN { size } else { size.wrapping_neg() }
 }

@@ -8,7 +8,8 @@ use anyaccel_core::ir::{Interpreter, Resources, evaluate};
 fn doubles(count: usize) -> Vec<f64> {
     let mut state = 1u64;
     let mut random = move || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         state ^ state >> 29
     };
     let edges = [0.0, 0.5, 1.0, 1.5, 2.5, 3.0, 5e-324, 1e-310, 1e-40, 1e300, f64::MIN_POSITIVE];
@@ -49,7 +50,10 @@ fn software_doubles_have_the_hardwares_bits() {
         assert_same(from_single(to_single(x)), f64::from(a as f32), a);
         assert_same(from_unsigned(x), x as f64, x);
         assert_same(from_signed(a as i64), a as i64 as f64, a);
-        assert_eq!((unsigned_to_single(x), signed_to_single(x as i64)), (x as f32, x as i64 as f32));
+        assert_eq!(
+            (unsigned_to_single(x), signed_to_single(x as i64)),
+            (x as f32, x as i64 as f32)
+        );
         assert!(a.is_nan() || a.abs() >= 9e18 || to_whole(x) as i64 == a as i64, "{a:e}");
     }
 }

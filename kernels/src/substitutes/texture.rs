@@ -93,14 +93,16 @@ fn sample<const N: usize, const C: usize>(words: &Input<u32, 1>, point: [f32; N]
     while corner < 1 << N {
         let (mut offset, mut weight, mut is_border) = (0, 1.0f32, false);
         for axis in 0..N {
-            let (index, share) = if corner >> axis & 1 == 0 { around[axis][0] } else { around[axis][1] };
+            let (index, share) =
+                if corner >> axis & 1 == 0 { around[axis][0] } else { around[axis][1] };
             offset = offset * words[LENS + axis] as usize + index.max(0) as usize;
             (weight, is_border) = (weight * share, is_border | (index < 0));
         }
         if weight > 0.0 {
             for channel in 0..C {
                 let texel = value(words, offset * C + channel);
-                sums[channel] += weight * if is_border { f32::from_bits(words[BORDER_VALUE]) } else { texel };
+                sums[channel] +=
+                    weight * if is_border { f32::from_bits(words[BORDER_VALUE]) } else { texel };
             }
         }
         corner += 1;

@@ -31,6 +31,8 @@ pub(super) unsafe fn check(op: &Kernel, evidence: &Evidence<'_>) -> Result<()> {
     });
     let texel_error = texel_error.fold(0.0, f64::max);
     let is_inexact = texel_error > 0.0
+        || !evidence.exact_floats
+            && [Scalar::F32, Scalar::F64].into_iter().any(|ty| code.module.uses(ty))
         || uses(|own| matches!(own, Operation::Math(math, _) if math.is_approximate()));
     let has_atomics = uses(|own| matches!(own, Operation::Atomic(..)));
     let adds_in_any_order = op.reducer().is_some() || has_atomics;

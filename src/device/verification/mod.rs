@@ -44,6 +44,8 @@ pub(crate) struct Evidence<'a> {
     /// From afterwards, of those that it writes.
     pub after: &'a [Values],
     pub cpu: &'a CpuBackend,
+    /// Whether the device's basic operations have IEEE 754's bits.
+    pub exact_floats: bool,
 }
 
 impl Evidence<'_> {

@@ -137,6 +137,7 @@ mod tests {
                     before: &values,
                     after: &values,
                     cpu: &anyaccel_cpu::CpuBackend::new(1),
+                    exact_floats: true,
                 },
             )
         };

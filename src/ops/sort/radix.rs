@@ -21,6 +21,9 @@ const SHORT_ROW: usize = 16;
 /// That is also quicker if it takes only so many comparisons in all, since a tile has few blocks for such a job.
 const FEW_COMPARISONS: usize = 1 << 19;
 
+/// The shared memory for a full tile with its origins. Metal and DirectX 12 have only 32 KiB.
+const FULL_TILE_BYTES: usize = 48 << 10;
+
 /// What a launch reads and writes.
 #[derive(Clone, Copy, Value)]
 struct Mode {
@@ -303,7 +306,11 @@ pub(super) fn sort<T: Ordered, const ORIGINS: bool>(
     request: &Request,
 ) -> Result<Sorted<T>> {
     // Only the branch that is taken is compiled.
-    if const { size_of::<T>() == 8 && ORIGINS } {
+    if const { cfg!(feature = "wgpu") && ORIGINS }
+        && rows.device().info().capabilities().shared_bytes < FULL_TILE_BYTES
+    {
+        sort_in::<T, 5, { 5 * THREADS }, { 5 * THREADS }>(rows, request)
+    } else if const { size_of::<T>() == 8 && ORIGINS } {
         sort_in::<T, 9, { 9 * THREADS }, { 9 * THREADS }>(rows, request)
     } else if const { size_of::<T>() == 8 } {
         sort_in::<T, 9, { 9 * THREADS }, 1>(rows, request)

@@ -72,7 +72,9 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
     };
 
     let required = match &config.request {
-        Request::Cuda(Some(ordinals)) | Request::Wgpu(Some(ordinals)) | Request::Registered(_, Some(ordinals)) => ordinals.len(),
+        Request::Cuda(Some(ordinals))
+        | Request::Wgpu(Some(ordinals))
+        | Request::Registered(_, Some(ordinals)) => ordinals.len(),
         Request::Logical(count) => *count,
         _ => 1,
     };

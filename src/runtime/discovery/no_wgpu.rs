@@ -9,7 +9,8 @@ pub(super) fn started_before_fork() -> bool {
 }
 
 pub(super) fn survey(config: &Config, has_cuda: bool) -> Survey {
-    let reason = "the program was built without it, and so sees no GPU through Vulkan, Metal or DirectX 12";
+    let reason =
+        "the program was built without it, and so sees no GPU through Vulkan, Metal or DirectX 12";
     let rejection = Rejection::new("wgpu", reason, "turn on anyaccel's `wgpu` feature");
     let matters = !has_cuda || config.request != Request::Auto;
     Survey { rejections: matters.then_some(rejection).into_iter().collect(), ..Survey::default() }

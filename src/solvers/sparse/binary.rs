@@ -95,7 +95,8 @@ impl<T: Field> CsrMatrix<T> {
     fn sparse_binary(&self, operator: SparseOperator, other: &Self) -> Result<Self> {
         let device = self.device();
         let outcome = self.by_routine(operator, other).or_else(|error| {
-            if error.kind() != ErrorKind::Unsupported || !device.supports(Family::Sparse, T::DTYPE) {
+            if error.kind() != ErrorKind::Unsupported || !device.supports(Family::Sparse, T::DTYPE)
+            {
                 return Err(error);
             }
             let result = match operator {

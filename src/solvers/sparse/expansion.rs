@@ -13,7 +13,8 @@ fn count_up_to<I: Integral>(numbers: &Input<I, 1>, limit: i64) -> usize {
     let (mut low, mut high) = (0, numbers.len());
     while low < high {
         let middle = (low + high) / 2;
-        (low, high) = if numbers[middle].cast::<i64>() <= limit { (middle + 1, high) } else { (low, middle) };
+        (low, high) =
+            if numbers[middle].cast::<i64>() <= limit { (middle + 1, high) } else { (low, middle) };
     }
     low
 }
@@ -39,14 +40,21 @@ fn product_term<T: Analytic>(
     breadth: i64,
 ) {
     let left = count_up_to(ends, term as i64);
-    let right = right_offsets[left_columns[left] as usize + 1] as usize + term - ends[left] as usize;
+    let right =
+        right_offsets[left_columns[left] as usize + 1] as usize + term - ends[left] as usize;
     let row = count_up_to(left_offsets, left as i64) - 1;
     *place = row as i64 * breadth + i64::from(right_columns[right]);
     *value = left_values[left] * right_values[right];
 }
 
 #[kernel]
-fn place_of_entry(#[index] entry: usize, place: &mut i64, column: &i32, offsets: &Input<i32, 1>, breadth: i64) {
+fn place_of_entry(
+    #[index] entry: usize,
+    place: &mut i64,
+    column: &i32,
+    offsets: &Input<i32, 1>,
+    breadth: i64,
+) {
     *place = (count_up_to(offsets, entry as i64) as i64 - 1) * breadth + i64::from(*column);
 }
 
@@ -56,7 +64,12 @@ fn starts_run(#[index] term: usize, place: &i64, places: &Input<i64, 1>) -> bool
 }
 
 #[kernel]
-fn add_run<T: Analytic>(#[index] run: usize, start: &i64, starts: &Input<i64, 1>, terms: &Input<T, 1>) -> T {
+fn add_run<T: Analytic>(
+    #[index] run: usize,
+    start: &i64,
+    starts: &Input<i64, 1>,
+    terms: &Input<T, 1>,
+) -> T {
     let end = if run + 1 < starts.len() { starts[run + 1] as usize } else { terms.len() };
     let mut sum = terms[*start as usize];
     for term in *start as usize + 1..end {
@@ -83,7 +96,8 @@ impl<T: Field> CsrMatrix<T> {
         if count == 0 {
             return self.nothing(shape);
         }
-        let (mut places, mut terms) = (self.device().zeros([count])?, self.device().zeros([count])?);
+        let (mut places, mut terms) =
+            (self.device().zeros([count])?, self.device().zeros([count])?);
         product_term::launch(
             &mut places,
             &mut terms,
@@ -104,7 +118,12 @@ impl<T: Field> CsrMatrix<T> {
         let mut places = self.device().zeros([self.nnz() + other.nnz()])?;
         for (matrix, part) in [(self, s![..self.nnz()]), (other, s![self.nnz()..])] {
             let breadth = self.shape()[1] as i64;
-            place_of_entry::launch(&mut *places.slice_mut(part)?, &*matrix.0.columns, &matrix.0.offsets, breadth)?;
+            place_of_entry::launch(
+                &mut places.slice_mut(part)?,
+                &*matrix.0.columns,
+                &matrix.0.offsets,
+                breadth,
+            )?;
         }
         let terms = super::binary::joined(&self.0.values, &*other.0.values.mul(weight)?)?;
         Self::from_terms(self.shape(), &places, &terms)
@@ -115,7 +134,10 @@ impl<T: Field> CsrMatrix<T> {
         let places = places.take(&order, 0)?;
         let starts = starts_run::launch(&places, &places)?.flat_nonzero()?;
         anyaccel_core::ops::check_count(starts.len(), "entries")?;
-        let (values, places) = (add_run::launch(&starts, &starts, &*terms.take(&order, 0)?)?, places.take(&starts, 0)?);
+        let (values, places) = (
+            add_run::launch(&starts, &starts, &*terms.take(&order, 0)?)?,
+            places.take(&starts, 0)?,
+        );
         let offsets = row_start::with(&places, breadth).over([shape[0] + 1]).collect()?;
         Ok(Self::new(shape, [offsets, column_of::launch(&places, breadth)?].map(Arc::new), values))
     }

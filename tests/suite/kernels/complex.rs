@@ -181,19 +181,27 @@ fn divide(a: &Complex32, b: &Complex32) -> Complex32 {
 fn quotients_are_right_over_the_whole_range_in_kernels_and_arrays() {
     let (random, z) = (&mut Random(4), Complex32::new(3e20, 4e20));
     let mut number = |_| random.number::<Complex32>() * 2f32.powi(random.below(253) as i32 - 126);
-    let [a, b] = [0; 2].map(|_| (0..4000).map(&mut number).chain([z]).collect::<Vec<_>>());
+    let all = [0; 2].map(|_| (0..4000).map(&mut number).chain([z]).collect::<Vec<_>>());
     let (infinity, i) = (Complex32::new(f32::INFINITY, f32::INFINITY), Complex32::I);
     everywhere(|device| {
+        // A device that may take subnormal numbers for zero gets none, and may give zero for one.
+        let is_exact = device.info().capabilities().exact_floats;
+        let allowed =
+            |z: &Complex32| if is_exact || z.re.is_normal() && z.im.is_normal() { *z } else { i };
+        let [a, b] = all.each_ref().map(|own| Vec::from_iter(own.iter().map(allowed)));
+        let least = if is_exact { 2e-45 } else { 2.0 * f64::from(f32::MIN_POSITIVE) };
         let quotients = |device: &Device, a: &[_], b: &[_]| {
             values(divide::launch(vector(device, a), vector(device, b)))
         };
         let results = quotients(device, &a, &b);
         assert_same(&results, &values(vector(device, &a).div(vector(device, &b))), "div");
-        assert_same(&results, &quotients(&Device::cpu(), &a, &b), "the CPU's");
+        if is_exact {
+            assert_same(&results, &quotients(&Device::cpu(), &a, &b), "the CPU's");
+        }
         assert_eq!(results[4000], Complex32::ONE);
         for ((a, b), got) in a.iter().zip(&b).zip(results) {
             let wanted = a.cast::<Complex64>() / b.cast::<Complex64>();
-            let bound = 4.0 * f64::from(f32::EPSILON) * wanted.norm() + 2e-45;
+            let bound = 4.0 * f64::from(f32::EPSILON) * wanted.norm() + least;
             match wanted.cast::<Complex32>().is_finite() {
                 true => {
                     assert!((got.cast::<Complex64>() - wanted).norm() <= bound, "{a} / {b}: {got}")

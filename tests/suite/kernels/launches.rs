@@ -249,7 +249,9 @@ fn each_value_of_a_constant_gets_its_own_code() {
         let has_cuda_c = cfg!(all(feature = "cuda", any(target_os = "linux", windows)));
         assert_mentions(
             code.source(),
-            &[if has_cuda_c {
+            &[if device.info().kind() == DeviceKind::Wgpu {
+                "fn polynomial"
+            } else if has_cuda_c {
                 "i64 polynomial_d0(Faults& faults, const i64 x_"
             } else {
                 "fn polynomial(x: i64"

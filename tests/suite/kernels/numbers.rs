@@ -150,6 +150,12 @@ const SPECIAL: [f64; 26] = [
     f64::NAN,
 ];
 
+/// Leaves out what is subnormal, or has a subnormal square's reciprocal, where the device may take that for zero.
+fn special_for(device: &Device) -> impl Iterator<Item = f64> {
+    let keeps_subnormals = device.info().capabilities().exact_floats;
+    SPECIAL.into_iter().filter(move |x| keeps_subnormals || ![9.3e18, 1e-40, 5e-324].contains(x))
+}
+
 #[kernel]
 fn exact<T: RealFloat>(operation: &u32, a: &T, b: &T) -> T {
     let (a, b) = (*a, *b);
@@ -188,11 +194,11 @@ fn exact<T: RealFloat>(operation: &u32, a: &T, b: &T) -> T {
 #[test]
 fn basic_float_operations_give_the_same_bits() {
     fn check<T: RealFloat>() {
-        let inputs = SPECIAL.map(T::of);
-        let expected: Vec<T> = (0..23)
-            .flat_map(|number| pairs(&inputs).map(move |(a, b)| exact(&number, &a, &b)))
-            .collect();
         everywhere(|device| {
+            let inputs = Vec::from_iter(special_for(device).map(T::of));
+            let expected: Vec<T> = (0..23)
+                .flat_map(|number| pairs(&inputs).map(move |(a, b)| exact(&number, &a, &b)))
+                .collect();
             let (operations, a, b) = table(device, 23, &inputs);
             assert_same(&values(exact::launch(&operations, &a, &b)), &expected, T::DTYPE);
         });

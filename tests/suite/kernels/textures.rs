@@ -6,7 +6,7 @@ use crate::support::devices::on_every_device;
 use crate::support::numbers::Random;
 use anyaccel::ErrorKind::InvalidShape;
 use anyaccel::kernel::{Edge, Filter, Input, Texture};
-use anyaccel::ndarray::{Array1, Array2, ArrayD, Dimension, array};
+use anyaccel::ndarray::{Array1, Array2, ArrayD, Axis, Dimension, array};
 use anyaccel::{Device, Family, Priority, kernel};
 
 #[kernel]
@@ -151,5 +151,58 @@ fn shapes_that_a_gpu_could_not_take_are_refused_everywhere() {
         Texture::<2>::from_tensor(&flat, Filter::Linear, Edge::Clamp),
         InvalidShape,
         &["2 axes", "[4]"],
+    );
+}
+
+#[kernel]
+fn sample_channels(
+    #[index] [point, channel]: [usize; 2],
+    points: &Input<f32, 2>,
+    pairs: &Texture<2, 2>,
+    colours: &Texture<2, 4>,
+) -> f32 {
+    let at = [points[[point, 0]], points[[point, 1]]];
+    if channel < 2 { pairs.sample(at)[channel] } else { colours.sample(at)[channel - 2] }
+}
+
+#[test]
+fn each_channel_is_sampled_by_itself_and_bytes_count_from_zero_to_one() {
+    let random = &mut Random(8);
+    let pairs = random.array::<f32>(&[5, 7, 2]);
+    let colours = ArrayD::from_shape_simple_fn(vec![6, 3, 4], || random.below(256) as u8);
+    let points = Array2::from_shape_simple_fn((60, 2), || random.below(40) as f32 * 0.25 - 1.875);
+    let planes = [pairs.clone(), colours.mapv(|byte| f32::from(byte) / 255.0)];
+    let planes = Vec::from_iter(
+        planes.iter().flat_map(|all| all.axis_iter(Axis(2))).map(|own| own.to_owned()),
+    );
+    on_every_device(Some(Family::Kernel), |_, device| {
+        for (filter, edge) in [
+            (Filter::Linear, Edge::Clamp),
+            (Filter::Nearest, Edge::Wrap),
+            (Filter::Linear, Edge::Border(1.0)),
+        ] {
+            let pairs = Texture::from_texels(&pairs, filter, edge).unwrap();
+            let colours =
+                Texture::from_texel_tensor(&device.upload(&colours).unwrap(), filter, edge)
+                    .unwrap();
+            let on_device = device.upload(&points).unwrap();
+            let samples =
+                values(sample_channels::with(&on_device, &pairs, &colours).over([60, 6]).collect());
+            for (point, samples) in points.rows().into_iter().zip(samples.chunks(6)) {
+                for (plane, &sample) in planes.iter().zip(samples) {
+                    let (expected, bound) = reference(plane, filter, edge, &point.to_vec());
+                    // Hardware turns a byte into a 16-bit fraction before it filters.
+                    assert!(
+                        (f64::from(sample) - expected).abs() <= bound + 2e-5,
+                        "{sample} for {expected} at {point}"
+                    );
+                }
+            }
+        }
+    });
+    assert_fails(
+        Texture::<2, 4>::from_texels(&pairs, Filter::Linear, Edge::Clamp),
+        InvalidShape,
+        &["[5, 7, 2]"],
     );
 }

@@ -277,9 +277,11 @@ fn tall_qr<T: Entry>(device: &Device) {
     for (least, reflects) in [(0.1f64, false), (1e-4, false), (0.0, true)] {
         let mut a = with_spectrum::<T>(random, shape, |t| least.max(1e-4).powf(t));
         a.column_mut(3).mapv_inplace(|x| if reflects { Complex64::ZERO } else { x * 1e3 });
-        let (a, before) = (rounded::<T>(&a), device.stats().operations_of(Family::Decomposition));
+        let factorisations =
+            || device.stats().operations_of(Family::Decomposition) + device.stats().fallbacks();
+        let (a, before) = (rounded::<T>(&a), factorisations());
         let qr = linalg::qr(&upload::<T>(device, &a)).unwrap();
-        assert_eq!(device.stats().operations_of(Family::Decomposition) > before, reflects);
+        assert_eq!(factorisations() > before, reflects);
         let (q, r) = (read(qr.q()), read(qr.r()));
         assert_near::<T>(&q.dot(&r), &a, if reflects { bound(&a) } else { 2.0 }, "q · r");
         assert_orthonormal::<T>(&q, &r, "q");

@@ -19,7 +19,13 @@ fn solve_takes_any_strides_and_keeps_the_dimension() {
             arr1(&[1.0, 2.0])
         );
         assert_eq!(runtime.solve(&a, &a).unwrap(), Array2::<f32>::eye(2));
-        assert_eq!(runtime.device().unwrap().stats().operations_of(Family::Decomposition), 2);
+        let device = runtime.device().unwrap();
+        let solver = if device.supports(Family::Decomposition, anyaccel::DType::F32) {
+            device
+        } else {
+            runtime.cpu().clone()
+        };
+        assert_eq!(solver.stats().operations_of(Family::Decomposition), 2);
         assert_fails(runtime.solve(&Array2::ones((2, 2)), &a), Singular, &["[2, 2]"]);
         assert_fails(runtime.solve(&a, &arr1(&[1.0])), InvalidShape, &["[2, 2]", "[1]"]);
     });

@@ -39,6 +39,8 @@ pub fn in_child<F: FnOnce(&mut Child)>(parent: F, body: impl FnOnce()) {
             command.env_remove(name);
         }
     }
+    // A child meets no Vulkan driver, as those write to stderr.
+    command.envs(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, "/nonexistent.json")));
     parent(&mut Child(command));
 }
 

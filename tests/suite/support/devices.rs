@@ -55,6 +55,8 @@ fn is_minimal() -> bool {
 
 /// Three threads cut work unevenly on any machine, and nothing may fall back unnoticed.
 pub fn builder(selection: &str) -> RuntimeBuilder {
+    #[cfg(all(feature = "wgpu", target_os = "linux", target_arch = "x86_64"))]
+    crate::wgpu::translation::start_if_wanted();
     let cache = std::env::var_os("ACCEL_CACHE_DIR");
     let builder = cache
         .map_or(Runtime::builder().no_disk_cache(), |folder| Runtime::builder().cache_dir(folder))
@@ -123,11 +125,21 @@ pub fn on_every_device(family: Option<Family>, case: impl Fn(&Runtime, &Device))
 /// The CPU may have taken factorisations and sparse solves, and where `f64` is emulated the heavy work in that.
 fn check_fallbacks(runtime: &Runtime, device: &Device) {
     let (has, on_cpu) = (device.info().capabilities(), runtime.cpu().stats());
-    let heavy = [Family::Product, Family::Fft, Family::Blas].into_iter().filter(|_| has.f64_is_emulated);
+    let heavy =
+        [Family::Product, Family::Fft, Family::Blas].into_iter().filter(|_| has.f64_is_emulated);
     let kernels = (!has.float_atomics).then_some(Family::Kernel);
     let allowed = [Family::Decomposition, Family::Sparse].into_iter().chain(heavy).chain(kernels);
     let excused: u64 = allowed.map(|family| on_cpu.operations_of(family)).sum();
     assert!(device.stats().fallbacks() <= excused, "{}", runtime.stats());
+}
+
+/// Whether a device has the 48 KiB that the library's largest blocks take. If not, says that the case is skipped.
+pub fn has_room_for(device: &Device, case: &str) -> bool {
+    let has_room = device.info().capabilities().shared_bytes >= 48 << 10;
+    if !has_room {
+        announce(&format!("SKIPPED, for it needs 48 KiB of shared memory: {case}"));
+    }
+    has_room
 }
 
 /// Simulated devices that no variable can change.

@@ -1,5 +1,6 @@
 //! What is particular to the wgpu backend: its selection, its limits and its fallbacks.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod translation;
 
 use crate::support::child::in_child;
@@ -53,7 +54,9 @@ fn without_a_driver_it_is_an_error_or_the_cpu_and_accel_cpu_opens_nothing() {
             let runtime = Runtime::builder().only_cuda_path().build().unwrap();
             let report = runtime.report();
             match report.requested() {
-                "wgpu" => assert_fails(runtime.device(), NoDevice, &["no Vulkan", "libvulkan.so.1"]),
+                "wgpu" => {
+                    assert_fails(runtime.device(), NoDevice, &["no Vulkan", "libvulkan.so.1"])
+                }
                 _ => assert!(runtime.device().unwrap().is_cpu()),
             }
             let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
@@ -86,19 +89,33 @@ fn without_optional_features_single_precision_work_stays_on_the_device() {
     assert_mentions(runtime.report(), &["f64 in software", "no float atomics"]);
     let [ours, expected] = [device.clone(), Device::cpu()].map(|device| {
         let x = device.normal::<f32>([300, 70], 7).unwrap();
-        let a = CsrMatrix::from_triplets(&device, [2, 300], &[0, 1, 1], &[5, 0, 299], &[1.0f32, 2.0, 3.0]).unwrap();
+        let a = CsrMatrix::from_triplets(
+            &device,
+            [2, 300],
+            &[0, 1, 1],
+            &[5, 0, 299],
+            &[1.0f32, 2.0, 3.0],
+        )
+        .unwrap();
         let product = x.t().matmul(&x).unwrap().rfft().unwrap().abs().unwrap();
-        let results = [x.sum(), x.var(0), product.max(), a.matmul(&x).unwrap().cumsum(1).unwrap().norm()];
+        let results =
+            [x.sum(), x.var(0), product.max(), a.matmul(&x).unwrap().cumsum(1).unwrap().norm()];
         (x.download().unwrap(), results.map(|result| result.unwrap().item().unwrap()))
     });
     assert_eq!(ours.0, expected.0);
     for (ours, expected) in ours.1.into_iter().zip(expected.1) {
-        assert!((ours - expected).abs() <= 16.0 * f32::EPSILON * expected.abs(), "{ours} for {expected}");
+        assert!(
+            (ours - expected).abs() <= 16.0 * f32::EPSILON * expected.abs(),
+            "{ours} for {expected}"
+        );
     }
 
     let doubles = device.upload(&arr1(&[1.0, 1e-17, -1.0, 0.1])).unwrap();
     assert_eq!(doubles.mul(3.0).unwrap().download().unwrap()[3], 0.1 * 3.0);
-    assert!(device.supports(Family::Kernel, DType::F64) && !device.supports(Family::Product, DType::F64));
+    assert!(
+        device.supports(Family::Kernel, DType::F64)
+            && !device.supports(Family::Product, DType::F64)
+    );
     assert_fails(doubles.matmul(&doubles), Unsupported, &["wgpu:0", "f64"]);
 }
 
@@ -106,10 +123,17 @@ fn without_optional_features_single_precision_work_stays_on_the_device() {
 fn a_tensor_past_a_binding_or_the_memory_limit_is_refused_by_name() {
     let Some((_, device)) = device_for("limits", builder("wgpu")) else { return };
     let largest = device.info().capabilities().buffer_bytes;
-    assert_fails(device.zeros::<u8>([largest + 1]), OutOfMemory, &["wgpu:0", "its buffers hold at most"]);
+    assert_fails(
+        device.zeros::<u8>([largest + 1]),
+        OutOfMemory,
+        &["wgpu:0", "its buffers hold at most"],
+    );
     let mut whole = device.zeros::<u8>([largest]).unwrap();
     whole.slice_mut(s![-3..]).unwrap().assign(&device.upload(&arr1(&[1, 2, 3])).unwrap()).unwrap();
-    assert_eq!(whole.slice(s![-5..]).unwrap().download().unwrap(), arr1(&[0, 0, 1, 2, 3]).into_dyn());
+    assert_eq!(
+        whole.slice(s![-5..]).unwrap().download().unwrap(),
+        arr1(&[0, 0, 1, 2, 3]).into_dyn()
+    );
 
     let small = builder("wgpu").memory_limit(1 << 20).build().unwrap().device().unwrap();
     assert_fails(small.zeros::<f32>([1 << 19]), OutOfMemory, &["1.0 MiB"]);
@@ -145,7 +169,9 @@ fn long_loops_are_timed_and_cut_up_and_never_end_early_unnoticed() {
     let sums = |len: usize, rounds| add_up::with(&x, rounds).over([len]).collect()?.download();
     assert_eq!(sums(50_001, 100).unwrap(), Array1::from_iter(150..50_151).into_dyn());
     match sums(3, 200_000) {
-        outcome @ Err(_) if is_software(&device) => assert_fails(outcome, DeviceFailure, &["add_up", "65,535"]),
+        outcome @ Err(_) if is_software(&device) => {
+            assert_fails(outcome, DeviceFailure, &["add_up", "65,535"])
+        }
         outcome => assert_eq!(outcome.unwrap(), arr1(&[300_000, 300_001, 300_002]).into_dyn()),
     }
 }
@@ -168,8 +194,13 @@ fn careful_arithmetic(operation: &u32, x: &f32) -> f32 {
 fn the_compiler_neither_reorders_floats_nor_forgets_nan() {
     let Some((_, device)) = device_for("float arithmetic", builder("wgpu")) else { return };
     let numbers = [0.75, -0.0, 3.0, 1e20, f32::INFINITY, f32::NAN];
-    let (operations, x) = (device.arange::<u32>(7).unwrap(), device.upload(&arr1(&numbers)).unwrap());
-    let results = crate::kernels::values(careful_arithmetic::launch(&operations.reshape([7, 1]).unwrap(), &x));
-    let expected: Vec<_> = (0..7).flat_map(|own| numbers.map(|x| careful_arithmetic(&own, &x))).collect();
+    let (operations, x) =
+        (device.arange::<u32>(7).unwrap(), device.upload(&arr1(&numbers)).unwrap());
+    let results = crate::kernels::values(careful_arithmetic::launch(
+        &operations.reshape([7, 1]).unwrap(),
+        &x,
+    ));
+    let expected: Vec<_> =
+        (0..7).flat_map(|own| numbers.map(|x| careful_arithmetic(&own, &x))).collect();
     crate::kernels::assert_same(&results, &expected, "careful arithmetic");
 }

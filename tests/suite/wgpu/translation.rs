@@ -25,7 +25,8 @@ fn translate(source: &str) -> Result<(), Box<dyn std::error::Error>> {
     // Nor has DirectX an atomic sum of floats, or cooperative matrices.
     if !source.contains("atomic<f32>") && !source.contains("coop_mat") {
         let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_6, ..Default::default() };
-        let written = hlsl::Writer::new(&mut String::new(), &options, &Default::default()).write(&module, &info, None)?;
+        let written = hlsl::Writer::new(&mut String::new(), &options, &Default::default())
+            .write(&module, &info, None)?;
         written.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?;
     }
     Ok(())

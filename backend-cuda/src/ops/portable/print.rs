@@ -3,9 +3,9 @@
 //! Every name from the source gets a suffix of its kind and number, so that it can be no keyword and has no namesake.
 
 use anyaccel_core::ir::{
-    Argument, AtomicOp, BinaryOp, Effects, Element, ExpressionId, FaultKind, Function,
-    FunctionId, Math, Module, Operation, Ordered, Place, Root, Scalar, Space, Statement, Step, Type,
-    UnaryOp, evaluate,
+    Argument, AtomicOp, BinaryOp, Effects, Element, ExpressionId, FaultKind, Function, FunctionId,
+    Math, Module, Operation, Ordered, Place, Root, Scalar, Space, Statement, Step, Type, UnaryOp,
+    evaluate,
 };
 use anyaccel_core::kernel::Fault;
 

@@ -81,7 +81,14 @@ fn add_to_triangle<T: Analytic>(
     if is_stored(matrix, row, column) {
         let at = offset(matrix, row, column);
         let sum = if beta == T::ZERO { *term } else { *term + times(c.get(at), beta, false) };
-        c.set(at, if matrix.is_hermitian & (row == column) { T::from_parts(sum.real(), T::Part::ZERO) } else { sum });
+        c.set(
+            at,
+            if matrix.is_hermitian & (row == column) {
+                T::from_parts(sum.real(), T::Part::ZERO)
+            } else {
+                sum
+            },
+        );
     }
 }
 
@@ -94,17 +101,22 @@ pub(super) fn apply(plan: &mut Plan<'_>, op: &Blas, matrix: &Matrix) -> Result<(
         false => usize::MAX,
     };
     if let Some(order) = op.order().filter(|&order| order > small) {
-        return op.halves((order / 2).next_multiple_of(small)).iter().try_for_each(|part| plan.add(part));
+        return op
+            .halves((order / 2).next_multiple_of(small))
+            .iter()
+            .try_for_each(|part| plan.add(part));
     }
     let (operands, dtype) = (op.operands(), op.dtype());
-    let (output, input) = (operands[0].as_matrix(), operands.get(2).unwrap_or(&operands[0]).as_matrix());
+    let (output, input) =
+        (operands[0].as_matrix(), operands.get(2).unwrap_or(&operands[0]).as_matrix());
     let (a, order) = (span(&operands[1], false)?, input.shape()[0]);
     let matrix = Stored::new(matrix, &operands[1], order.max(output.shape()[0]));
     let breadth = order.min(matrix.used[0] + matrix.used[1] + 1);
     if !solves {
         let steps = (with_field!(dtype, |T| ir_only(band_term::of::<T>())), summation(dtype));
         let arguments = [Argument::Index(3), a, whole(&input, false), value(matrix)];
-        let add_up = &mut |plan: &mut Plan<'_>, sums: &_| plan.reduce(steps, &arguments, sums, breadth);
+        let add_up =
+            &mut |plan: &mut Plan<'_>, sums: &_| plan.reduce(steps, &arguments, sums, breadth);
         return through_sums(plan, &output, [op.alpha(), op.beta()], add_up);
     }
     if op.alpha() != Complex64::ONE {
@@ -123,14 +135,17 @@ pub(super) fn apply(plan: &mut Plan<'_>, op: &Blas, matrix: &Matrix) -> Result<(
 pub(super) fn update(plan: &mut Plan<'_>, op: &Blas, matrix: &Matrix) -> Result<()> {
     let (c, dtype) = (&op.operands()[0], op.operands()[0].dtype());
     let order = op.order().unwrap_or((2 * c.shape()[0]).isqrt());
-    let height = (order / STRIPS).max(MIN_STRIP_ROWS).min(plan.workspace_len(dtype) / order).clamp(1, order);
+    let height =
+        (order / STRIPS).max(MIN_STRIP_ROWS).min(plan.workspace_len(dtype) / order).clamp(1, order);
     let (all, stored) = (plan.workspace(dtype, &[height, order])?, Stored::new(matrix, c, order));
     let program = with_field!(dtype, |T| ir_only(add_to_triangle::of::<T>()));
     for top in (0..order).step_by(height) {
         let rows = top..order.min(top + height);
         let columns = if matrix.is_lower() { 0..rows.end } else { top..order };
         let terms = all.narrow(0, 0..rows.len()).narrow(1, 0..columns.len());
-        op.rectangle(&rows, &columns, Complex64::ZERO, &terms).iter().try_for_each(|part| plan.add(part))?;
+        op.rectangle(&rows, &columns, Complex64::ZERO, &terms)
+            .iter()
+            .try_for_each(|part| plan.add(part))?;
         let arguments = [
             Argument::Index(2),
             span(c, true)?,

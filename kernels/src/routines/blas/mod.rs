@@ -42,13 +42,20 @@ pub(super) fn run(plan: &mut Plan<'_>, op: &Blas) -> Result<()> {
     let pair = [Argument::Output(*first), Argument::Output(*second)];
     let reduced = [Argument::Input(*second)];
     match op.routine() {
-        Routine::Swap => plan.launch(with_field!(dtype, |T| ir_only(swap::of::<T>())), &pair, first.shape()),
+        Routine::Swap => {
+            plan.launch(with_field!(dtype, |T| ir_only(swap::of::<T>())), &pair, first.shape())
+        }
         Routine::Rotate(h) => {
             let arguments = [&pair[..], &h.map(|own| weight(dtype, own))].concat();
-            plan.launch(with_field!(dtype, |T| ir_only(rotate::of::<T>())), &arguments, first.shape())
+            plan.launch(
+                with_field!(dtype, |T| ir_only(rotate::of::<T>())),
+                &arguments,
+                first.shape(),
+            )
         }
         Routine::Axpy => {
-            let arguments = [Argument::Output(*first), Argument::Input(*second), weight(dtype, op.alpha())];
+            let arguments =
+                [Argument::Output(*first), Argument::Input(*second), weight(dtype, op.alpha())];
             plan.launch(with_field!(dtype, |T| ir_only(axpy::of::<T>())), &arguments, first.shape())
         }
         routine @ (Routine::Dot | Routine::ConjugateDot) => {
@@ -71,6 +78,8 @@ pub(super) fn run(plan: &mut Plan<'_>, op: &Blas) -> Result<()> {
             matrices::apply(plan, op, matrix)
         }
         Routine::Update(matrix, _) => matrices::update(plan, op, matrix),
-        other => plan.push(reduce_vector(op).ok_or_else(|| error!(Unsupported, "it lacks {other:?}"))?),
+        other => {
+            plan.push(reduce_vector(op).ok_or_else(|| error!(Unsupported, "it lacks {other:?}"))?)
+        }
     }
 }

@@ -30,9 +30,17 @@ impl Stored {
         let (stored, origin, steps) = match matrix.storage() {
             Storage::Band { below, above } => {
                 let first = origin.wrapping_add(below.wrapping_mul(across));
-                ([below, above].map(|count| count.min(longest)), first, [down.wrapping_sub(across), across])
+                (
+                    [below, above].map(|count| count.min(longest)),
+                    first,
+                    [down.wrapping_sub(across), across],
+                )
             }
-            _ => (if matrix.is_lower() { [longest, 0] } else { [0, longest] }, origin, [down, across]),
+            _ => (
+                if matrix.is_lower() { [longest, 0] } else { [0, longest] },
+                origin,
+                [down, across],
+            ),
         };
         let used = match matrix.structure() {
             Structure::Symmetric(_) | Structure::Hermitian(_) => [stored[0].max(stored[1]); 2],
@@ -63,13 +71,24 @@ pub(super) fn is_stored(matrix: Stored, row: usize, column: usize) -> bool {
 #[kernel(helper)]
 pub(super) fn offset(matrix: Stored, row: usize, column: usize) -> usize {
     let triangle = row * (row + 1) / 2;
-    let packed = column + if matrix.stored[1] == 0 { triangle } else { row * matrix.rows - triangle };
-    matrix.origin + if matrix.is_packed { packed * matrix.steps[0] } else { row * matrix.steps[0] + column * matrix.steps[1] }
+    let packed =
+        column + if matrix.stored[1] == 0 { triangle } else { row * matrix.rows - triangle };
+    matrix.origin
+        + if matrix.is_packed {
+            packed * matrix.steps[0]
+        } else {
+            row * matrix.steps[0] + column * matrix.steps[1]
+        }
 }
 
 /// An element within the band of the matrix that the routine uses.
 #[kernel(helper)]
-pub(super) fn element<T: Analytic>(values: &Input<T, 1>, matrix: Stored, row: usize, column: usize) -> T {
+pub(super) fn element<T: Analytic>(
+    values: &Input<T, 1>,
+    matrix: Stored,
+    row: usize,
+    column: usize,
+) -> T {
     let (i, j) = if matrix.is_transposed { (column, row) } else { (row, column) };
     let is_mirrored = !is_stored(matrix, i, j);
     let x = values[if is_mirrored { offset(matrix, j, i) } else { offset(matrix, i, j) }];

@@ -16,8 +16,12 @@ pub(super) fn turn<P: RealFloat>(period: u32) -> (u32, P) {
 #[kernel(helper)]
 pub(super) fn root<C: Analytic>(steps: u32, (period, unit): (u32, C::Part)) -> C {
     let one = C::Part::ONE;
-    let quarters = (steps.cast::<C::Part>() * unit).mul_add(C::Part::of(4.0 / FRAC_PI_2), C::Part::of(0.5)).cast::<u32>();
-    let angle = (steps.wrapping_mul(4).wrapping_sub(quarters.wrapping_mul(period)) as i32).cast::<C::Part>() * unit;
+    let quarters = (steps.cast::<C::Part>() * unit)
+        .mul_add(C::Part::of(4.0 / FRAC_PI_2), C::Part::of(0.5))
+        .cast::<u32>();
+    let angle = (steps.wrapping_mul(4).wrapping_sub(quarters.wrapping_mul(period)) as i32)
+        .cast::<C::Part>()
+        * unit;
     let terms: u32 = const { if C::DTYPE.size() == 8 { 4 } else { 8 } };
     let (square, mut sine, mut cosine) = (angle * angle, one, one);
     for term in 0..terms {
@@ -25,17 +29,27 @@ pub(super) fn root<C: Analytic>(steps: u32, (period, unit): (u32, C::Part)) -> C
         sine = sine.mul_add(square * C::Part::of(-1.0 / (power * (power + 1.0))), one);
         cosine = cosine.mul_add(square * C::Part::of(-1.0 / (power * (power - 1.0))), one);
     }
-    let z = if quarters % 2 == 0 { C::from_parts(cosine, -angle * sine) } else { C::from_parts(-angle * sine, -cosine) };
+    let z = if quarters % 2 == 0 {
+        C::from_parts(cosine, -angle * sine)
+    } else {
+        C::from_parts(-angle * sine, -cosine)
+    };
     if quarters & 2 == 0 { z } else { -z }
 }
 
 /// Multiplies each point by its own power of a root. No power is more than three products from a root that was
 /// computed afresh, which keeps the error small.
 #[kernel(helper)]
-fn twist_points<C: Analytic, const RADIX: usize>(points: &mut [C; MAX_RADIX], steps: u32, turn: (u32, C::Part)) {
-    let (first, fourth): (C, C) = (root(steps, turn), if RADIX > 4 { root(4 * steps, turn) } else { C::ONE });
+fn twist_points<C: Analytic, const RADIX: usize>(
+    points: &mut [C; MAX_RADIX],
+    steps: u32,
+    turn: (u32, C::Part),
+) {
+    let (first, fourth): (C, C) =
+        (root(steps, turn), if RADIX > 4 { root(4 * steps, turn) } else { C::ONE });
     let (second, eighth) = (first * first, fourth * fourth);
-    let (low, high) = ([C::ONE, first, second, second * first], [C::ONE, fourth, eighth, eighth * fourth]);
+    let (low, high) =
+        ([C::ONE, first, second, second * first], [C::ONE, fourth, eighth, eighth * fourth]);
     for point in 1..RADIX {
         points[point] *= if point < 4 {
             low[point % 4]
@@ -103,7 +117,11 @@ pub(super) fn butterfly<C: Analytic, const RADIX: usize>(
             points[point] *= common;
         }
     }
-    if RADIX.is_multiple_of(2) { even_transform::<C, RADIX>(points) } else { odd_transform::<C, RADIX>(points) }
+    if RADIX.is_multiple_of(2) {
+        even_transform::<C, RADIX>(points)
+    } else {
+        odd_transform::<C, RADIX>(points)
+    }
     if twists[1] {
         twist_points::<C, RADIX>(points, after, turns[1]);
     }

@@ -61,30 +61,60 @@ fn chirp_bins<C: Analytic, O: Number>(
 /// The length at which a signal is convolved.
 pub(super) fn padded_len(len: usize) -> usize {
     let power = (2 * len).next_power_of_two();
-    [5, 6].map(|eighths| power / 8 * eighths).into_iter().find(|&own| own >= 2 * len).unwrap_or(power)
+    [5, 6]
+        .map(|eighths| power / 8 * eighths)
+        .into_iter()
+        .find(|&own| own >= 2 * len)
+        .unwrap_or(power)
 }
 
 pub(super) fn transform(plan: &mut Plan<'_>, line: &Line) -> Result<()> {
     let Line { output, input, axis, len, is_inverse, .. } = *line;
     let (loops, long, dtype) = (line.batch(), padded_len(len), line.complex_type());
     let (batch, signal) = (value(Batch::new([&output, &input], &loops)), value(line.signal()));
-    let (filter, work) = (plan.workspace(dtype, &[long])?, plan.workspace(dtype, &[loops.total(), long])?);
+    let (filter, work) =
+        (plan.workspace(dtype, &[long])?, plan.workspace(dtype, &[loops.total(), long])?);
     let (make_filter, spread, multiply, gather) = with_transform_types!(line, |I, C, O| (
         trusted(chirp_filter::of::<C>()),
         trusted(chirp_signal::of::<I, C>()),
         trusted(apply_filter::of::<C>()),
         trusted(chirp_bins::of::<C, O>()),
     ));
-    plan.push(map(make_filter, [Argument::Position, value([len, long]), value(is_inverse)], &filter))?;
+    plan.push(map(
+        make_filter,
+        [Argument::Position, value([len, long]), value(is_inverse)],
+        &filter,
+    ))?;
     let flags = value([line.is_half()[1], is_inverse]);
-    plan.push(map(spread, [Argument::Index(2), span(&input, false)?, batch.clone(), signal.clone(), flags], &work))?;
+    plan.push(map(
+        spread,
+        [Argument::Index(2), span(&input, false)?, batch.clone(), signal.clone(), flags],
+        &work,
+    ))?;
 
-    let forward = Line { output: work, input: work, axis: 1, len: long, is_inverse: false, scale: 1.0 };
-    along_axis(plan, &Line { output: filter, input: filter, axis: 0, scale: line.scale / long as f64, ..forward })?;
+    let forward =
+        Line { output: work, input: work, axis: 1, len: long, is_inverse: false, scale: 1.0 };
+    along_axis(
+        plan,
+        &Line {
+            output: filter,
+            input: filter,
+            axis: 0,
+            scale: line.scale / long as f64,
+            ..forward
+        },
+    )?;
     along_axis(plan, &forward)?;
     plan.launch(multiply, &[Argument::Output(work), Argument::Input(filter)], work.shape())?;
     along_axis(plan, &Line { is_inverse: true, ..forward })?;
 
-    let arguments = [Argument::Index(2), span(&output, true)?, whole(&work, false), batch, signal, value(is_inverse)];
+    let arguments = [
+        Argument::Index(2),
+        span(&output, true)?,
+        whole(&work, false),
+        batch,
+        signal,
+        value(is_inverse),
+    ];
     plan.launch(gather, &arguments, &[loops.total(), output.shape()[axis]])
 }

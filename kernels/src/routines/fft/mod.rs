@@ -71,13 +71,17 @@ impl Line {
     /// Whether the output, and the input, hold only the first half of a spectrum.
     fn is_half(&self) -> [bool; 2] {
         let is_short = |operand: &Operand| operand.shape()[self.axis] < self.len;
-        [is_short(&self.output), is_short(&self.input) || !self.output.dtype().is_complex() && self.len <= 2]
+        [
+            is_short(&self.output),
+            is_short(&self.input) || !self.output.dtype().is_complex() && self.len <= 2,
+        ]
     }
 
     /// Whether an axis of the batch is denser than the signal, in the output and in the input.
     fn has_columns(&self) -> [bool; 2] {
         let (_, steps) = self.batch().take_innermost();
-        let own = [self.output, self.input].map(|operand| operand.strides()[self.axis].unsigned_abs());
+        let own =
+            [self.output, self.input].map(|operand| operand.strides()[self.axis].unsigned_abs());
         [0, 1].map(|side| self.batch().total() > 1 && steps[side].unsigned_abs() < own[side])
     }
 }
@@ -102,7 +106,8 @@ pub(super) fn transform(plan: &mut Plan<'_>, op: &Fft) -> Result<()> {
         true => len,
         false => chirp::padded_len(len),
     };
-    let is_large = workspace.saturating_mul(line.batch().total()) > plan.workspace_len(line.complex_type());
+    let is_large =
+        workspace.saturating_mul(line.batch().total()) > plan.workspace_len(line.complex_type());
     match output.layout().memory_order().iter().find(|&&other| other != axis && shape[other] > 1) {
         Some(&outer) if is_large => plan.add_halves(&Op::Fft(*op), outer, shape[outer]),
         _ if is_direct => along_axis(plan, &line),
@@ -135,7 +140,8 @@ fn lengths(plan: &Plan<'_>, line: &Line) -> Vec<usize> {
 
 /// A short signal's radices, as [`Step`] lists them.
 fn radices(len: usize) -> u32 {
-    let (mut bits, mut rest, mut all) = (len.trailing_zeros(), len >> len.trailing_zeros(), Vec::new());
+    let (mut bits, mut rest, mut all) =
+        (len.trailing_zeros(), len >> len.trailing_zeros(), Vec::new());
     // With one butterfly for a whole row, neighbouring threads would not touch neighbouring points.
     let passes = if len == MAX_RADIX { 2 } else { bits.div_ceil(MAX_RADIX.ilog2()) };
     for left in (1..=passes).rev() {
@@ -157,7 +163,8 @@ fn along_axis(plan: &mut Plan<'_>, line: &Line) -> Result<()> {
         let (lengths, mut shape) = (lengths(plan, line), line.output.layout().shape);
         shape[line.axis] = line.len;
         let layout = Layout::contiguous_in_order(&shape, &line.output.layout().memory_order())?;
-        let workspaces = (1..lengths.len().min(3)).map(|_| plan.workspace(line.complex_type(), &shape));
+        let workspaces =
+            (1..lengths.len().min(3)).map(|_| plan.workspace(line.complex_type(), &shape));
         let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
         let (mut input, mut done) = (line.input, 1);
         for (position, &len) in lengths.iter().enumerate() {
@@ -180,7 +187,8 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
         false => (batch.take_innermost().into(), has_columns),
     };
     let [small, large] = capacities(plan, line);
-    let capacity = if len * if go_across[1] { GOOD_LANES } else { 1 } <= small { small } else { large };
+    let capacity =
+        if len * if go_across[1] { GOOD_LANES } else { 1 } <= small { small } else { large };
     let program = with_transform_types!(line, |I, C, O| {
         const POINTS: usize = SMALL_BLOCK_BYTES / size_of::<C>();
         const ROOM: usize = POINTS + POINTS / 16 + POINTS / 256;
@@ -191,7 +199,18 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
     });
     let (signal, lanes, radices) = (line.signal(), capacity / len, radices(len));
     let (is_half, is_inverse) = (line.is_half(), line.is_inverse);
-    let step = Step { signal, len, radices, done, across, is_across_strands, lanes, go_across, is_half, is_inverse };
+    let step = Step {
+        signal,
+        len,
+        radices,
+        done,
+        across,
+        is_across_strands,
+        lanes,
+        go_across,
+        is_half,
+        is_inverse,
+    };
     let arguments = [
         Argument::Index(3),
         span(&line.output, true)?,
@@ -200,6 +219,7 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
         value(step),
         weight(line.complex_type(), line.scale.into()),
     ];
-    let shape = [batch.total(), if is_across_strands { 1 } else { strands }, across.len.div_ceil(lanes)];
+    let shape =
+        [batch.total(), if is_across_strands { 1 } else { strands }, across.len.div_ceil(lanes)];
     plan.launch(Program { weight: (capacity * POINT_WEIGHT) as u32, ..program }, &arguments, &shape)
 }

@@ -68,14 +68,21 @@ fn reversed(mut number: usize, mut span: usize, mut radices: u32) -> usize {
     while radices >> RADIX_BITS != 0 {
         let radix = (radices % (1 << RADIX_BITS)) as usize + 1;
         span /= radix;
-        (place, number, radices) = (place + number % radix * span, number / radix, radices >> RADIX_BITS);
+        (place, number, radices) =
+            (place + number % radix * span, number / radix, radices >> RADIX_BITS);
     }
     place
 }
 
 /// `ROOM` is the padded size of the lanes' points.
 #[kernel(routine)]
-pub(super) fn fft_passes<I: Number, C: Analytic, O: Number, const THREADS: usize, const ROOM: usize>(
+pub(super) fn fft_passes<
+    I: Number,
+    C: Analytic,
+    O: Number,
+    const THREADS: usize,
+    const ROOM: usize,
+>(
     block: &Block<THREADS>,
     #[index] [item, own_strand, group]: [usize; 3],
     output: &Output<O, 1>,
@@ -85,7 +92,8 @@ pub(super) fn fft_passes<I: Number, C: Analytic, O: Number, const THREADS: usize
     scale: C,
 ) {
     let ([to, from], first_lane) = (locate(batch, item), group * step.lanes);
-    let (lanes, strands) = (step.lanes.min(step.across.len - first_lane), step.signal.len / step.len);
+    let (lanes, strands) =
+        (step.lanes.min(step.across.len - first_lane), step.signal.len / step.len);
     let (lane_pitch, point_pitch) = if step.go_across[1] { (1, lanes) } else { (step.len, 1) };
     // An inverse is the transform of the conjugates, conjugated.
     let sign = if step.is_inverse { -C::Part::ONE } else { C::Part::ONE };
@@ -96,15 +104,27 @@ pub(super) fn fft_passes<I: Number, C: Analytic, O: Number, const THREADS: usize
         let own_radix = (radices % (1 << RADIX_BITS)) as usize + 1;
         let (is_first, is_last) = (span == step.len, span == own_radix);
         let (stride, per_lane) = (span / own_radix, step.len / own_radix);
-        let (turns, goes_across) = ([outer_turn, turn(span as u32)], if is_last { step.go_across[0] } else { step.go_across[1] });
+        let (turns, goes_across) = (
+            [outer_turn, turn(span as u32)],
+            if is_last { step.go_across[0] } else { step.go_across[1] },
+        );
         block.each(|thread| {
             let mut next = thread;
             while next < lanes * per_lane {
                 let outer = next / if goes_across { lanes } else { per_lane };
-                let (lane, number) = if goes_across { (next - outer * lanes, outer) } else { (outer, next - outer * per_lane) };
+                let (lane, number) = if goes_across {
+                    (next - outer * lanes, outer)
+                } else {
+                    (outer, next - outer * per_lane)
+                };
                 let offset = number % stride;
-                let first = if is_last { reversed(number, step.len, step.radices) } else { (number - offset) * own_radix + offset };
-                let (place, place_step) = (lane * lane_pitch + first * point_pitch, stride * point_pitch);
+                let first = if is_last {
+                    reversed(number, step.len, step.radices)
+                } else {
+                    (number - offset) * own_radix + offset
+                };
+                let (place, place_step) =
+                    (lane * lane_pitch + first * point_pitch, stride * point_pitch);
                 let strand = if step.is_across_strands { first_lane + lane } else { own_strand };
                 let phase = if step.done == 1 { 0 } else { strand % step.done };
                 let twists = [is_first & (step.done > 1), !is_last];
@@ -116,8 +136,9 @@ pub(super) fn fft_passes<I: Number, C: Analytic, O: Number, const THREADS: usize
                             let origin = from + (first_lane + lane) * step.across.steps[1];
                             for point in 0..radix {
                                 let position = strand + (number + point * stride) * strands;
-                                
-                                let z: C = read(input, origin, step.signal, position, step.is_half[1]);
+
+                                let z: C =
+                                    read(input, origin, step.signal, position, step.is_half[1]);
                                 points[point] = C::from_parts(z.real(), z.imag() * sign);
                             }
                         } else {
@@ -142,12 +163,21 @@ pub(super) fn fft_passes<I: Number, C: Analytic, O: Number, const THREADS: usize
                         }
                         if is_last {
                             let origin = to + (first_lane + lane) * step.across.steps[0];
-                            let end = if step.is_half[0] { step.signal.len / 2 + 1 } else { step.signal.len };
+                            let end = if step.is_half[0] {
+                                step.signal.len / 2 + 1
+                            } else {
+                                step.signal.len
+                            };
                             for point in 0..radix {
-                                let position = (strand - phase) * step.len + phase + (number + point * per_lane) * step.done;
+                                let position = (strand - phase) * step.len
+                                    + phase
+                                    + (number + point * per_lane) * step.done;
                                 let (z, factor) = (points[point], scale.real());
                                 if position < end {
-                                    let z = C::from_parts(z.real() * factor, z.imag() * (factor * sign));
+                                    let z = C::from_parts(
+                                        z.real() * factor,
+                                        z.imag() * (factor * sign),
+                                    );
                                     output.set(origin + position * step.signal.steps[0], z.cast());
                                 }
                             }

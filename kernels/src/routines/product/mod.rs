@@ -83,7 +83,8 @@ pub(super) fn multiply(plan: &mut Plan<'_>, op: &Gemm) -> Result<()> {
     let op = &if steps[0].unsigned_abs() < steps[1].unsigned_abs() { op.transposed() } else { *op };
     let ([m, n, k], shape) = (op.dimensions(), op.c().shape());
     let is_thin = m.min(n) <= THIN_SIDE || m * n <= FEW_RESULTS;
-    let is_large = op.c().layout().len() * k.div_ceil(MAX_PART_TERMS) > plan.workspace_len(DType::Complex64);
+    let is_large =
+        op.c().layout().len() * k.div_ceil(MAX_PART_TERMS) > plan.workspace_len(DType::Complex64);
     // The sums take an axis of their own, and may take a workspace.
     let needs_parts = (is_thin || k > MAX_PART_TERMS) && is_large || shape.len() == MAX_RANK;
     match (0..shape.len()).find(|&axis| shape[axis] > 1) {
@@ -104,7 +105,8 @@ pub(super) fn through_sums(
     let sums = plan.workspace(wide, c.shape())?;
     add_up(plan, &sums)?;
     let program = with_sum_type!(c.dtype(), |T, W| ir_only(add_weighted::of::<T, W>()));
-    let arguments = [Argument::Output(*c), Argument::Input(sums), weight(wide, alpha), weight(wide, beta)];
+    let arguments =
+        [Argument::Output(*c), Argument::Input(sums), weight(wide, alpha), weight(wide, beta)];
     plan.launch(program, &arguments, c.shape())
 }
 
@@ -117,7 +119,12 @@ pub(super) fn add_products(
 ) -> Result<()> {
     let program = with_sum_type!(a.dtype(), |T, W| ir_only(term::of::<T, W>()));
     let arguments = [Argument::Input(a), Argument::Input(b), value(conjugate)];
-    plan.reduce((program, summation(sums.dtype())), &arguments, sums, a.shape()[a.shape().len() - 1])
+    plan.reduce(
+        (program, summation(sums.dtype())),
+        &arguments,
+        sums,
+        a.shape()[a.shape().len() - 1],
+    )
 }
 
 fn by_reduction(plan: &mut Plan<'_>, op: &Gemm) -> Result<()> {
@@ -129,7 +136,8 @@ fn by_reduction(plan: &mut Plan<'_>, op: &Gemm) -> Result<()> {
         factor.with_layout(layout)
     };
     let (of_a, of_b) = (&op.a().strides()[rows..], &op.b().strides()[rows..]);
-    let mut factors = [spread(op.a(), [of_a[0], 0, of_a[1]]), spread(op.b(), [0, of_b[1], of_b[0]])];
+    let mut factors =
+        [spread(op.a(), [of_a[0], 0, of_a[1]]), spread(op.b(), [0, of_b[1], of_b[0]])];
     let mut conjugate = op.conjugate();
     // The loops follow the first factor's memory, which should be the larger.
     if n > m {
@@ -137,7 +145,8 @@ fn by_reduction(plan: &mut Plan<'_>, op: &Gemm) -> Result<()> {
         conjugate.reverse();
     }
     let c = op.c().with_layout(op.c().layout().select(batch().chain([rows, rows + 1])));
-    let add_up = &mut |plan: &mut Plan<'_>, sums: &Operand| add_products(plan, factors, conjugate, sums);
+    let add_up =
+        &mut |plan: &mut Plan<'_>, sums: &Operand| add_products(plan, factors, conjugate, sums);
     if op.alpha() == Complex64::ONE && !op.reads_output() && sum_type(c.dtype()) == c.dtype() {
         return add_up(plan, &c);
     }
@@ -149,7 +158,14 @@ type Tiling = (Program, [usize; 2]);
 
 /// The largest tiles that fit the device and keep it busy. `is_whole` says that the sums are not cut into parts.
 fn tiling(plan: &Plan<'_>, op: &Gemm, is_whole: bool) -> Tiling {
-    fn sized<T: Number, W: Analytic, O: Number, const DOWN: usize, const ACROSS: usize, const DEPTH: usize>() -> Tiling {
+    fn sized<
+        T: Number,
+        W: Analytic,
+        O: Number,
+        const DOWN: usize,
+        const ACROSS: usize,
+        const DEPTH: usize,
+    >() -> Tiling {
         (trusted(tiled_product::of::<T, W, O, DOWN, ACROSS, DEPTH>()), [DOWN * BAND, ACROSS * BAND])
     }
     let ([m, n, _], dtype) = (op.dimensions(), op.c().dtype());
@@ -157,11 +173,7 @@ fn tiling(plan: &Plan<'_>, op: &Gemm, is_whole: bool) -> Tiling {
         && m.min(n) > BAND
         && op.c().layout().len() / (4 * BAND * BAND) >= ENOUGH_BLOCKS
         && plan.capabilities.shared_bytes >= 32 << 10;
-    let tune = std::env::var("TILE").unwrap_or_default();
     match dtype {
-        DType::F32 if is_large && tune == "a" => sized::<f32, f32, f32, 2, 2, 16>(),
-        DType::F32 if is_large && tune == "b" => sized::<f32, f32, f32, 2, 4, 8>(),
-        DType::F32 if is_large && tune == "c" => sized::<f32, f32, f32, 4, 2, 8>(),
         DType::F32 if is_large => sized::<f32, f32, f32, 2, 2, 8>(),
         DType::F16 if is_large => sized::<f16, f32, f16, 2, 2, 8>(),
         DType::BF16 if is_large => sized::<bf16, f32, bf16, 2, 2, 8>(),
@@ -205,13 +217,18 @@ fn launch_tiles(
         let [line_step, term_step] = [line_step, term_step].map(isize::cast_unsigned);
         Factor { lines, line_step, term_step, has_dense_lines, is_conjugated }
     };
-    let factors = [factor(op.a(), m, op.conjugate()[0]), factor(&op.b().transposed(), n, op.conjugate()[1])];
+    let factors =
+        [factor(op.a(), m, op.conjugate()[0]), factor(&op.b().transposed(), n, op.conjugate()[1])];
     let (part_len, strides) = (output.layout().len(), output.strides());
     let steps = [part_len, strides[rows].cast_unsigned(), strides[rows + 1].cast_unsigned()];
     let sums = Sums { terms, terms_per_part: terms.div_ceil(parts), steps };
     let operands = [output, op.a(), op.b()];
     let batch = Loops::over(operands.map(Operand::layout), 0..rows);
-    let written = if parts == 1 { *output } else { output.with_layout(Layout::contiguous(&[parts * part_len])?) };
+    let written = if parts == 1 {
+        *output
+    } else {
+        output.with_layout(Layout::contiguous(&[parts * part_len])?)
+    };
     let arguments = [
         Argument::Index(3),
         span(&written, true)?,

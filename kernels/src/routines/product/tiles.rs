@@ -43,12 +43,21 @@ fn place<const BANDS: usize, const DEPTH: usize>(load: usize, factor: Factor) ->
     } else {
         (load / (BANDS * SIDE), load % (BANDS * SIDE))
     };
-    if const { BANDS * DEPTH < SIDE } && load >= BANDS * DEPTH * SIDE { [0, 0, SIDE] } else { [quad / SIDE, term, quad % SIDE] }
+    if const { BANDS * DEPTH < SIDE } && load >= BANDS * DEPTH * SIDE {
+        [0, 0, SIDE]
+    } else {
+        [quad / SIDE, term, quad % SIDE]
+    }
 }
 
 /// Where a quad's lines start. Past the last line they repeat it, and their sums are not stored.
 #[kernel(helper)]
-fn starts(factor: Factor, origin: usize, first_line: usize, [band, term, quad]: [usize; 3]) -> [usize; 4] {
+fn starts(
+    factor: Factor,
+    origin: usize,
+    first_line: usize,
+    [band, term, quad]: [usize; 3],
+) -> [usize; 4] {
     let mut offsets = [0; 4];
     for item in 0..4 {
         let line = (first_line + band * BAND + item * SIDE + quad).min(factor.lines - 1);
@@ -69,7 +78,8 @@ fn fetch<T: Number, W: Analytic>(
     if exists {
         for item in 0..4 {
             let x = values[starts[item] + first_term * factor.term_step].cast::<W>();
-            quad[item] = if const { W::DTYPE.is_complex() } && factor.is_conjugated { x.conj() } else { x };
+            quad[item] =
+                if const { W::DTYPE.is_complex() } && factor.is_conjugated { x.conj() } else { x };
         }
     }
     quad
@@ -116,12 +126,14 @@ pub(super) fn tiled_product<
         for load in 0..(DOWN * DEPTH).div_ceil(SIDE) {
             let at = place::<DOWN, DEPTH>(load * THREADS + thread, left);
             a_starts[thread][load] = starts(left, a_origin, top, at);
-            of_a[0][at[0]][at[1]][at[2]] = fetch(a, left, a_starts[thread][load], first, first + at[1] < end);
+            of_a[0][at[0]][at[1]][at[2]] =
+                fetch(a, left, a_starts[thread][load], first, first + at[1] < end);
         }
         for load in 0..(ACROSS * DEPTH).div_ceil(SIDE) {
             let at = place::<ACROSS, DEPTH>(load * THREADS + thread, right);
             b_starts[thread][load] = starts(right, b_origin, first_column, at);
-            of_b[0][at[0]][at[1]][at[2]] = fetch(b, right, b_starts[thread][load], first, first + at[1] < end);
+            of_b[0][at[0]][at[1]][at[2]] =
+                fetch(b, right, b_starts[thread][load], first, first + at[1] < end);
         }
     });
     for step in 0..(end - first).div_ceil(DEPTH) {
@@ -148,7 +160,8 @@ pub(super) fn tiled_product<
                 for row in 0..4 * DOWN {
                     for column in 0..4 * ACROSS {
                         let (down, i, across, j) = (row / 4, row % 4, column / 4, column % 4);
-                        let (p, q, sum) = (rows[down][i], columns[across][j], sums[thread][down][i][across][j]);
+                        let (p, q, sum) =
+                            (rows[down][i], columns[across][j], sums[thread][down][i][across][j]);
                         sums[thread][down][i][across][j] = multiply_add(p, q, sum);
                     }
                 }
@@ -169,9 +182,15 @@ pub(super) fn tiled_product<
             for j in 0..4 * ACROSS {
                 let (row, column) = (top + i * SIDE + y, first_column + j * SIDE + x);
                 if (row < left.lines) & (column < right.lines) {
-                    let at = c_origin + part * whole.steps[0] + row * whole.steps[1] + column * whole.steps[2];
+                    let at = c_origin
+                        + part * whole.steps[0]
+                        + row * whole.steps[1]
+                        + column * whole.steps[2];
                     let old = if beta == W::ZERO { W::ZERO } else { c.get(at).cast() };
-                    c.set(at, weighted(sums[thread][i / 4][i % 4][j / 4][j % 4], alpha, old, beta).cast());
+                    c.set(
+                        at,
+                        weighted(sums[thread][i / 4][i % 4][j / 4][j % 4], alpha, old, beta).cast(),
+                    );
                 }
             }
         }
