@@ -3,7 +3,7 @@
 use crate::gpu::Gpu;
 use crate::memory::{Memory, offset};
 use crate::schedule::{MAX_FUSED_ROW, Schedule};
-use crate::{half_product, launch, transfer};
+use crate::{half_product, launch, transfer, wgsl};
 use anyaccel_core::kernel::KernelCode;
 use anyaccel_core::ops::{Family, Gemm, Kernel};
 use anyaccel_core::{
@@ -165,9 +165,8 @@ impl Compiler for WgpuBackend {
     }
 
     fn code(&self, op: &Kernel) -> Result<KernelCode> {
-        let compiled =
-            launch::compiled(&self.gpu, op, &Schedule::new(op, &*op.ir()?)?, &self.compilations)?;
-        Ok(KernelCode::new(compiled.shader.source.clone(), None))
+        let variant = Schedule::new(op, &*op.ir()?)?.variant;
+        Ok(KernelCode::new(wgsl::shader(op, &variant, &self.gpu.target)?.source, None))
     }
 
     fn compilations(&self) -> u64 {

@@ -322,3 +322,26 @@ let corner = vec2(own / 2u * PATCH_ROWS, own % 2u * PATCH_COLUMNS);
         entry,
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+    #[test]
+    fn each_form_of_the_shader_is_valid() {
+        for (bits, side) in (0..8).flat_map(|bits| [(bits, 8), (bits, 16)]) {
+            let form = Form {
+                has_dense_lines: bits & 1 > 0,
+                has_vectors: bits & 2 > 0,
+                shares_output_buffer: bits & 4 > 0,
+            };
+            let source = source(&Default::default(), [form; 2], side);
+            let module = naga::front::wgsl::parse_str(&source)
+                .unwrap_or_else(|cause| panic!("{}", cause.emit_to_string(&source)));
+            let outcome =
+                Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+            outcome.unwrap_or_else(|cause| panic!("{}", cause.emit_to_string(&source)));
+        }
+    }
+}

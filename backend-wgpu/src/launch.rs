@@ -16,12 +16,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const MOVE_WEIGHT: u64 = 32;
 
 pub(crate) struct Compiled {
-    pub shader: Shader,
+    shader: Shader,
     pipeline: Arc<Pipeline>,
     pace: Pace,
 }
 
-pub(crate) fn compiled(
+fn compiled(
     gpu: &Gpu,
     op: &Kernel,
     schedule: &Schedule,

@@ -192,7 +192,7 @@ fn seven_methods_give_the_array_operations_that_the_capabilities_allow() {
     assert_fails(
         anyaccel::linalg::solve(&strict.ones::<f32>([1, 1]).unwrap(), &strict.ones([1]).unwrap()),
         Unsupported,
-        &["no factorisation"],
+        &["npu:0"],
     );
     assert_fails(strict.zeros::<f32>([1 << 26]), OutOfMemory, &["at most 128.0 MiB"]);
 

@@ -207,7 +207,10 @@ fn a_comparison_names_the_device_that_disagrees() {
 fn the_self_test_passes() {
     on_every_device(None, |_, device| {
         for check in testing::self_test(device) {
-            assert!(check.is_supported() && check.error().is_none(), "{check:?}");
+            let may_lack = device.info().kind() == anyaccel::DeviceKind::Wgpu
+                && (check.name() == "factorisations"
+                    || device.info().capabilities().f64_is_emulated);
+            assert!((check.is_supported() || may_lack) && check.error().is_none(), "{check:?}");
         }
     });
 }

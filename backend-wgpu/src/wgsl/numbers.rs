@@ -11,8 +11,9 @@ const ROUGH: Style = Style { is_rough: true, ..EXACT };
 pub(super) fn wrapped(ty: Scalar, x: &str) -> String {
     match 32u32.saturating_sub(ty.bits()) {
         0 => x.into(),
+        // NVIDIA's compiler fails on some of the short operations that it would make of a plain shift.
         spare if ty.is_signed() => {
-            format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> {spare}u)")
+            format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> ({spare}u + zero()))")
         }
         spare => format!("({x} & {:#x}u)", u32::MAX >> spare),
     }

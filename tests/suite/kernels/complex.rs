@@ -167,6 +167,11 @@ fn only_a_result_that_is_too_large_overflows() {
         (LN, [1.5e308, 1.5e308], [1.5e308f64.ln() + 2f64.ln() / 2.0, 1f64.atan()]),
     ];
     everywhere(|device| {
+        let singles = Vec::from_iter(
+            singles
+                .into_iter()
+                .filter(|case| crate::support::devices::survives(device, case.1[0] as f32)),
+        );
         check::<Complex32>(device, 20.0 * f64::from(f32::EPSILON), &singles);
         check::<Complex64>(device, 20.0 * f64::EPSILON, &doubles);
     });

@@ -306,8 +306,15 @@ fn transcendental_functions_agree_within_the_documented_ulps() {
                 let ulp = expected.abs().max(T::MIN_POSITIVE.cast()).log2().floor().exp2()
                     * T::EPSILON.cast::<f64>();
                 let is_close = expected.is_finite() && (actual - expected).abs() <= ulps * ulp;
+                let may_be_flushed = T::DTYPE.size() < 8
+                    && ![a.cast(), b.cast(), expected as f32]
+                        .into_iter()
+                        .all(|x| crate::support::devices::survives(device, x));
                 assert!(
-                    is_close || actual == expected || actual.is_nan() && expected.is_nan(),
+                    is_close
+                        || may_be_flushed
+                        || actual == expected
+                        || actual.is_nan() && expected.is_nan(),
                     "{number} of {a:?} and {b:?}: {actual} for {expected}"
                 );
             }

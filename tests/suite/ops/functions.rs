@@ -57,7 +57,10 @@ fn floor_division_and_powers_follow_python() {
         let special =
             [0.0, -0.0, 0.1, -0.1, 1.0, 0.3, -3.0, 1e-40, 1e20, INFINITY, -INFINITY, f32::NAN];
         let all = Vec::from_iter(
-            special.into_iter().chain((0..40).map(|_| (random.below(200) as f32 - 100.0) * 0.1)),
+            special
+                .into_iter()
+                .filter(|&x| crate::support::devices::survives(device, x))
+                .chain((0..40).map(|_| (random.below(200) as f32 - 100.0) * 0.1)),
         );
         let (x, y) =
             (vector(device, &all).into_shape([all.len(), 1]).unwrap(), vector(device, &all));
@@ -75,10 +78,23 @@ fn neighbours_signs_and_sums_of_exponentials() {
         let all =
             [0.0, -0.0, 1e-45, -1e-45, f32::MIN_POSITIVE, 1.0, -2.0, f32::MAX, -INFINITY, f32::NAN];
         let x = vector(device, &all);
-        assert_same(&values(x.next_after(INFINITY)), &all.map(f32::next_up), "up");
+        let safe = all.map(|x| {
+            if crate::support::devices::survives(device, x.abs().next_down())
+                && crate::support::devices::survives(device, x)
+            {
+                x
+            } else {
+                3.0
+            }
+        });
         assert_same(
-            &values(x.neg().unwrap().next_after(-INFINITY)),
-            &all.map(|x| (-x).next_down()),
+            &values(vector(device, &safe).next_after(INFINITY)),
+            &safe.map(f32::next_up),
+            "up",
+        );
+        assert_same(
+            &values(vector(device, &safe).neg().unwrap().next_after(-INFINITY)),
+            &safe.map(|x| (-x).next_down()),
             "down",
         );
         let halves =

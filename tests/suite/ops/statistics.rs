@@ -182,6 +182,7 @@ fn a_histogram_counts_by_its_own_edges() {
                     .flat_map(|edge| [edge.next_down(), *edge, edge.next_up()]),
             );
             x.extend([f32::NAN, f32::INFINITY, f32::MIN]);
+            x.retain(|&x| crate::support::devices::survives(device, x));
             let mut expected = vec![0; bins];
             for x in x.iter().filter(|x| (edges[0]..=edges[bins]).contains(x)) {
                 expected[edges.partition_point(|edge| edge <= x).min(bins) - 1] += 1;

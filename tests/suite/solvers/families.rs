@@ -156,10 +156,12 @@ fn check_all<T: Entry>(device: &Device, a: &Dense, unit: f64) {
 /// Each matrix gets one scale, in turn. `ANYACCEL_TEST_SEED` changes which, and the noise.
 fn all_families<T: Entry>(device: &Device, seed: u64) {
     let (random, edge) = (&mut Random(seed), if T::EPSILON > 1e-10 { 116 } else { 1012 });
+    // The small parts of the least matrices are subnormal, and some devices take those for zero.
+    let least = if device.info().capabilities().exact_floats { -edge } else { -edge * 3 / 4 };
     let shapes = ORDERS.map(|n| [n; 2]).into_iter().chain(OBLONG);
     for (index, shape) in shapes.enumerate() {
         for family in 0..FAMILIES {
-            let exponent = [0, -edge, -18, edge, 0][(index + family + seed as usize) % 5];
+            let exponent = [0, least, -18, edge, 0][(index + family + seed as usize) % 5];
             println!("family {family} of {} {shape:?}, times 2^{exponent}", T::DTYPE);
             check_all::<T>(device, &member::<T>(family, random, shape), 2f64.powi(exponent));
         }

@@ -133,6 +133,11 @@ fn check_fallbacks(runtime: &Runtime, device: &Device) {
     assert!(device.stats().fallbacks() <= excused, "{}", runtime.stats());
 }
 
+/// Whether a number is safe from a device that may take a subnormal `f32` for zero.
+pub fn survives(device: &Device, x: f32) -> bool {
+    device.info().capabilities().exact_floats || !x.is_subnormal()
+}
+
 /// Whether a device has the 48 KiB that the library's largest blocks take. If not, says that the case is skipped.
 pub fn has_room_for(device: &Device, case: &str) -> bool {
     let has_room = device.info().capabilities().shared_bytes >= 48 << 10;

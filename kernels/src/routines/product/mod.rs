@@ -174,6 +174,9 @@ fn tiling(plan: &Plan<'_>, op: &Gemm, is_whole: bool) -> Tiling {
         && op.c().layout().len() / (4 * BAND * BAND) >= ENOUGH_BLOCKS
         && plan.capabilities.shared_bytes >= 32 << 10;
     match dtype {
+        DType::F32 if is_large && plan.capabilities.shared_bytes >= 48 << 10 => {
+            sized::<f32, f32, f32, 2, 2, 16>()
+        }
         DType::F32 if is_large => sized::<f32, f32, f32, 2, 2, 8>(),
         DType::F16 if is_large => sized::<f16, f32, f16, 2, 2, 8>(),
         DType::BF16 if is_large => sized::<bf16, f32, bf16, 2, 2, 8>(),
