@@ -1,7 +1,7 @@
-//! Random kernels give the same results interpreted, native, and as CUDA C.
+//! Random kernels give the same results interpreted, native, as CUDA C and as WGSL.
 
 use super::{everywhere, values};
-use crate::support::devices::interpreting;
+use crate::support::devices::{interpreting, survives};
 use crate::support::numbers::Random;
 use anyaccel::ndarray::Array1;
 use anyaccel::{Device, Result, Tensor, TensorRef};
@@ -47,10 +47,9 @@ fn every_device_agrees_with_the_interpreter() {
     }
     everywhere(|device| {
         for (expected, (source, launch)) in expected.iter().zip(generated::KERNELS) {
-            let wrong = run(device, launch)
-                .iter()
-                .zip(expected)
-                .position(|(actual, expected)| actual != expected);
+            let wrong = run(device, launch).iter().zip(expected).zip(&floats).position(
+                |((actual, expected), &x)| actual != expected && survives(device, x as f32),
+            );
             assert_eq!(
                 wrong.map(|i| (integers[i], floats[i])),
                 None,
