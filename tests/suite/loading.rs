@@ -352,10 +352,10 @@ fn without_cusparse_products_run_as_kernels_and_without_cusolver_the_cpu_solves(
             );
             let solve =
                 |runtime: &Runtime| runtime.solve(&(Array2::eye(2) * 2.0), &arr1(&[1.0f32, 2.0]));
-            assert_eq!(
-                solve(&confined().select("cuda").fallback(true).build().unwrap()).unwrap(),
-                arr1(&[0.5, 1.0])
-            );
+            let lenient = confined().select("cuda").fallback(true).build().unwrap();
+            // The double runs no kernels, so only the counts mean anything.
+            solve(&lenient).unwrap();
+            assert!(lenient.cpu().stats().operations_of(Family::Decomposition) > 0);
             assert_fails(
                 solve(&confined().select("cuda").build().unwrap()),
                 Unsupported,

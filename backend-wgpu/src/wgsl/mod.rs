@@ -241,11 +241,11 @@ impl Printer<'_> {
         self.definitions += &format!(
             "@group(0) @binding({binding}) var<storage, read_write> faults: array<atomic<u32>>;\n"
         );
-        // Once the limit is spent, every loop ends after one round.
+        // Once the limit is spent, every loop ends after one round. The compiler may count that as two.
         let canary = format!(
             "    var rounds = 0u;
-    loop {{ rounds++; if rounds >= 2u + zero() {{ break; }} }}
-    if rounds < 2u {{ fault = {LOOP_CUT_SHORT}u; }}
+    loop {{ rounds++; if rounds >= 4u + zero() {{ break; }} }}
+    if rounds < 4u {{ fault = {LOOP_CUT_SHORT}u; }}
 "
         );
         let canary = if self.target.limits_loops { &canary } else { "" };

@@ -34,7 +34,7 @@ pub fn portable(
         op.usages().iter().all(|(operand, _)| has.suits(family, operand.dtype()))
     };
     if !suits(capabilities) {
-        let mut native = capabilities.clone();
+        let mut native = *capabilities;
         native.f64_is_emulated = false;
         return suits(&native).then(|| {
             Err(anyaccel_core::error!(

@@ -55,6 +55,12 @@ fn wanted_gpus(config: &Config, driver: &'static Driver, survey: &mut Survey) ->
     let mut gpus =
         ordinals.into_iter().filter_map(|ordinal| keep(examine(ordinal), survey)).collect();
     config.criteria.rank(&mut gpus, |gpu: &Gpu| &gpu.info);
+    // A later ranking among other kinds of device may ask for the free memory too.
+    for found in &mut survey.found {
+        if let Some(gpu) = gpus.iter().find(|gpu| gpu.info.name() == found.name()) {
+            *found = gpu.info.clone();
+        }
+    }
     gpus
 }
 

@@ -63,9 +63,12 @@ pub(crate) fn select(config: &Config, cpu: &Device, inherited: bool) -> Selectio
             survey_kinds(config, |own| own == name, ordinals.as_deref())
         }
         Request::Auto => {
-            let cuda = cuda::survey(config);
-            let others = wgpu::survey(config, !cuda.qualified.is_empty());
-            cuda.joined(survey_kinds(config, |_| true, None)).ranked(config).joined(others)
+            let mut first = cuda::survey(config);
+            let others = wgpu::survey(config, !first.qualified.is_empty());
+            if !config.kinds.is_empty() {
+                first = first.joined(survey_kinds(config, |_| true, None)).ranked(config);
+            }
+            first.joined(others)
         }
         Request::Wgpu(_) => wgpu::survey(config, false),
         _ => cuda::survey(config),

@@ -3,8 +3,11 @@
 
 use naga::back::{hlsl, msl};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
+use std::cell::Cell;
 use std::sync::Once;
 use tracing::{Event, Metadata, Subscriber, span};
+
+thread_local!(static TRANSLATED: Cell<usize> = const { Cell::new(0) });
 
 pub fn start_if_wanted() {
     static START: Once = Once::new();
@@ -45,6 +48,7 @@ impl Subscriber for Translator {
             let source = format!("{message:?}");
             if !source.contains("enable wgpu_f64;") {
                 translate(&source).unwrap_or_else(|cause| panic!("{cause:?} in\n{source}"));
+                TRANSLATED.set(TRANSLATED.get() + 1);
             }
         });
     }
@@ -56,4 +60,23 @@ impl Subscriber for Translator {
     fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
     fn enter(&self, _: &span::Id) {}
     fn exit(&self, _: &span::Id) {}
+}
+
+#[anyaccel::kernel]
+fn only_here(x: &f32) -> f32 {
+    (x * 0.8125).floor()
+}
+
+#[test]
+fn a_new_shader_is_translated() {
+    let settings = crate::support::devices::builder("wgpu");
+    if std::env::var_os("ANYACCEL_TEST_TRANSLATE").is_none() {
+        return crate::support::announce(
+            "SKIPPED, for ANYACCEL_TEST_TRANSLATE is not set: translation",
+        );
+    }
+    let x = crate::kernels::vector(&settings.build().unwrap().device().unwrap(), &[16.0]);
+    let before = TRANSLATED.get();
+    assert_eq!(crate::kernels::values(only_here::launch(&x)), [13.0]);
+    assert_eq!(TRANSLATED.get(), before + 1);
 }
