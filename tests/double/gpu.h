@@ -52,8 +52,6 @@ struct EmulatedTexture {
     float border;
     int channels;
 };
-struct float2 { float x, y; };
-struct float4 { float x, y, z, w; };
 
 inline float fetch(unsigned long long object, int axes, const float (&point)[3], int channel) {
     enum { WRAP, CLAMP, MIRROR, BORDER };
