@@ -166,12 +166,12 @@ mod tests {
     fn a_refused_buffer_and_a_lost_device_are_errors() {
         let Some(adapter) = crate::adapters(false)
             .unwrap_or_default()
-            .into_iter()
+            .iter()
             .find(|own| own.class() == Class::Software)
         else {
             return eprintln!("SKIPPED, for it needs a software adapter");
         };
-        let gpu = Gpu::open(&adapter).unwrap();
+        let gpu = Gpu::open(adapter).unwrap();
         assert!(storage_buffer(&gpu.device, 1 << 60).is_err());
         let buffer = storage_buffer(&gpu.device, 16).unwrap();
         gpu.queue.write(&buffer, 0, &[7; 16]).unwrap();

@@ -196,10 +196,8 @@ fn the_compiler_neither_reorders_floats_nor_forgets_nan() {
     let numbers = [0.75, -0.0, 3.0, 1e20, f32::INFINITY, f32::NAN];
     let (operations, x) =
         (device.arange::<u32>(7).unwrap(), device.upload(&arr1(&numbers)).unwrap());
-    let results = crate::kernels::values(careful_arithmetic::launch(
-        &operations.reshape([7, 1]).unwrap(),
-        &x,
-    ));
+    let results =
+        crate::kernels::values(careful_arithmetic::launch(operations.reshape([7, 1]).unwrap(), &x));
     let expected: Vec<_> =
         (0..7).flat_map(|own| numbers.map(|x| careful_arithmetic(&own, &x))).collect();
     crate::kernels::assert_same(&results, &expected, "careful arithmetic");
