@@ -15,7 +15,8 @@ impl Device {
         match unsafe {
             accelerator.backend.routines().plan_sparse(accelerator.current_queue()?.stream(), op)
         } {
-            Err(error) if self.stand_in(&error).is_some() => Ok(None),
+            // Portable kernels and the CPU need no plan, and if neither can run it, the launch says so.
+            Err(error) if error.kind() == crate::ErrorKind::Unsupported => Ok(None),
             outcome => outcome.map_err(|error| error.context(self)),
         }
     }

@@ -335,7 +335,7 @@ fn without_cusparse_products_run_as_kernels_and_without_cusolver_the_cpu_solves(
             child.run();
         },
         || {
-            let runtime = confined().build().unwrap();
+            let runtime = confined().select("cuda").build().unwrap();
             let device = runtime.device().unwrap();
             let a = CsrMatrix::from_triplets(&device, [2, 2], &[0, 1], &[1, 0], &[2.0f32, 3.0])
                 .unwrap();

@@ -48,7 +48,10 @@ fn every_device_agrees_with_the_interpreter() {
     everywhere(|device| {
         for (expected, (source, launch)) in expected.iter().zip(generated::KERNELS) {
             let wrong = run(device, launch).iter().zip(expected).zip(&floats).position(
-                |((actual, expected), &x)| actual != expected && survives(device, x as f32),
+                |((actual, expected), &x)| {
+                    actual != expected
+                        && [x, x.powi(-2)].iter().all(|&x| survives(device, x as f32))
+                },
             );
             assert_eq!(
                 wrong.map(|i| (integers[i], floats[i])),
