@@ -115,7 +115,7 @@ impl Gpu {
 
     fn compile(&self, module: naga::Module, writes: &[bool]) -> Pipeline {
         let buffers = writes.iter().map(|writes| BufferBindingType::Storage { read_only: !writes });
-        let job = match self.target.stores_job {
+        let job = match self.target.is_llvmpipe {
             true => BufferBindingType::Storage { read_only: true },
             false => BufferBindingType::Uniform,
         };

@@ -19,10 +19,9 @@ pub(crate) struct Target {
     pub has_i64_atomics: bool,
     /// Whether every subgroup can hold a run of threads that shuffle.
     pub has_shuffles: bool,
-    /// Mesa's llvmpipe ends a thread's loops after 65,535 rounds in all, without a word.
-    pub limits_loops: bool,
-    /// Mesa's lavapipe compiles a shader again whenever a uniform that steers it changes.
-    pub stores_job: bool,
+    /// Mesa's software driver ends a thread's loops after 65,535 rounds in all, without a word. It also compiles a shader
+    /// again whenever a uniform that steers it changes, so its job is a storage buffer.
+    pub is_llvmpipe: bool,
     /// For `f32` and `f64`. A probe fills it in.
     pub rounding: [Rounding; 2],
 }
@@ -45,8 +44,7 @@ impl Target {
             has_i64_atomics: has_i64 && features.contains(Features::SHADER_INT64_ATOMIC_ALL_OPS),
             has_shuffles: features.contains(Features::SUBGROUP)
                 && info.subgroup_min_size as usize >= SHUFFLE_WIDTH,
-            limits_loops: info.driver == "llvmpipe",
-            stores_job: info.driver == "llvmpipe",
+            is_llvmpipe: info.driver == "llvmpipe",
             rounding: Default::default(),
         }
     }

@@ -4,9 +4,13 @@ use super::accelerator::Accelerator;
 use super::deferred::Checks;
 use crate::{Error, ErrorKind, Result};
 use anyaccel_core::ops::{Kernel, Operation};
-use anyaccel_core::{Queued, StreamId, bail};
+use anyaccel_core::{Backend, Queued, StreamId, bail};
 use anyaccel_kernels::routines::{self, Allocate};
 use std::any::Any;
+
+pub(super) fn runs_kernels(backend: &dyn Backend) -> bool {
+    backend.compiler().is_none_or(|compiler| compiler.is_usable())
+}
 
 impl Accelerator {
     /// Queues an operation. If the outcome is `Unsupported`, only the CPU is left.
@@ -49,7 +53,9 @@ impl Accelerator {
                 return self.check_needs(kernel).and_then(|()| self.backend.kernel(stream, kernel));
             }
             match op.run(&*self.backend, stream) {
-                Err(lack) if lack.kind() == ErrorKind::Unsupported && self.runs_kernels() => {
+                Err(lack)
+                    if lack.kind() == ErrorKind::Unsupported && runs_kernels(&*self.backend) =>
+                {
                     let launches =
                         routines::portable(op, self.backend.info().capabilities(), allocate);
                     self.launch_all(&launches.unwrap_or(Err(lack))?, stream)
@@ -57,10 +63,6 @@ impl Accelerator {
                 outcome => outcome,
             }
         }
-    }
-
-    pub(super) fn runs_kernels(&self) -> bool {
-        self.backend.compiler().is_none_or(|compiler| compiler.is_usable())
     }
 
     #[inline]

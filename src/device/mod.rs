@@ -174,12 +174,9 @@ impl Device {
     /// Whether the device itself can run such operations, which loads the library that they need.
     /// If not, they go through the CPU where fallback is allowed, and fail elsewhere.
     pub fn supports(&self, family: Family, dtype: DType) -> bool {
-        let has_kernels = |backend: &dyn Backend| {
-            self.info().capabilities().suits(family, dtype)
-                && backend.compiler().is_none_or(Compiler::is_usable)
-        };
         let has = |backend: &dyn Backend| {
-            backend.routines().supports(family, dtype) || has_kernels(backend)
+            backend.routines().supports(family, dtype)
+                || self.info().capabilities().suits(family, dtype) && issue::runs_kernels(backend)
         };
         family.is_defined_for(dtype) && self.backend().is_ok_and(has)
     }

@@ -223,6 +223,32 @@ fn lengths_of_every_kind_and_sizes_past_every_threshold() {
     });
 }
 
+/// Portable kernels are compiled for the very length of a batch this large.
+#[test]
+fn large_batches_agree_with_the_cpu() {
+    let shapes =
+        [([9000, 16], 1), ([150, 1000], 1), ([96, 1500], 0), ([700, 101], 1), ([11, 12_288], 1)];
+    on_every_device(FFTS, |_, device| {
+        for (shape, axis) in shapes {
+            let (input, options) = (Random(1).array::<f32>(&shape), FftOptions::new().axes([axis]));
+            let [ours, theirs] =
+                [device, &builder("cpu").build().unwrap().device().unwrap()].map(|device| {
+                    let bins = device.upload(&input).unwrap().rfft_with(&options).unwrap();
+                    let points = bins.irfft_with(shape[axis], &options).unwrap().cast().unwrap();
+                    [bins.ifft_with(&options).unwrap(), bins, points]
+                        .map(|own| own.download().unwrap())
+                });
+            for (ours, theirs) in ours.iter().zip(&theirs) {
+                let squares = |z: &ArrayD<Complex<f32>>| {
+                    z.iter().map(|z| f64::from(z.norm_sqr())).sum::<f64>()
+                };
+                let error = (squares(&(ours - theirs)) / squares(theirs)).sqrt();
+                assert!(error <= 8.0 * f64::from(f32::EPSILON), "{shape:?}: {error}");
+            }
+        }
+    });
+}
+
 #[test]
 fn large_scaled_transforms_of_every_row_length_on_a_real_gpu() {
     if !has_gpu("transforms that scale as they write") {

@@ -15,10 +15,10 @@ impl Printer<'_> {
         self.shared_bytes += self.footprint(ty)[0].next_multiple_of(16);
     }
 
-    pub(super) fn shared_variable(&mut self, name: String, ty: &Type, is_atomic: bool) -> String {
+    pub(super) fn shared_variable(&mut self, name: String, ty: &Type, is_in_words: bool) -> String {
         self.define(name, |printer, name| {
             printer.count_shared(ty);
-            format!("var<workgroup> {name}: {};", printer.name_with(ty, is_atomic))
+            format!("var<workgroup> {name}: {};", printer.name_with(ty, is_in_words))
         })
     }
 
@@ -60,7 +60,7 @@ impl Printer<'_> {
     }
 
     /// The statement with which the threads set a shared variable to zero.
-    pub(super) fn clear(&mut self, variable: &str, mut ty: &Type, is_atomic: bool) -> String {
+    pub(super) fn clear(&mut self, variable: &str, mut ty: &Type, is_in_words: bool) -> String {
         let mut lens = Vec::new();
         while let Type::Array(item, len) = ty {
             lens.push(*len);
@@ -73,7 +73,7 @@ impl Printer<'_> {
             variable.to_owned() + &(0..lens.len()).map(index).collect::<String>(),
             self.type_name(ty) + "()",
         );
-        let store = if is_atomic {
+        let store = if is_in_words {
             self.atomic_store(ty, &place, &zero)
         } else {
             format!("{place} = {zero};")

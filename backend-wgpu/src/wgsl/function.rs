@@ -2,11 +2,12 @@
 
 use super::{EXACT, Printer, Style, stem};
 use anyaccel_core::ir::{
-    Argument, Element, ExpressionId, FaultKind, Function, FunctionId, Operation, Ordered, Place,
-    Root, Scalar, Space, Statement, Step, Type, VariableId,
+    Argument, BinaryOp, Element, ExpressionId, FaultKind, Function, FunctionId, Operation, Ordered,
+    Place, Root, Scalar, Space, Statement, Step, Type, VariableId,
 };
 use anyaccel_core::kernel::Fault;
 use anyaccel_kernels::Substitute;
+use std::collections::HashSet;
 
 const INDENT: &str = "    ";
 /// A compiler does not follow the parts of a larger value.
@@ -47,6 +48,7 @@ impl Printer<'_> {
             resources: &key.1,
             style,
             is_used,
+            guards: guards(&function),
             lines: String::new(),
             depth: 1,
         };
@@ -72,6 +74,22 @@ fn has_effect(operation: &Operation) -> bool {
     )
 }
 
+/// The conditions that are checked, or that end loops.
+fn guards(function: &Function) -> HashSet<ExpressionId> {
+    let conditions = function.statements().filter_map(|statement| match statement {
+        Statement::Check(condition, ..) => Some(*condition),
+        Statement::If(condition, then, _) if matches!(then[..], [Statement::Break]) => {
+            Some(*condition)
+        }
+        _ => None,
+    });
+    let plain = |id: ExpressionId| match function[id].operation {
+        Operation::Unary(_, negated) => negated,
+        _ => id,
+    };
+    conditions.map(plain).collect()
+}
+
 /// One function in progress.
 struct Body<'a, 'p> {
     printer: &'a mut Printer<'p>,
@@ -80,6 +98,7 @@ struct Body<'a, 'p> {
     resources: &'a [usize],
     style: Style,
     is_used: Vec<bool>,
+    guards: HashSet<ExpressionId>,
     lines: String,
     depth: usize,
 }
@@ -120,13 +139,13 @@ impl<'a> Body<'a, '_> {
         if variable.space != Space::Shared {
             return name;
         }
-        let is_atomic = self.is_atomic(Root::Variable(VariableId(position)));
-        self.printer.shared_variable(format!("{name}_of{}", self.id.0), &variable.ty, is_atomic)
+        let is_in_words = self.is_in_words(Root::Variable(VariableId(position)));
+        self.printer.shared_variable(format!("{name}_of{}", self.id.0), &variable.ty, is_in_words)
     }
 
-    /// WGSL updates only what is declared as atomic, and that only with its own functions. A shared `bool` takes the same
-    /// form, since naga gives it a stride of one byte, which NVIDIA's driver cannot address.
-    fn is_atomic(&self, root: Root) -> bool {
+    /// Whether a shared variable has atomics for its 32-bit integers, and a word for each `bool`. WGSL updates only
+    /// atomics, and naga gives a `bool` a stride of one byte, which NVIDIA's driver cannot address.
+    fn is_in_words(&self, root: Root) -> bool {
         let Root::Variable(id) = root else { return false };
         let is_updated = |own: &Operation| matches!(own, Operation::SharedAtomic(_, place, _) if place.root == root);
         let variable = &self.function.variables[id.0];
@@ -182,7 +201,7 @@ impl<'a> Body<'a, '_> {
             Statement::Let(id) => self.define(*id)?,
             Statement::Store(place, value) => {
                 let (target, text) = (self.place(place), self.text(*value));
-                match self.is_atomic(place.root) {
+                match self.is_in_words(place.root) {
                     true => self.printer.atomic_store(&self.function[*value].ty, &target, &text),
                     false => format!("{target} = {text};"),
                 }
@@ -203,8 +222,9 @@ impl<'a> Body<'a, '_> {
             Statement::Continue => "continue;".into(),
             Statement::Return(value) => format!("return {};", self.text(*value)),
             Statement::Clear(id) => {
-                let (name, is_atomic) = (self.variable(id.0), self.is_atomic(Root::Variable(*id)));
-                self.printer.clear(&name, &self.function.variables[id.0].ty, is_atomic)
+                let (name, is_in_words) =
+                    (self.variable(id.0), self.is_in_words(Root::Variable(*id)));
+                self.printer.clear(&name, &self.function.variables[id.0].ty, is_in_words)
             }
             Statement::If(..) | Statement::Loop(_) | Statement::Phase(_) => return None,
         })
@@ -304,6 +324,18 @@ impl<'a> Body<'a, '_> {
         )
     }
 
+    /// NVIDIA's compiler joins two comparisons of the same integers into a three-way one, on which it then fails. So it
+    /// may see only those that end a loop or check an index, from which it learns much.
+    fn hides_order(&self, id: ExpressionId) -> bool {
+        use BinaryOp::{Ge, Gt, Le, Lt};
+        let Operation::Binary(Lt | Le | Gt | Ge, x, _) = self.function[id].operation else {
+            return false;
+        };
+        !self.style.is_relaxed
+            && self.function[x].ty.scalar().is_some_and(Scalar::is_integer)
+            && !self.guards.contains(&id)
+    }
+
     fn formula(&mut self, id: ExpressionId) -> String {
         let (function, style) = (self.function, self.style);
         let (ty, scalar) = (&function[id].ty, |id: &ExpressionId| {
@@ -336,7 +368,7 @@ impl<'a> Body<'a, '_> {
             Operation::Item(array, index) => {
                 format!("{}[{}]", self.text(*array), self.index(*index))
             }
-            Operation::Load(place) => match (self.place(place), self.is_atomic(place.root)) {
+            Operation::Load(place) => match (self.place(place), self.is_in_words(place.root)) {
                 (text, true) => self.printer.atomic_load(ty, &text),
                 (text, false) => text,
             },
@@ -345,7 +377,10 @@ impl<'a> Body<'a, '_> {
                 self.printer.unary(*op, scalar(x), &text, style)
             }
             Operation::Binary(op, x, y) => {
-                let texts = self.all(&[*x, *y]);
+                let mut texts = self.all(&[*x, *y]);
+                if self.hides_order(id) {
+                    texts[0] = self.printer.hidden(scalar(x), &texts[0]);
+                }
                 self.printer.binary(*op, scalar(x), &texts[0], &texts[1], style)
             }
             Operation::Math(math, arguments) => {

@@ -137,7 +137,7 @@ pub(crate) fn shader(op: &Kernel, variant: &Variant, target: &Target) -> Result<
         refusal: None,
     };
     printer.entry(&code);
-    let reports_faults = code.can_fault || target.limits_loops;
+    let reports_faults = code.can_fault || target.is_llvmpipe;
     let start = printer.start_of_block();
     let (report, parameters) = (printer.report(reports_faults), printer.builtins());
     let Printer { definitions, defined, words, resources, shared_bytes, refusal, threads, .. } =
@@ -162,7 +162,7 @@ pub(crate) fn framed(
     [threads, words]: [usize; 2],
     [parameters, start, end]: [&str; 3],
 ) -> String {
-    let space = if target.stores_job { "storage" } else { "uniform" };
+    let space = if target.is_llvmpipe { "storage" } else { "uniform" };
     let (prelude, vectors) = (include_str!("prelude.wgsl"), (HEADER_WORDS + words).div_ceil(4));
     format!(
         "{enables}{prelude}
@@ -248,7 +248,7 @@ impl Printer<'_> {
     if rounds < 4u {{ fault = {LOOP_CUT_SHORT}u; }}
 "
         );
-        let canary = if self.target.limits_loops { &canary } else { "" };
+        let canary = if self.target.is_llvmpipe { &canary } else { "" };
         format!(
             "{canary}    if fault > {}u {{ atomicMax(&faults[job[0].w], fault); }}\n",
             blocks::ELSEWHERE

@@ -19,30 +19,9 @@ pub(super) fn wrapped(ty: Scalar, x: &str) -> String {
     }
 }
 
-fn symbol(op: BinaryOp) -> &'static str {
-    match op {
-        BinaryOp::Add => "+",
-        BinaryOp::Sub => "-",
-        BinaryOp::Mul => "*",
-        BinaryOp::Div => "/",
-        BinaryOp::Rem => "%",
-        BinaryOp::And => "&",
-        BinaryOp::Or => "|",
-        BinaryOp::Xor => "^",
-        BinaryOp::Shl => "<<",
-        BinaryOp::Shr => ">>",
-        BinaryOp::Eq => "==",
-        BinaryOp::Ne => "!=",
-        BinaryOp::Lt => "<",
-        BinaryOp::Le => "<=",
-        BinaryOp::Gt => ">",
-        BinaryOp::Ge => ">=",
-    }
-}
-
 /// The spaces and brackets keep `<` and `>` from being read as those of a template.
 fn infix(op: BinaryOp, x: &str, y: &str) -> String {
-    format!("({x} {} {y})", symbol(op))
+    format!("({x} {} {y})", op.symbol())
 }
 
 impl Printer<'_> {
@@ -79,6 +58,15 @@ impl Printer<'_> {
         } else {
             format!("keep_{}({x})", self.scalar_name(ty))
         }
+    }
+
+    /// An integer, as one that the compiler cannot recognise.
+    pub(super) fn hidden(&self, ty: Scalar, x: &str) -> String {
+        infix(
+            BinaryOp::Xor,
+            x,
+            if self.sized(ty).size() == 8 { "wide(zero(), zero())" } else { "zero()" },
+        )
     }
 
     pub(super) fn constant(&mut self, ty: Scalar, bits: u64, style: Style) -> String {

@@ -69,27 +69,27 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
         self.name_with(ty, false)
     }
 
-    /// With `is_atomic`, the 32-bit integers in it are atomics, and each `bool` is a word.
-    pub(super) fn name_with(&mut self, ty: &Type, is_atomic: bool) -> String {
+    /// With `is_in_words`, the 32-bit integers in it are atomics, and each `bool` is a word.
+    pub(super) fn name_with(&mut self, ty: &Type, is_in_words: bool) -> String {
         let own = match ty {
-            Type::Scalar(scalar @ (Scalar::U32 | Scalar::I32)) if is_atomic => {
+            Type::Scalar(scalar @ (Scalar::U32 | Scalar::I32)) if is_in_words => {
                 return format!("atomic<{scalar}>");
             }
-            Type::Scalar(Scalar::Bool) if is_atomic => return "u32".into(),
+            Type::Scalar(Scalar::Bool) if is_in_words => return "u32".into(),
             Type::Scalar(scalar) => return self.scalar_name(*scalar).into(),
             _ if self.is_vector(ty) => {
                 let part = ty.part(0).map(|(part, _)| self.type_name(part)).unwrap_or_default();
                 return format!("vec{}<{part}>", ty.part_count());
             }
             Type::Array(item, len) => {
-                return format!("array<{}, {len}>", self.name_with(item, is_atomic));
+                return format!("array<{}, {len}>", self.name_with(item, is_in_words));
             }
             Type::Struct(own) => own,
             Type::Tensor(..) | Type::Texture(..) => {
                 unreachable!("a tensor is a binding, and no value")
             }
         };
-        let key = (ty.clone(), is_atomic);
+        let key = (ty.clone(), is_in_words);
         let position = self.structs.iter().position(|known| *known == key).unwrap_or_else(|| {
             self.structs.push(key);
             self.structs.len() - 1
@@ -99,7 +99,7 @@ fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000
                 format!(
                     " {}: {},",
                     &printer.member(ty, position)[1..],
-                    printer.name_with(&field.ty, is_atomic)
+                    printer.name_with(&field.ty, is_in_words)
                 )
             });
             let fields: String = fields.collect();

@@ -143,7 +143,9 @@ impl Lowering<'_> {
             let function = match step.action {
                 Action::Call(program) => match known.get(&program.id) {
                     Some(&function) => function,
-                    None => *known.entry(program.id).or_insert((program.lower)(&mut self.module)?),
+                    None => {
+                        *known.entry(program.id).or_insert((program.lower)(&mut self.module, &[])?)
+                    }
                 },
                 Action::ReduceRow(reducer) => {
                     let reducer = reducer.lower(&mut self.module)?;

@@ -2,14 +2,15 @@
 
 use super::{Code, Program, Reducer};
 use crate::ir::{FunctionId, Module};
-use crate::ops::Kernel;
+use crate::ops::{Argument, Kernel};
 use crate::{Capabilities, Result, error};
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The code of a launch. It does not depend on the arguments' values or layouts.
+/// The code of a launch. It does not depend on the arguments' layouts, nor on any values but trusted code's constants.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct KernelIr {
@@ -82,11 +83,12 @@ impl KernelIr {
 pub struct KernelId {
     program: TypeId,
     reducer: Option<TypeId>,
-    chain: Option<u64>,
+    /// The number of a chain, or of the constants that trusted code is specialised for.
+    version: Option<u64>,
 }
 
 thread_local! {
-    /// It needs no limit, since the program has only so many kernels.
+    /// It needs no limit, since the program has only so many kernels, and our own have only so many constants.
     static KNOWN: RefCell<HashMap<KernelId, Arc<KernelIr>>> = RefCell::default();
 }
 
@@ -97,8 +99,28 @@ impl Kernel {
         KernelId {
             program: self.program().id,
             reducer: self.reducer().map(Reducer::id),
-            chain: self.chain().map(|chain| chain.id()),
+            version: match self.chain() {
+                Some(chain) => Some(chain.id()),
+                None => (self.program().code == Code::TrustedIr).then(|| self.constants_id()),
+            },
         }
+    }
+
+    fn constants_id(&self) -> u64 {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        thread_local!(static IDS: RefCell<HashMap<Vec<u8>, u64>> = RefCell::default());
+        let mut key = Vec::new();
+        for (position, argument) in (0..).zip(self.arguments()) {
+            if let Argument::Constant(value) = argument {
+                key.extend([position].iter().chain(value.bytes()));
+            }
+        }
+        if key.is_empty() {
+            return 0;
+        }
+        let new = || NEXT_ID.fetch_add(1, Relaxed);
+        IDS.try_with(|ids| *ids.borrow_mut().entry(key).or_insert_with(new))
+            .unwrap_or_else(|_| new())
     }
 
     /// The code to run. Each thread builds it once.
@@ -111,7 +133,7 @@ impl Kernel {
             return Ok(known);
         }
         let mut module = Module::default();
-        let entry = (self.program().lower)(&mut module)?;
+        let entry = (self.program().lower)(&mut module, self.arguments())?;
         let own =
             Arc::new(KernelIr::new(self.program(), module, entry, self.reducer(), Vec::new())?);
         // A thread that is ending does without the cache.

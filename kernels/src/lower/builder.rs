@@ -337,6 +337,9 @@ impl<'b> Value<'b> {
             _ => None,
         }) {
             Some(id) => Self { id, ..self },
+            None if self.with(|own| matches!(own.operation, Operation::Zero)) => {
+                self.builder.add(ty, Operation::Zero)
+            }
             None => self.builder.add(ty, Operation::Part(self.id, position)),
         }
     }

@@ -14,7 +14,7 @@ use crate::gaps::{Definition, Description, Gap, Slot};
 use crate::language::Kernel;
 use anyaccel_core::ir::{self, FunctionId, Module, Operation, Place, Root, Statement, Type};
 use anyaccel_core::kernel::{Code, Fault, Program, Row};
-use anyaccel_core::ops::Family;
+use anyaccel_core::ops::{Argument, Family};
 use anyaccel_core::{Result, bail};
 use builder::{Builder, Value};
 use control::Loop;
@@ -47,7 +47,7 @@ pub(crate) fn ir_only<K: Kernel>(_: Slot<K>) -> Program {
         weight: K::WEIGHT.saturating_mul(K::THREADS.unwrap_or(1) as u32),
         code: Code::Ir,
         run: interpreted,
-        lower: |module| lower_all(module, [Definition::of::<K>()]).map(|[id]| id),
+        lower: |module, _| lower_all(module, [Definition::of::<K>()]).map(|[id]| id),
     }
 }
 
@@ -58,7 +58,9 @@ fn interpreted(_: &Row<'_>) -> Fault {
 /// [`ir_only`] for an inner loop, which is lowered by [`lower_trusted`].
 #[inline]
 pub(crate) fn trusted<K: Kernel>(kernel: Slot<K>) -> Program {
-    let lower = |module: &mut Module| lower_trusted(module, Definition::of::<K>());
+    let lower = |module: &mut Module, arguments: &[Argument]| {
+        lower_trusted(module, Definition::of::<K>(), arguments)
+    };
     Program { code: Code::TrustedIr, lower, ..ir_only(kernel) }
 }
 
@@ -67,22 +69,28 @@ pub(crate) fn lower_all<const N: usize>(
     module: &mut Module,
     definitions: [Definition; N],
 ) -> Result<[FunctionId; N]> {
-    lower_in(Unit::default(), module, definitions)
+    lower_in(Unit::default(), module, definitions, &[])
 }
 
 /// [`lower_all`] for our own code that never faults, and writes shared memory before it reads it. Its arrays are not
-/// checked or cleared, and short loops over constant ranges are unrolled.
-pub(crate) fn lower_trusted(module: &mut Module, definition: Definition) -> Result<FunctionId> {
-    lower_in(Unit { is_trusted: true, ..Unit::default() }, module, [definition]).map(|[id]| id)
+/// checked or cleared, its constant arguments are folded in, and short loops over constant ranges are unrolled.
+pub(crate) fn lower_trusted(
+    module: &mut Module,
+    definition: Definition,
+    arguments: &[Argument],
+) -> Result<FunctionId> {
+    let unit = Unit { is_trusted: true, ..Unit::default() };
+    lower_in(unit, module, [definition], arguments).map(|[id]| id)
 }
 
 fn lower_in<const N: usize>(
     unit: Unit,
     module: &mut Module,
     definitions: [Definition; N],
+    arguments: &[Argument],
 ) -> Result<[FunctionId; N]> {
     unit.module.replace(std::mem::take(module));
-    let ids = definitions.map(|definition| unit.function(definition));
+    let ids = definitions.map(|definition| unit.function(definition, arguments));
     *module = unit.module.into_inner();
     if let Some(what) = unit.unknown.get() {
         bail!(Unsupported, "a bug in anyaccel left `{what}` without IR");
@@ -101,18 +109,22 @@ struct Unit {
 }
 
 impl Unit {
-    fn function(&self, definition: Definition) -> FunctionId {
+    fn function(&self, definition: Definition, arguments: &[Argument]) -> FunctionId {
         if let Some((_, id)) = self.known.borrow().iter().find(|(own, _)| *own == definition.id) {
             return *id;
         }
-        let function = self.lower(&(definition.describe)());
+        let function = self.lower(&(definition.describe)(), arguments);
         let functions = &mut self.module.borrow_mut().functions;
         functions.push(function);
         self.known.borrow_mut().push((definition.id, FunctionId(functions.len() - 1)));
         FunctionId(functions.len() - 1)
     }
 
-    fn lower(&self, Description { tree, gaps }: &Description) -> ir::Function {
+    fn lower(
+        &self,
+        Description { tree, gaps }: &Description,
+        arguments: &[Argument],
+    ) -> ir::Function {
         let threads = tree
             .threads
             .and_then(|gap| if let Gap::Threads(count) = gaps[gap] { Some(count) } else { None });
@@ -142,8 +154,11 @@ impl Unit {
             scratch: RefCell::default(),
         };
         for (position, own) in tree.parameters.iter().enumerate() {
-            match own.pattern {
-                crate::syntax::Pattern::Name(variable, _) if own.is_reference => lowering
+            match (&own.pattern, arguments.get(position)) {
+                (pattern, Some(Argument::Constant(value))) => {
+                    lowering.bind(pattern, builder.literal(&value.ir_type(), value.bytes()))
+                }
+                (&crate::syntax::Pattern::Name(variable, _), _) if own.is_reference => lowering
                     .define(variable, Operand::Place(Place::whole(Root::Reference(position)))),
                 _ => lowering.bind(
                     &own.pattern,
@@ -205,7 +220,7 @@ impl<'b> Lowering<'b> {
     }
 
     fn call(&self, definition: Definition, arguments: Vec<ir::Argument>) -> Value<'b> {
-        let id = self.unit.function(definition);
+        let id = self.unit.function(definition, &[]);
         let result = self.unit.module.borrow()[id].result.clone();
         self.builder.add(result, Operation::Call(id, arguments))
     }

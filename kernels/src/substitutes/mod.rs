@@ -106,7 +106,7 @@ impl Substitute {
     /// Adds the function and its helpers to a module.
     pub fn add_to(self, module: &mut Module) -> Result<FunctionId> {
         let missing = || error!(Unsupported, "there is no substitute for {self:?}");
-        lower_trusted(module, self.definition().ok_or_else(missing)?)
+        lower_trusted(module, self.definition().ok_or_else(missing)?, &[])
     }
 
     /// A texture in the form that [`Sample`](Self::Sample) reads.

@@ -23,9 +23,22 @@ fn normalised(x: F) -> (F, Signed) {
     (pick(is_ordinary(raised), near_one, raised), field - if is_subnormal { RAISE } else { 0 })
 }
 
+/// Whether a number is so near to one that no step of a division can overflow or underflow.
+#[kernel(helper)]
+fn is_moderate(x: F) -> bool {
+    const LEAST: Bits = two_to(-BIAS / 3).to_bits();
+    const RANGE: Bits = two_to(BIAS / 3).to_bits() - LEAST;
+    (x.to_bits() << 1).wrapping_sub(LEAST << 1) < RANGE << 1
+}
+
 /// A device's own quotient can be a few ulps off, and zero where the divisor is large.
 #[kernel(helper)]
 pub fn refined_quotient(dividend: F, divisor: F) -> F {
+    if is_moderate(divisor) & (is_moderate(dividend) | (dividend.to_bits() << 1 == 0)) {
+        let reciprocal = 1.0 / divisor;
+        let rough = dividend * reciprocal;
+        return rough.mul_add(divisor, -dividend).mul_add(-reciprocal, rough).copysign(rough);
+    }
     let ((a, above), (b, below)) = (normalised(dividend), normalised(divisor));
     let (rough, exponent) = (a / b, (above - below).clamp(2 - 2 * BIAS, 2 * BIAS));
     let refined = (-rough).mul_add(b, a).mul_add(1.0 / b, rough);

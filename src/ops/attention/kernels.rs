@@ -4,15 +4,12 @@ use super::Problem;
 use crate::kernel::{Block, Input, Output, RealFloat, Value};
 use crate::{Element, Result, TensorRef, TensorView, kernel};
 
-const THREADS: usize = 128;
-const ROWS: usize = 64;
 /// The keys of a tile, and the features or columns of a slab.
 const SIDE: usize = 32;
 /// So padded, rows still start on 16 bytes and neighbouring ones lie in other banks.
 const PITCH: usize = SIDE + 4;
-/// The threads that share four queries, and how far apart those queries are.
+/// The threads that share four queries.
 const ACROSS: usize = SIDE / 4;
-const DOWN: usize = THREADS / ACROSS;
 /// A block keeps so many slabs of its results. Wider ones go to several blocks, which each find the scores.
 const MAX_SLABS: usize = 4;
 
@@ -43,9 +40,9 @@ fn greater<T: RealFloat>(a: T, b: T) -> T {
     if a > b { a } else { b }
 }
 
-/// The index is the batch's two axes, and the block's queries and columns together.
+/// The index is the batch's two axes, and the block's queries and columns together. A thread's queries lie `DOWN` apart.
 #[kernel]
-fn attention<T: RealFloat>(
+fn attention<T: RealFloat, const THREADS: usize, const ROWS: usize, const DOWN: usize>(
     block: &Block<THREADS>,
     #[index] [a, b, tile]: [usize; 3],
     queries: &Input<T, 4>,
@@ -78,14 +75,16 @@ fn attention<T: RealFloat>(
             block.each(|thread| {
                 let (row, column) = (thread / SIDE, part * SIDE + thread % SIDE);
                 if feature_slabs > 1 || first_key == 0 {
-                    for i in 0..ROWS / 4 {
-                        own_queries[4 * i + row][thread % SIDE] =
-                            element_or_zero(queries, [a, b, first_row + 4 * i + row, column]);
+                    for i in 0..ROWS * SIDE / THREADS {
+                        own_queries[THREADS / SIDE * i + row][thread % SIDE] = element_or_zero(
+                            queries,
+                            [a, b, first_row + THREADS / SIDE * i + row, column],
+                        );
                     }
                 }
-                for i in 0..SIDE / 4 {
-                    slab[4 * i + row][thread % SIDE] =
-                        element_or_zero(keys, [a, b, first_key + 4 * i + row, column]);
+                for i in 0..SIDE * SIDE / THREADS {
+                    slab[THREADS / SIDE * i + row][thread % SIDE] =
+                        element_or_zero(keys, [a, b, first_key + THREADS / SIDE * i + row, column]);
                 }
             });
             block.each(|thread| {
@@ -149,9 +148,11 @@ fn attention<T: RealFloat>(
         for part in 0..result_slabs {
             block.each(|thread| {
                 let (row, column) = (thread / SIDE, first_column + part * SIDE + thread % SIDE);
-                for i in 0..SIDE / 4 {
-                    slab[4 * i + row][thread % SIDE] =
-                        element_or_zero(values, [a, b, first_key + 4 * i + row, column]);
+                for i in 0..SIDE * SIDE / THREADS {
+                    slab[THREADS / SIDE * i + row][thread % SIDE] = element_or_zero(
+                        values,
+                        [a, b, first_key + THREADS / SIDE * i + row, column],
+                    );
                 }
             });
             block.each(|thread| {
@@ -215,7 +216,19 @@ fn with_two_batch_axes<T: Element>(
     Ok(x)
 }
 
+/// Either block fits the 32 KiB of shared memory that Metal and DirectX 12 have.
 pub(super) fn attend<T: RealFloat>(
+    problem: Problem<'_, T>,
+    output: &mut TensorRef<T>,
+) -> Result<()> {
+    if const { size_of::<T>() == 8 } {
+        attend_in::<T, 64, 32, 8>(problem, output)
+    } else {
+        attend_in::<T, 128, 64, 16>(problem, output)
+    }
+}
+
+fn attend_in<T: RealFloat, const THREADS: usize, const ROWS: usize, const DOWN: usize>(
     problem: Problem<'_, T>,
     output: &mut TensorRef<T>,
 ) -> Result<()> {
@@ -237,7 +250,7 @@ pub(super) fn attend<T: RealFloat>(
             is_causal,
         };
         let mut own = output.view_mut().into_narrowed(0, position * outer..(position + 1) * outer);
-        attention::with(
+        attention::with::<T, THREADS, ROWS, DOWN>(
             &queries,
             &*keys?,
             &*values?,

@@ -12,6 +12,7 @@ pub(super) const GROUP: usize = 8;
 pub(super) const TILE: usize = THREADS * SEGMENT;
 /// A tile has a gap after every so many elements, which puts the segments' starts in different banks.
 const BANKS: usize = 32;
+const PADDED_TILE: usize = TILE + TILE / BANKS;
 
 /// How the rows of a flat tensor are dealt out to blocks.
 #[derive(Clone, Copy, Value)]
@@ -23,8 +24,9 @@ struct Rows {
     span: u32,
 }
 
+/// The tile only lets neighbouring threads touch neighbouring elements. With a `ROOM` of one, they do without it.
 #[kernel]
-fn scan_rows<T: Number, S: Number, O: Number, const OP: u8>(
+fn scan_rows<T: Number, S: Number, O: Number, const OP: u8, const ROOM: usize>(
     block: &Block<THREADS>,
     #[index] [group, part]: [usize; 2],
     x: &Input<T, 1>,
@@ -35,7 +37,7 @@ fn scan_rows<T: Number, S: Number, O: Number, const OP: u8>(
     let Rows { len, part_len, together, span } = rows;
     let start = group * together as usize * len + part * part_len;
     let end = x.len().min(start + together as usize * part_len.min(len - part * part_len));
-    let mut tile = block.shared::<[O; TILE + TILE / BANKS]>();
+    let mut tile = block.shared::<[O; ROOM]>();
     let mut totals = block.shared::<[S; THREADS]>();
     let mut groups = block.shared::<[S; THREADS]>();
     let mut carry =
@@ -47,17 +49,20 @@ fn scan_rows<T: Number, S: Number, O: Number, const OP: u8>(
     for first in (start..end).step_by(TILE) {
         let count = TILE.min(end - first) as u32;
         let first = first.min(x.len());
-        block.each(|thread| {
-            let mut loaded = [T::ZERO; SEGMENT];
-            for i in 0..SEGMENT {
-                if ((i * THREADS + thread) as u32) < count {
-                    loaded[i] = x[first + (i * THREADS + thread)];
+        if ROOM > 1 {
+            block.each(|thread| {
+                let mut loaded = [T::ZERO; SEGMENT];
+                for i in 0..SEGMENT {
+                    if ((i * THREADS + thread) as u32) < count {
+                        loaded[i] = x[first + (i * THREADS + thread)];
+                    }
                 }
-            }
-            for i in 0..SEGMENT {
-                tile[i * (THREADS + THREADS / BANKS) + thread + thread / BANKS] = loaded[i].cast();
-            }
-        });
+                for i in 0..SEGMENT {
+                    tile[i * (THREADS + THREADS / BANKS) + thread + thread / BANKS] =
+                        loaded[i].cast();
+                }
+            });
+        }
         block.each(|thread| {
             let (row, row_len) = (thread as u32 / span, len.min(TILE) as u32);
             let from = row * row_len + (thread as u32 - row * span) * SEGMENT as u32;
@@ -65,7 +70,11 @@ fn scan_rows<T: Number, S: Number, O: Number, const OP: u8>(
             let mut total = identity::<S, OP>();
             for i in 0..SEGMENT {
                 let position = (from as usize + i) % TILE;
-                items[thread][i] = lift::<O, S, OP>(tile[position + position / BANKS]);
+                items[thread][i] = lift::<O, S, OP>(if ROOM == 1 {
+                    x[first + position.min(count as usize - 1)].cast()
+                } else {
+                    tile[position + position / BANKS]
+                });
                 if (i as u32) < own {
                     total = merge::<S, OP>(total, items[thread][i]);
                 }
@@ -105,20 +114,26 @@ fn scan_rows<T: Number, S: Number, O: Number, const OP: u8>(
                 running = merge::<S, OP>(running, items[thread][i]);
                 if (i as u32) < own {
                     let position = (from as usize + i) % TILE;
-                    tile[position + position / BANKS] = finish::<S, O, OP>(running);
+                    if ROOM == 1 {
+                        y.set(first + position, finish::<S, O, OP>(running));
+                    } else {
+                        tile[position + position / BANKS] = finish::<S, O, OP>(running);
+                    }
                 }
             }
         });
-        block.each(|thread| {
-            for i in 0..SEGMENT {
-                if ((i * THREADS + thread) as u32) < count {
-                    y.set(
-                        first + (i * THREADS + thread),
-                        tile[i * (THREADS + THREADS / BANKS) + thread + thread / BANKS],
-                    );
+        if ROOM > 1 {
+            block.each(|thread| {
+                for i in 0..SEGMENT {
+                    if ((i * THREADS + thread) as u32) < count {
+                        y.set(
+                            first + (i * THREADS + thread),
+                            tile[i * (THREADS + THREADS / BANKS) + thread + thread / BANKS],
+                        );
+                    }
                 }
-            }
-        });
+            });
+        }
     }
 }
 
@@ -236,7 +251,12 @@ pub(super) fn scan<T: Number, S: Number, O: Number, const OP: u8>(
     let span = len.div_ceil(SEGMENT).min(THREADS);
     let rows = Rows { len, part_len, together: (THREADS / span) as u32, span: span as u32 };
     let (x, carried) = (x.reshape([x.len()])?, carried.reshape(&carried.shape()[..2])?);
-    scan_rows::with::<T, S, O, OP>(&x, &carried, &mut *y.view_mut().into_shape([x.len()])?, rows)
-        .over([outer.div_ceil(THREADS / span), parts])
-        .run()
+    let (mut y, blocks) =
+        (y.view_mut().into_shape([x.len()])?, [outer.div_ceil(THREADS / span), parts]);
+    let room = x.device().info().capabilities().shared_bytes;
+    // Only a tile of the largest elements is too much for Metal and DirectX 12.
+    if const { size_of::<O>() == 16 } && room < (PADDED_TILE + 2 * THREADS) * size_of::<O>() {
+        return scan_rows::with::<T, S, O, OP, 1>(&x, &carried, &mut y, rows).over(blocks).run();
+    }
+    scan_rows::with::<T, S, O, OP, PADDED_TILE>(&x, &carried, &mut y, rows).over(blocks).run()
 }

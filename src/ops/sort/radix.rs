@@ -306,7 +306,7 @@ pub(super) fn sort<T: Ordered, const ORIGINS: bool>(
     request: &Request,
 ) -> Result<Sorted<T>> {
     // Only the branch that is taken is compiled.
-    if const { cfg!(feature = "wgpu") && ORIGINS }
+    if const { cfg!(feature = "substitutes") && ORIGINS }
         && rows.device().info().capabilities().shared_bytes < FULL_TILE_BYTES
     {
         sort_in::<T, 5, { 5 * THREADS }, { 5 * THREADS }>(rows, request)

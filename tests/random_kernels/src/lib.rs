@@ -1,7 +1,7 @@
 //! Writes random kernels from `ANYACCEL_TEST_SEED`.
 //!
 //! They use only operations whose bits every device must agree on, and never fault. Each returns a hash of all that
-//! its variables have held.
+//! its variables have held, whose lowest bit says whether it met a subnormal `f32`, which some devices take for zero.
 
 use proc_macro::TokenStream;
 
@@ -25,7 +25,23 @@ const PREAMBLE: &str = "
 
     #[kernel(helper)]
     fn opaque<T: RealFloat>(x: T) -> T { x }
+
+    #[kernel(helper)]
+    fn watched<T: RealFloat>(x: T, met_subnormal: &mut bool) -> T {
+        *met_subnormal |= (x.cast::<f32>().to_bits() << 1).wrapping_sub(1) < 0xff_ffff;
+        x
+    }
 ";
+const RESULT: &str = "(hash << 1 | met_subnormal as u64) as i64";
+
+/// An expression that notes whether it is subnormal, if its type has the range of `f32`.
+fn watched(ty: &str, value: String) -> String {
+    if ["f32", "bf16"].contains(&ty) {
+        format!("watched({value}, &mut met_subnormal)")
+    } else {
+        value
+    }
+}
 
 /// Defines `KERNELS`: so many pairs of a kernel's source and its launch function.
 #[proc_macro]
@@ -98,10 +114,10 @@ impl Writer {
         let (body, hashed) = (self.block(3, 8), self.hashed(0));
         format!(
             "#[kernel] fn {name}(#[index] i: usize, n: &i64, x: &f64, table: &Input<i32, 1>) -> i64 {{
-                let (mut hash, mut a, mut b) = (0u64, *n, *x);
-                let mut r = Record {{ pair: (b as f32, a >> 7), small: a as i8, items: [i as u32, a as u32, 5] }};
+                let (mut hash, mut met_subnormal, mut a, mut b) = (0u64, false, *n, *x);
+                let mut r = Record {{ pair: (watched(b as f32, &mut met_subnormal), a >> 7), small: a as i8, items: [i as u32, a as u32, 5] }};
                 mix(&mut hash, bits_of(b) ^ a as u64);
-                {body} {hashed} hash as i64
+                {body} {hashed} {RESULT}
             }}"
         )
     }
@@ -133,7 +149,8 @@ impl Writer {
                 format!("let mut {name}: {ty} = {value};")
             }
             3 if ty != "bool" => {
-                format!("{place} {}= {};", self.pick(&["+", "-", "*"]), self.value(ty, 2))
+                let (operator, value) = (self.pick(&["+", "-", "*"]), self.value(ty, 2));
+                format!("{place} {operator}= {value}; let _ = {};", watched(ty, place.clone()))
             }
             3 | 4 => format!(
                 "{place} = {}; {}",
@@ -147,7 +164,7 @@ impl Writer {
                         self.pick(&["break", "continue"]),
                         self.pick(&self.loops.clone())
                     ),
-                    _ => "return hash as i64".into(),
+                    _ => format!("return {RESULT}"),
                 };
                 format!("if {} && hash % 3 == 0 {{ {jump}; }}", self.value("bool", 2))
             }
@@ -207,7 +224,7 @@ impl Writer {
 
     fn leaf(&mut self, ty: &'static str) -> String {
         let (place, own) = self.pick(&self.variables.clone());
-        match self.below(8) {
+        let leaf = match self.below(8) {
             0 if ty.ends_with("f16") => format!("{ty}::from_f32({}.25)", self.below(9)),
             0 if FLOATS.contains(&ty) => {
                 format!("({}{ty})", self.pick(&["0.0", "-1.5", "0.1", "1e-39", "255.5"]))
@@ -221,7 +238,8 @@ impl Writer {
             1 => format!("table[hash as usize % table.len()].cast::<{ty}>()"),
             _ if own == ty => place,
             _ => format!("{place}.cast::<{ty}>()"),
-        }
+        };
+        watched(ty, leaf)
     }
 
     /// An expression that a method can be called on.
@@ -230,7 +248,7 @@ impl Writer {
             return self.leaf(ty);
         }
         let [x, y] = [(); 2].map(|()| self.value(ty, depth - 1));
-        match self.below(12) {
+        let value = match self.below(12) {
             0 => format!("(if {} {{ {x} }} else {{ {y} }})", self.value("bool", depth - 1)),
             1 => {
                 let from = self.any_type();
@@ -240,7 +258,8 @@ impl Writer {
             _ if ty == "bool" => self.truth(&x, &y, depth),
             _ if FLOATS.contains(&ty) => self.float(ty, &x, &y),
             _ => self.integer(ty, &x, &y),
-        }
+        };
+        watched(ty, value)
     }
 
     fn truth(&mut self, x: &str, y: &str, depth: usize) -> String {

@@ -1,7 +1,7 @@
 //! Random kernels give the same results interpreted, native, as CUDA C and as WGSL.
 
 use super::{everywhere, values};
-use crate::support::devices::{interpreting, survives};
+use crate::support::devices::interpreting;
 use crate::support::numbers::Random;
 use anyaccel::ndarray::Array1;
 use anyaccel::{Device, Result, Tensor, TensorRef};
@@ -47,12 +47,11 @@ fn every_device_agrees_with_the_interpreter() {
     }
     everywhere(|device| {
         for (expected, (source, launch)) in expected.iter().zip(generated::KERNELS) {
-            let wrong = run(device, launch).iter().zip(expected).zip(&floats).position(
-                |((actual, expected), &x)| {
-                    actual != expected
-                        && [x, x.powi(-2)].iter().all(|&x| survives(device, x as f32))
-                },
-            );
+            let keeps_subnormals = device.info().capabilities().exact_floats;
+            let differs = |(actual, expected): (&i64, &i64)| {
+                actual != expected && (keeps_subnormals || expected & 1 == 0)
+            };
+            let wrong = run(device, launch).iter().zip(expected).position(differs);
             assert_eq!(
                 wrong.map(|i| (integers[i], floats[i])),
                 None,

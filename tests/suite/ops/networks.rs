@@ -124,9 +124,7 @@ fn attention_follows_its_formula_under_any_mask() {
         }
         check_attention::<f32>(device, [130, 300, 32, 32], 1, 3e-6).unwrap();
         check_attention::<f32>(device, [300, 270, 70, 150], 0, 5e-6).unwrap();
-        if crate::support::devices::has_room_for(device, "attention in f64") {
-            check_attention::<f64>(device, [100, 65, 64, 64], 100, 1e-13).unwrap();
-        }
+        check_attention::<f64>(device, [100, 65, 64, 64], 100, 1e-13).unwrap();
         check_attention::<f16>(device, [1, 40, 16, 8], 1, 1e-3).unwrap();
     });
 }

@@ -108,9 +108,6 @@ fn quantiles_lie_between_the_nearest_two() {
 #[test]
 fn products_overflow_only_where_the_result_does() {
     crate::support::devices::on_every_device(None, |_, device| {
-        if !crate::support::devices::has_room_for(device, "running products") {
-            return;
-        }
         let random = &mut Random(3);
         for (shape, axis) in [(&[9, 5][..], 1), (&[300, 3], 0), (&[2, 5000], 1)] {
             let host = random.array::<f32>(shape).mapv(|x| 1.0 + x / 8.0);

@@ -138,15 +138,6 @@ pub fn survives(device: &Device, x: f32) -> bool {
     device.info().capabilities().exact_floats || !x.is_subnormal()
 }
 
-/// Whether a device has the 48 KiB that the library's largest blocks take. If not, says that the case is skipped.
-pub fn has_room_for(device: &Device, case: &str) -> bool {
-    let has_room = device.info().capabilities().shared_bytes >= 48 << 10;
-    if !has_room {
-        announce(&format!("SKIPPED, for it needs 48 KiB of shared memory: {case}"));
-    }
-    has_room
-}
-
 /// Simulated devices that no variable can change.
 pub fn simulated(simulation: Simulation) -> RuntimeBuilder {
     builder("auto").simulate(simulation)

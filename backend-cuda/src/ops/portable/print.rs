@@ -408,28 +408,11 @@ impl Body<'_, '_> {
 }
 
 fn binary(op: BinaryOp, ty: Scalar, x: &str, y: &str) -> String {
-    let symbol = match op {
-        BinaryOp::Add => "+",
-        BinaryOp::Sub => "-",
-        BinaryOp::Mul => "*",
-        BinaryOp::Div => "/",
-        BinaryOp::Rem if ty.is_float() => return format!("::fmod({x}, {y})"),
-        BinaryOp::Rem => "%",
-        BinaryOp::And => "&",
-        BinaryOp::Or => "|",
-        BinaryOp::Xor => "^",
-        BinaryOp::Shl => "<<",
-        BinaryOp::Shr => ">>",
-        BinaryOp::Eq => "==",
-        BinaryOp::Ne => "!=",
-        BinaryOp::Lt => "<",
-        BinaryOp::Le => "<=",
-        BinaryOp::Gt => ">",
-        BinaryOp::Ge => ">=",
-    };
+    let symbol = op.symbol();
     // C++ wraps only in unsigned types, and computes narrower ones as `int`.
     let wide = if ty.size() < Scalar::U32.size() { Scalar::U32 } else { ty.unsigned() };
     match op {
+        BinaryOp::Rem if ty.is_float() => format!("::fmod({x}, {y})"),
         _ if op.is_comparison() || ty.is_float() || ty == wide => format!("({x} {symbol} {y})"),
         BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Shl => {
             wrapped(ty, &format!("{wide}({x}) {symbol} {wide}({y})"))

@@ -23,14 +23,14 @@ mod butterflies;
 mod chirp;
 mod passes;
 
-use super::plan::{Plan, value, weight};
+use super::plan::{Plan, value, weight, whole};
 use super::strides::{Axis, Batch, span};
 use crate::lower::trusted;
-use anyaccel_core::kernel::Program;
+use anyaccel_core::kernel::{Immediate, Program};
 use anyaccel_core::ops::{Argument, Fft, FftKind, Op, is_smooth};
 use anyaccel_core::{DType, Layout, Loops, Operand, Result, bail};
 use butterflies::MAX_RADIX;
-use passes::{RADIX_BITS, Step, fft_passes};
+use passes::{Form, MAX_PASSES, Step, fft_passes};
 
 /// A chirp's turn has twice as many steps, and its convolution up to four times as many points.
 const MAX_LEN: usize = 1 << 28;
@@ -42,8 +42,10 @@ const GOOD_LANES: usize = 8;
 const SMALL_BLOCK_BYTES: usize = 16 << 10;
 /// About how many operations a point takes in a launch.
 const POINT_WEIGHT: usize = 150;
+/// From so many points on, a launch gets code of its own for its form. Smaller ones share theirs, and so compile less.
+const MIN_SPECIALISED_POINTS: usize = 1 << 17;
 
-/// A transform along one axis.
+/// A transform along one axis. A shorter input is padded with zeros, and a shorter output takes the first points.
 #[derive(Clone, Copy)]
 struct Line {
     output: Operand,
@@ -52,9 +54,26 @@ struct Line {
     len: usize,
     is_inverse: bool,
     scale: f64,
+    /// The length of the real signal, if the input is the first half of its spectrum.
+    mirrored_len: Option<usize>,
+    /// The vectors by which the output's points are multiplied, and the input's.
+    weights: [Option<Operand>; 2],
 }
 
 impl Line {
+    fn plain([output, input]: [Operand; 2], axis: usize, len: usize) -> Self {
+        Self {
+            output,
+            input,
+            axis,
+            len,
+            is_inverse: false,
+            scale: 1.0,
+            mirrored_len: None,
+            weights: [None; 2],
+        }
+    }
+
     fn complex_type(&self) -> DType {
         if self.input.dtype().real() == DType::F32 { DType::Complex32 } else { DType::Complex64 }
     }
@@ -64,17 +83,12 @@ impl Line {
         Loops::over([self.output.layout(), self.input.layout()], others)
     }
 
-    fn signal(&self) -> Axis {
-        (self.len, [self.output, self.input].map(|operand| operand.strides()[self.axis])).into()
-    }
-
-    /// Whether the output, and the input, hold only the first half of a spectrum.
-    fn is_half(&self) -> [bool; 2] {
-        let is_short = |operand: &Operand| operand.shape()[self.axis] < self.len;
-        [
-            is_short(&self.output),
-            is_short(&self.input) || !self.output.dtype().is_complex() && self.len <= 2,
-        ]
+    /// Room for `len` complex points of each signal, which lie as the output's do.
+    fn workspace(&self, plan: &mut Plan<'_>, len: usize) -> Result<Operand> {
+        let mut shape = self.output.layout().shape;
+        shape[self.axis] = len;
+        let layout = Layout::contiguous_in_order(&shape, &self.output.layout().memory_order())?;
+        Ok(plan.workspace(self.complex_type(), &shape)?.with_layout(layout))
     }
 
     /// Whether an axis of the batch is denser than the signal, in the output and in the input.
@@ -99,7 +113,13 @@ pub(super) fn transform(plan: &mut Plan<'_>, op: &Fft) -> Result<()> {
     if len > MAX_LEN {
         bail!(Unsupported, "its portable FFT takes at most {MAX_LEN} points, not {len}");
     }
-    let line = Line { output, input, axis, len, is_inverse, scale: op.scale() };
+    let mirrored_len = (op.kind() == FftKind::RealInverse).then_some(len);
+    let line = Line {
+        is_inverse,
+        scale: op.scale(),
+        mirrored_len,
+        ..Line::plain([output, input], axis, len)
+    };
     let is_direct = len > 1 && is_smooth(len, LARGEST_PRIME);
     let workspace = match is_direct {
         true if lengths(plan, &line).len() == 1 => 0,
@@ -138,8 +158,8 @@ fn lengths(plan: &Plan<'_>, line: &Line) -> Vec<usize> {
     lengths
 }
 
-/// A short signal's radices, as [`Step`] lists them.
-fn radices(len: usize) -> u32 {
+/// A short signal's radices. The even ones come first, since their strides would crowd the banks of shared memory.
+fn radices(len: usize) -> Vec<usize> {
     let (mut bits, mut rest, mut all) =
         (len.trailing_zeros(), len >> len.trailing_zeros(), Vec::new());
     // With one butterfly for a whole row, neighbouring threads would not touch neighbouring points.
@@ -150,37 +170,45 @@ fn radices(len: usize) -> u32 {
     }
     for prime in [7, 5, 3] {
         while rest.is_multiple_of(prime) {
-            all.push(prime as u32);
+            all.push(prime);
             rest /= prime;
         }
     }
-    all.iter().rev().fold(0, |list, radix| list << RADIX_BITS | (radix - 1))
+    all
 }
 
 /// Transforms a line whose length is smooth.
 fn along_axis(plan: &mut Plan<'_>, line: &Line) -> Result<()> {
     plan.scoped(|plan| {
-        let (lengths, mut shape) = (lengths(plan, line), line.output.layout().shape);
-        shape[line.axis] = line.len;
-        let layout = Layout::contiguous_in_order(&shape, &line.output.layout().memory_order())?;
-        let workspaces =
-            (1..lengths.len().min(3)).map(|_| plan.workspace(line.complex_type(), &shape));
+        let lengths = lengths(plan, line);
+        let workspaces = (1..lengths.len().min(3)).map(|_| line.workspace(plan, line.len));
         let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
-        let (mut input, mut done) = (line.input, 1);
-        for (position, &len) in lengths.iter().enumerate() {
-            let (output, scale) = match position + 1 == lengths.len() {
-                true => (line.output, line.scale),
-                false => (workspaces[position % 2].with_layout(layout), 1.0),
+        let (mut rest, mut done) = (*line, 1);
+        for (position, &len) in lengths[..lengths.len() - 1].iter().enumerate() {
+            let between = workspaces[position % 2];
+            let first =
+                Line { output: between, scale: 1.0, weights: [None, rest.weights[1]], ..rest };
+            launch_step(plan, &first, len, done)?;
+            rest = Line {
+                input: between,
+                mirrored_len: None,
+                weights: [rest.weights[0], None],
+                ..rest
             };
-            launch_step(plan, &Line { output, input, scale, ..*line }, len, done)?;
-            (input, done) = (output, done * len);
+            done *= len;
         }
-        Ok(())
+        launch_step(plan, &rest, line.len / done, done)
     })
+}
+
+/// The shared memory of a block that holds so many points, with the gaps between its pieces.
+const fn room(points: usize) -> usize {
+    points + points / 3
 }
 
 fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Result<()> {
     let (mut batch, strands, has_columns) = (line.batch(), line.len / len, line.has_columns());
+    let is_large = batch.total() * line.len >= MIN_SPECIALISED_POINTS;
     let is_across_strands = strands > 1 && !has_columns[1];
     let (across, go_across) = match is_across_strands {
         true => (Axis::from((strands, [0; 2])), [done > 1, true]),
@@ -191,32 +219,53 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
         if len * if go_across[1] { GOOD_LANES } else { 1 } <= small { small } else { large };
     let program = with_transform_types!(line, |I, C, O| {
         const POINTS: usize = SMALL_BLOCK_BYTES / size_of::<C>();
-        const ROOM: usize = POINTS + POINTS / 16 + POINTS / 256;
         match capacity {
-            POINTS => trusted(fft_passes::of::<I, C, O, { POINTS / MAX_RADIX }, ROOM>()),
-            _ => trusted(fft_passes::of::<I, C, O, { 2 * POINTS / MAX_RADIX }, { 2 * ROOM }>()),
+            POINTS => {
+                trusted(fft_passes::of::<I, C, O, { POINTS / MAX_RADIX }, { room(POINTS) }>())
+            }
+            _ => trusted(
+                fft_passes::of::<I, C, O, { 2 * POINTS / MAX_RADIX }, { room(2 * POINTS) }>(),
+            ),
         }
     });
-    let (signal, lanes, radices) = (line.signal(), capacity / len, radices(len));
-    let (is_half, is_inverse) = (line.is_half(), line.is_inverse);
-    let step = Step {
-        signal,
-        len,
-        radices,
-        done,
-        across,
-        is_across_strands,
+
+    let radices = radices(len);
+    let spans: [usize; MAX_PASSES + 1] =
+        std::array::from_fn(|pass| radices.iter().skip(pass).product());
+    let pitches = [(radices[0] * (spans[1] | 1)) | 1, spans[1] | 1];
+    let lanes = (capacity / len).min(if radices.len() > 1 {
+        room(capacity) / pitches[0]
+    } else {
+        usize::MAX
+    });
+    let operands = [line.output, line.input];
+    let [output_len, input_len] = operands.map(|operand| operand.shape()[line.axis]);
+    let lens = [output_len, line.mirrored_len.unwrap_or(input_len)];
+    let form = Immediate::new(Form {
+        spans,
+        passes: radices.len(),
         lanes,
+        pitches,
+        is_first: done == 1,
+        is_alone: strands == 1,
+        is_across_strands,
         go_across,
-        is_half,
-        is_inverse,
-    };
+        is_short: lens.map(|own| own < line.len),
+        is_weighted: line.weights.map(|weights| weights.is_some()),
+        is_mirrored: line.mirrored_len.is_some(),
+    });
+    let point_steps = operands.map(|operand| operand.strides()[line.axis].cast_unsigned());
+    let unread = plan.workspace(line.complex_type(), &[1])?;
+    let [after, before] = line.weights.map(|weights| whole(&weights.unwrap_or(unread), false));
     let arguments = [
         Argument::Index(3),
         span(&line.output, true)?,
         span(&line.input, false)?,
+        after,
+        before,
         value(Batch::new([&line.output, &line.input], &batch)),
-        value(step),
+        if is_large { Argument::Constant(form) } else { Argument::Value(form) },
+        value(Step { lens, point_steps, strands, done, across, is_inverse: line.is_inverse }),
         weight(line.complex_type(), line.scale.into()),
     ];
     let shape =

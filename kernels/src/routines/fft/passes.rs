@@ -8,73 +8,78 @@ use super::butterflies::{MAX_RADIX, butterfly, turn};
 use crate::routines::strides::{Axis, Batch, locate};
 use crate::{Analytic, Block, Input, Number, Output, Value, kernel};
 
-pub(super) const RADICES: [usize; 7] = [2, 3, 4, 5, 7, 8, 16];
-/// Each radix, less one, takes so many bits of a list.
-pub(super) const RADIX_BITS: u32 = 4;
+const RADICES: [usize; 7] = [2, 3, 4, 5, 7, 8, 16];
+/// No length that fits a block needs more.
+pub(super) const MAX_PASSES: usize = 7;
 
-/// What one launch does.
+/// What a large launch's code is specialised for. Each pair is of the output and the input.
+#[derive(Clone, Copy, Value)]
+pub(super) struct Form {
+    /// The length of the short signals, and of the pieces that each pass leaves.
+    pub spans: [usize; MAX_PASSES + 1],
+    pub passes: usize,
+    pub lanes: usize,
+    /// In shared memory, how far apart the lanes lie, and the pieces that the first pass leaves.
+    pub pitches: [usize; 2],
+    /// Whether this is the first of a signal's launches, and whether it is the only one.
+    pub is_first: bool,
+    pub is_alone: bool,
+    /// Whether the lanes are strands, or else items of the batch.
+    pub is_across_strands: bool,
+    /// Whether neighbouring threads take neighbouring lanes.
+    pub go_across: [bool; 2],
+    /// Whether the output lacks the last points, and whether the input is padded with zeros.
+    pub is_short: [bool; 2],
+    pub is_weighted: [bool; 2],
+    /// Whether the input is the first half of a real signal's spectrum.
+    pub is_mirrored: bool,
+}
+
+/// The rest of what a launch does.
 #[derive(Clone, Copy, Value)]
 pub(super) struct Step {
-    /// The whole signal's length, and its steps in the output and the input.
-    pub signal: Axis,
-    /// The length of the short signals, and their radices from the lowest bits on.
-    pub len: usize,
-    pub radices: u32,
+    /// The points in the output, and in the input once it is mirrored.
+    pub lens: [usize; 2],
+    pub point_steps: [usize; 2],
+    pub strands: usize,
     /// The product of the earlier launches' lengths.
     pub done: usize,
-    /// The axis along which a block takes several lanes. It is one of the batch, or else the strands.
+    /// The axis along which a block takes several lanes.
     pub across: Axis,
-    pub is_across_strands: bool,
-    pub lanes: usize,
-    /// Whether neighbouring threads take neighbouring lanes, in the last pass and in the others.
-    pub go_across: [bool; 2],
-    /// Whether the output, and the input, are only the first half of a real signal's spectrum.
-    pub is_half: [bool; 2],
     pub is_inverse: bool,
 }
 
-/// A point of a signal, which may be stored as the first half of a Hermitian spectrum.
+/// A point of the input, before it is weighted.
 #[kernel(helper)]
-pub(super) fn read<I: Number, C: Analytic>(
+fn read<I: Number, C: Analytic>(
     input: &Input<I, 1>,
-    origin: usize,
-    signal: Axis,
+    [origin, step, len]: [usize; 3],
     position: usize,
-    is_half: bool,
+    is_mirrored: bool,
 ) -> C {
-    if const { !I::DTYPE.is_complex() } || !is_half {
-        return input[origin + position * signal.steps[1]].cast();
+    if const { !I::DTYPE.is_complex() } || !is_mirrored {
+        return input[origin + position * step].cast();
     }
-    let z = input[origin + position.min(signal.len - position) * signal.steps[1]].cast::<C>();
-    if (position == 0) | (2 * position == signal.len) {
-        C::from_parts(z.real(), C::Part::ZERO)
-    } else if 2 * position > signal.len {
-        z.conj()
-    } else {
-        z
-    }
+    let z = input[origin + position.min(len - position) * step].cast::<C>();
+    let imaginary = if 2 * position > len { -z.imag() } else { z.imag() };
+    let is_real = (position == 0) | (2 * position == len);
+    C::from_parts(z.real(), if is_real { C::Part::ZERO } else { imaginary })
 }
 
-/// Where a point lies in shared memory. The gaps spread strides of 16 and 256 over the banks.
+/// Where in its piece the last pass finds a butterfly's points: at its number with the digits reversed.
 #[kernel(helper)]
-fn padded(place: usize) -> usize {
-    place + place / 16 + place / 256
-}
-
-/// Where the last pass finds the points of one of its butterflies: at its number with the digits reversed.
-#[kernel(helper)]
-fn reversed(mut number: usize, mut span: usize, mut radices: u32) -> usize {
+fn reversed(mut number: usize, spans: [usize; MAX_PASSES + 1], passes: usize) -> usize {
     let mut place = 0;
-    while radices >> RADIX_BITS != 0 {
-        let radix = (radices % (1 << RADIX_BITS)) as usize + 1;
-        span /= radix;
-        (place, number, radices) =
-            (place + number % radix * span, number / radix, radices >> RADIX_BITS);
+    for pass in 1..MAX_PASSES - 1 {
+        if pass + 1 < passes {
+            let radix = spans[pass] / spans[pass + 1];
+            (place, number) = (place + number % radix * spans[pass + 1], number / radix);
+        }
     }
     place
 }
 
-/// `ROOM` is the padded size of the lanes' points.
+/// Where the form says so, each point is multiplied by its item of `before` as it is read, and of `after` as it is written.
 #[kernel(routine)]
 pub(super) fn fft_passes<
     I: Number,
@@ -87,63 +92,78 @@ pub(super) fn fft_passes<
     #[index] [item, own_strand, group]: [usize; 3],
     output: &Output<O, 1>,
     input: &Input<I, 1>,
+    after: &Input<C, 1>,
+    before: &Input<C, 1>,
     batch: Batch<2>,
+    form: Form,
     step: Step,
     scale: C,
 ) {
-    let ([to, from], first_lane) = (locate(batch, item), group * step.lanes);
-    let (lanes, strands) =
-        (step.lanes.min(step.across.len - first_lane), step.signal.len / step.len);
-    let (lane_pitch, point_pitch) = if step.go_across[1] { (1, lanes) } else { (step.len, 1) };
+    let ([to, from], first_lane) = (locate(batch, item), group * form.lanes);
+    let (len, pieces) = (form.spans[0], form.spans[0] / form.spans[1]);
+    let strands = if form.is_alone { 1 } else { step.strands };
+    let done = if form.is_first { 1 } else { step.done };
     // An inverse is the transform of the conjugates, conjugated.
     let sign = if step.is_inverse { -C::Part::ONE } else { C::Part::ONE };
-    let outer_turn = turn::<C::Part>((step.done * step.len) as u32);
+    let outer_turn = turn::<C::Part>((done * len) as u32);
     let mut shared = block.shared::<[C; ROOM]>();
-    let (mut radices, mut span) = (step.radices, step.len);
-    while radices != 0 {
-        let own_radix = (radices % (1 << RADIX_BITS)) as usize + 1;
-        let (is_first, is_last) = (span == step.len, span == own_radix);
-        let (stride, per_lane) = (span / own_radix, step.len / own_radix);
-        let (turns, goes_across) = (
-            [outer_turn, turn(span as u32)],
-            if is_last { step.go_across[0] } else { step.go_across[1] },
-        );
+    for pass in 0..form.passes {
+        let (span, stride) = (form.spans[pass], form.spans[pass + 1]);
+        let (reads, writes, own_radix) = (pass == 0, stride == 1, span / stride);
+        let (per_lane, turns) = (len / own_radix, [outer_turn, turn(span as u32)]);
+        let goes_across = if writes { form.go_across[0] } else { form.go_across[1] };
         block.each(|thread| {
-            let mut next = thread;
-            while next < lanes * per_lane {
-                let outer = next / if goes_across { lanes } else { per_lane };
+            for round in 0..(form.lanes * per_lane).div_ceil(THREADS) {
+                let next = round * THREADS + thread;
                 let (lane, number) = if goes_across {
-                    (next - outer * lanes, outer)
+                    (next % form.lanes, next / form.lanes)
                 } else {
-                    (outer, next - outer * per_lane)
+                    (next / per_lane, next % per_lane)
                 };
-                let offset = number % stride;
-                let first = if is_last {
-                    reversed(number, step.len, step.radices)
+                // Neighbouring threads take neighbouring pieces, whose odd pitch puts them in different banks.
+                let (piece, within) =
+                    if reads { (0, number) } else { (number % pieces, number / pieces) };
+                let offset = within % stride;
+                let first = if writes {
+                    reversed(within, form.spans, form.passes)
                 } else {
-                    (number - offset) * own_radix + offset
+                    (within - offset) * own_radix + offset
                 };
-                let (place, place_step) =
-                    (lane * lane_pitch + first * point_pitch, stride * point_pitch);
-                let strand = if step.is_across_strands { first_lane + lane } else { own_strand };
-                let phase = if step.done == 1 { 0 } else { strand % step.done };
-                let twists = [is_first & (step.done > 1), !is_last];
+                let place = lane * form.pitches[0] + piece * form.pitches[1] + first;
+                let place_step = if reads { form.pitches[1] } else { stride };
+                let across = first_lane + lane;
+                let strand = if form.is_across_strands {
+                    across
+                } else if form.is_alone {
+                    0
+                } else {
+                    own_strand
+                };
+                let phase = strand % done;
+                let twists = [reads & !form.is_first, !writes];
                 let steps = [(phase * number) as u32, (phase * stride) as u32, offset as u32];
+                let exists = (next < form.lanes * per_lane) & (across < step.across.len);
                 for radix in RADICES {
-                    if own_radix == radix {
+                    if own_radix == radix && exists {
                         let mut points = [C::ZERO; MAX_RADIX];
-                        if is_first {
-                            let origin = from + (first_lane + lane) * step.across.steps[1];
+                        if reads {
+                            let line = [
+                                from + across * step.across.steps[1],
+                                step.point_steps[1],
+                                step.lens[1],
+                            ];
                             for point in 0..radix {
                                 let position = strand + (number + point * stride) * strands;
-
-                                let z: C =
-                                    read(input, origin, step.signal, position, step.is_half[1]);
-                                points[point] = C::from_parts(z.real(), z.imag() * sign);
+                                if !form.is_short[1] || position < step.lens[1] {
+                                    let z: C = read(input, line, position, form.is_mirrored);
+                                    let z =
+                                        if form.is_weighted[1] { z * before[position] } else { z };
+                                    points[point] = C::from_parts(z.real(), z.imag() * sign);
+                                }
                             }
                         } else {
                             for point in 0..radix {
-                                points[point] = shared[padded(place + point * place_step)];
+                                points[point] = shared[place + point * place_step];
                             }
                         }
                         if radix == 2 {
@@ -161,36 +181,31 @@ pub(super) fn fft_passes<
                         } else {
                             butterfly::<C, 16>(&mut points, twists, steps, turns);
                         }
-                        if is_last {
-                            let origin = to + (first_lane + lane) * step.across.steps[0];
-                            let end = if step.is_half[0] {
-                                step.signal.len / 2 + 1
-                            } else {
-                                step.signal.len
-                            };
+                        if writes {
+                            let origin = to + across * step.across.steps[0];
                             for point in 0..radix {
-                                let position = (strand - phase) * step.len
+                                let position = (strand - phase) * len
                                     + phase
-                                    + (number + point * per_lane) * step.done;
-                                let (z, factor) = (points[point], scale.real());
-                                if position < end {
+                                    + (number + point * per_lane) * done;
+                                if !form.is_short[0] || position < step.lens[0] {
+                                    let (z, factor) = (points[point], scale.real());
                                     let z = C::from_parts(
                                         z.real() * factor,
                                         z.imag() * (factor * sign),
                                     );
-                                    output.set(origin + position * step.signal.steps[0], z.cast());
+                                    let z =
+                                        if form.is_weighted[0] { z * after[position] } else { z };
+                                    output.set(origin + position * step.point_steps[0], z.cast());
                                 }
                             }
                         } else {
                             for point in 0..radix {
-                                shared[padded(place + point * place_step)] = points[point];
+                                shared[place + point * place_step] = points[point];
                             }
                         }
                     }
                 }
-                next += THREADS;
             }
         });
-        (radices, span) = (radices >> RADIX_BITS, stride);
     }
 }
