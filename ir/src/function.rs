@@ -129,21 +129,24 @@ impl Statement {
     }
 }
 
+/// Every statement, nested ones included, in the order of the source.
+pub fn statements(block: &[Statement]) -> impl Iterator<Item = &Statement> {
+    let mut waiting: Vec<_> = block.iter().rev().collect();
+    std::iter::from_fn(move || {
+        let statement = waiting.pop()?;
+        match statement {
+            Statement::If(_, then, otherwise) => waiting.extend(then.iter().chain(otherwise).rev()),
+            Statement::Loop(body) | Statement::Phase(body) => waiting.extend(body.iter().rev()),
+            _ => {}
+        }
+        Some(statement)
+    })
+}
+
 impl Function {
-    /// Every statement, nested ones included, in the order of the source.
+    /// The [`statements`] of its body.
     pub fn statements(&self) -> impl Iterator<Item = &Statement> {
-        let mut waiting: Vec<_> = self.body.iter().rev().collect();
-        std::iter::from_fn(move || {
-            let statement = waiting.pop()?;
-            match statement {
-                Statement::If(_, then, otherwise) => {
-                    waiting.extend(then.iter().chain(otherwise).rev())
-                }
-                Statement::Loop(body) | Statement::Phase(body) => waiting.extend(body.iter().rev()),
-                _ => {}
-            }
-            Some(statement)
-        })
+        statements(&self.body)
     }
 
     /// The type of a place, unless it does not exist.

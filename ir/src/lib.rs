@@ -27,7 +27,7 @@ pub use expression::{
 };
 pub use function::{
     Block, FaultKind, Function, FunctionId, Module, Parameter, Space, Statement, Variable,
-    VariableId,
+    VariableId, statements,
 };
 pub use interpret::{Interpreter, Race, Resources, Stop, evaluate};
 pub use types::{Field, Scalar, Struct, Type};

@@ -223,7 +223,6 @@ fn lengths_of_every_kind_and_sizes_past_every_threshold() {
     });
 }
 
-/// Portable kernels are compiled for the very length of a batch this large.
 #[test]
 fn large_batches_agree_with_the_cpu() {
     let shapes =

@@ -3,7 +3,7 @@
 use super::{EXACT, Printer, Style, stem};
 use anyaccel_core::ir::{
     Argument, BinaryOp, Element, ExpressionId, FaultKind, Function, FunctionId, Operation, Ordered,
-    Place, Root, Scalar, Space, Statement, Step, Type, VariableId,
+    Place, Root, Scalar, Space, Statement, Step, Type, VariableId, statements,
 };
 use anyaccel_core::kernel::Fault;
 use anyaccel_kernels::Substitute;
@@ -74,20 +74,29 @@ fn has_effect(operation: &Operation) -> bool {
     )
 }
 
-/// The conditions that are checked, or that end loops.
+/// The conditions that are checked, that end loops or that guard tensors, and their parts.
 fn guards(function: &Function) -> HashSet<ExpressionId> {
+    let is_guarded = |statement: &Statement| match statement {
+        Statement::Let(id) => {
+            matches!(function[*id].operation, Operation::Read(_) | Operation::Atomic(..))
+        }
+        _ => matches!(statement, Statement::Break | Statement::Write(..)),
+    };
     let conditions = function.statements().filter_map(|statement| match statement {
         Statement::Check(condition, ..) => Some(*condition),
-        Statement::If(condition, then, _) if matches!(then[..], [Statement::Break]) => {
-            Some(*condition)
-        }
+        Statement::If(condition, then, _) => statements(then).any(is_guarded).then_some(*condition),
         _ => None,
     });
-    let plain = |id: ExpressionId| match function[id].operation {
-        Operation::Unary(_, negated) => negated,
-        _ => id,
-    };
-    conditions.map(plain).collect()
+    let (mut waiting, mut all): (Vec<_>, _) = (conditions.collect(), HashSet::new());
+    while let Some(id) = waiting.pop() {
+        match function[id].operation {
+            _ if !all.insert(id) => {}
+            Operation::Unary(_, x) => waiting.push(x),
+            Operation::Binary(BinaryOp::And | BinaryOp::Or, x, y) => waiting.extend([x, y]),
+            _ => {}
+        }
+    }
+    all
 }
 
 /// One function in progress.
@@ -324,8 +333,8 @@ impl<'a> Body<'a, '_> {
         )
     }
 
-    /// NVIDIA's compiler joins two comparisons of the same integers into a three-way one, on which it then fails. So it
-    /// may see only those that end a loop or check an index, from which it learns much.
+    /// NVIDIA's compiler fails on the three-way comparison that it makes of two plain ones, and gets a saturating 64-bit
+    /// sum wrong. So it may recognise only the comparisons that are guards, from which it learns much.
     fn hides_order(&self, id: ExpressionId) -> bool {
         use BinaryOp::{Ge, Gt, Le, Lt};
         let Operation::Binary(Lt | Le | Gt | Ge, x, _) = self.function[id].operation else {
@@ -381,7 +390,21 @@ impl<'a> Body<'a, '_> {
                 if self.hides_order(id) {
                     texts[0] = self.printer.hidden(scalar(x), &texts[0]);
                 }
-                self.printer.binary(*op, scalar(x), &texts[0], &texts[1], style)
+                // A long division has a branch, which hides even a power of two from the compiler.
+                let (op, y) = match (*op, scalar(x), &function[*y].operation) {
+                    (BinaryOp::Div, Scalar::Usize | Scalar::U64, Operation::Constant(y))
+                        if y.is_power_of_two() =>
+                    {
+                        (BinaryOp::Shr, format!("{}u", y.ilog2()))
+                    }
+                    (BinaryOp::Rem, ty @ (Scalar::Usize | Scalar::U64), Operation::Constant(y))
+                        if y.is_power_of_two() =>
+                    {
+                        (BinaryOp::And, self.printer.constant(ty, y - 1, style))
+                    }
+                    _ => (*op, texts.remove(1)),
+                };
+                self.printer.binary(op, scalar(x), &texts[0], &y, style)
             }
             Operation::Math(math, arguments) => {
                 let texts = self.all(arguments);

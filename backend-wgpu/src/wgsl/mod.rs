@@ -117,7 +117,7 @@ struct Printer<'a> {
 }
 
 pub(crate) fn shader(op: &Kernel, variant: &Variant, target: &Target) -> Result<Shader> {
-    let code = op.ir()?;
+    let code = op.unrolled_ir()?;
     let mut printer = Printer {
         target,
         op,

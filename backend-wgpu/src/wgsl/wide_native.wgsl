@@ -9,6 +9,5 @@ fn wide_sub(x: Wide, y: Wide) -> Wide { return x - y; }
 fn wide_mul(x: Wide, y: Wide) -> Wide { return x * y; }
 fn wide_shl(x: Wide, amount: u32) -> Wide { return x << amount; }
 fn wide_shr(x: Wide, amount: u32) -> Wide { return x >> amount; }
-// By halves, since NVIDIA's compiler spoils the upper half of a sum that it recognises as saturating.
-fn wide_less(x: Wide, y: Wide) -> bool { return (high(x) < high(y)) | ((high(x) == high(y)) & (low(x) < low(y))); }
+fn wide_less(x: Wide, y: Wide) -> bool { return x < y; }
 fn wide_long_quotient(x: Wide, y: Wide) -> Wide { return x / y; }

@@ -144,7 +144,7 @@ impl Lowering<'_> {
                 Action::Call(program) => match known.get(&program.id) {
                     Some(&function) => function,
                     None => {
-                        *known.entry(program.id).or_insert((program.lower)(&mut self.module, &[])?)
+                        *known.entry(program.id).or_insert((program.lower)(&mut self.module, None)?)
                     }
                 },
                 Action::ReduceRow(reducer) => {

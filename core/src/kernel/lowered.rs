@@ -132,12 +132,25 @@ impl Kernel {
         if let Ok(Some(known)) = KNOWN.try_with(|known| known.borrow().get(&key).cloned()) {
             return Ok(known);
         }
-        let mut module = Module::default();
-        let entry = (self.program().lower)(&mut module, self.arguments())?;
-        let own =
-            Arc::new(KernelIr::new(self.program(), module, entry, self.reducer(), Vec::new())?);
+        let own = self.lower(self.program().code == Code::TrustedIr)?;
         // A thread that is ending does without the cache.
         let _ = KNOWN.try_with(|known| known.borrow_mut().insert(key, own.clone()));
         Ok(own)
+    }
+
+    /// [`ir`](Self::ir) for a compiler that unrolls too little: the constant arguments are folded in, and short loops
+    /// that index arrays are written out, so that those can stay in registers. It is built anew each time.
+    pub fn unrolled_ir(&self) -> Result<Arc<KernelIr>> {
+        if self.chain().is_some() || self.program().code == Code::TrustedIr {
+            self.ir()
+        } else {
+            self.lower(true)
+        }
+    }
+
+    fn lower(&self, unrolls: bool) -> Result<Arc<KernelIr>> {
+        let mut module = Module::default();
+        let entry = (self.program().lower)(&mut module, unrolls.then(|| self.arguments()))?;
+        KernelIr::new(self.program(), module, entry, self.reducer(), Vec::new()).map(Arc::new)
     }
 }

@@ -48,8 +48,8 @@ pub struct Program {
     pub code: Code,
     /// Runs a row of invocations on the CPU, if it has native code. After a fault, some results are not written.
     pub run: unsafe fn(&Row<'_>) -> Fault,
-    /// Adds the function and its helpers to a module. Trusted code is specialised for the constants among the arguments.
-    pub lower: fn(&mut ir::Module, &[crate::ops::Argument]) -> Result<ir::FunctionId>,
+    /// Adds the function and its helpers to a module. Given a launch's arguments, it folds their constants in and unrolls loops.
+    pub lower: fn(&mut ir::Module, Option<&[crate::ops::Argument]>) -> Result<ir::FunctionId>,
 }
 
 /// The forms of a kernel's code.

@@ -17,6 +17,10 @@ impl Bounds {
         self.0[id.0] = self.0[id.0].map(|known| known.min(bound));
     }
 
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.0.truncate(len);
+    }
+
     /// Adds the expression that is about to become the function's next.
     pub(super) fn push(
         &mut self,

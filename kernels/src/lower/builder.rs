@@ -5,7 +5,7 @@
 use super::bounds::Bounds;
 use anyaccel_core::ir::{
     self, BinaryOp, Block, Expression, ExpressionId, FaultKind, Function, Math, Operation, Place,
-    Root, Scalar, Space, Statement, Type, UnaryOp, VariableId, evaluate,
+    Root, Scalar, Space, Statement, Step, Type, UnaryOp, VariableId, evaluate,
 };
 use std::cell::{Cell, RefCell};
 
@@ -26,6 +26,14 @@ pub(super) struct Value<'b> {
     pub id: ExpressionId,
 }
 
+/// How far a function had been built.
+pub(super) struct Mark {
+    expressions: usize,
+    variables: usize,
+    statements: usize,
+    is_reachable: bool,
+}
+
 impl Builder {
     pub(super) fn new(function: Function, folds_functions: bool) -> Self {
         Self {
@@ -38,6 +46,53 @@ impl Builder {
 
     pub(super) fn finish(self) -> Function {
         self.function.into_inner()
+    }
+
+    pub(super) fn has_block(&self) -> bool {
+        self.function.borrow().threads.is_some()
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        let Function { expressions, variables, body, .. } = &*self.function.borrow();
+        Mark {
+            expressions: expressions.len(),
+            variables: variables.len(),
+            statements: body.len(),
+            is_reachable: self.is_reachable.get(),
+        }
+    }
+
+    /// Forgets what has been added to the block in hand since then.
+    pub(super) fn go_back_to(&self, mark: Mark) {
+        let function = &mut *self.function.borrow_mut();
+        function.expressions.truncate(mark.expressions);
+        function.variables.truncate(mark.variables);
+        function.body.truncate(mark.statements);
+        self.bounds.borrow_mut().truncate(mark.expressions);
+        self.is_reachable.set(mark.is_reachable);
+    }
+
+    /// Constants do not count.
+    pub(super) fn expressions_since(&self, mark: &Mark) -> usize {
+        let added = &self.function.borrow().expressions[mark.expressions..];
+        added.iter().filter(|own| !own.operation.is_given()).count()
+    }
+
+    /// Whether one of a thread's own arrays has had an index that is no constant.
+    pub(super) fn has_indexed_own_array_since(&self, mark: &Mark) -> bool {
+        let function = self.function.borrow();
+        let is_indexed = |place: &Place| {
+            function.space_of(place) != Space::Shared
+                && place.path.iter().any(|step| matches!(step, Step::Item(_)))
+        };
+        ir::statements(&function.body[mark.statements..]).any(|statement| match statement {
+            Statement::Store(place, _) => is_indexed(place),
+            Statement::Let(id) => match &function[*id].operation {
+                Operation::Load(place) => is_indexed(place),
+                other => matches!(other, Operation::Item(..)),
+            },
+            _ => false,
+        })
     }
 
     pub(super) fn push(&self, statement: Statement) {

@@ -13,6 +13,9 @@ const MAX_UNGUARDED_ROUNDS: i128 = 4096;
 
 /// The longest loop that trusted code unrolls.
 const MAX_UNROLLED_ROUNDS: u64 = 16;
+/// The most rounds, and expressions in all, of a loop that checked code unrolls to keep an array in registers.
+const MAX_ARRAY_ROUNDS: u64 = 32;
+const MAX_UNROLLED_EXPRESSIONS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Loop {
@@ -20,6 +23,8 @@ pub(super) struct Loop {
     is_unrolled: bool,
     result: Merge,
     is_left: Cell<bool>,
+    /// How many jumps start in it, or pass through it.
+    jumps: Cell<usize>,
     /// The jumps that pass through this loop on their way out.
     escapes: RefCell<Vec<Escape>>,
 }
@@ -154,6 +159,7 @@ impl<'b> Lowering<'b> {
             return;
         };
         target.result.give(value);
+        innermost.jumps.set(innermost.jumps.get() + 1);
         let Some(depth) = depth.checked_sub(1) else {
             target.is_left.set(target.is_left.get() || !continues);
             return builder.push(if continues { Statement::Continue } else { Statement::Break });
@@ -185,38 +191,56 @@ impl<'b> Lowering<'b> {
         value
     }
 
+    /// A loop from `start` to just below `end`.
+    fn count(&self, start: Value<'b>, end: Value<'b>, round: &dyn Fn(Value<'b>)) {
+        let (builder, mark, jumps) = (self.builder, self.builder.mark(), Cell::new(0));
+        let range = start.bits().zip(end.bits()).map(|(first, end)| first..end);
+        let rounds = range.clone().map_or(u64::MAX, |own| own.end.wrapping_sub(own.start));
+        if !self.unit.is_trusted || rounds > MAX_UNROLLED_ROUNDS {
+            let next = builder.hold("next", start);
+            self.repeat(is_long(start, end), || {
+                let current = builder.load(&next);
+                self.leave_unless(current.lt(end));
+                current.assume_at_most(last_of(end, false));
+                // The counter moves on before the body, so that `continue` has nothing left to do.
+                builder.store(&next, current + current.integer(1));
+                round(current);
+                jumps.set(self.loops.borrow().last().map_or(0, |own| own.jumps.get()));
+            });
+            // A loop round phases may declare shared variables, which unrolling would multiply.
+            let is_worth_unrolling = self.unit.unrolls
+                && (self.is_in_phase.get() || !builder.has_block())
+                && rounds <= MAX_ARRAY_ROUNDS
+                && range.as_ref().is_some_and(|own| !own.is_empty())
+                && jumps.get() == 1
+                && builder.expressions_since(&mark) * rounds as usize <= MAX_UNROLLED_EXPRESSIONS
+                && builder.has_indexed_own_array_since(&mark);
+            if !is_worth_unrolling {
+                return;
+            }
+            builder.go_back_to(mark);
+        }
+        self.loops.borrow_mut().push(Rc::new(Loop { is_unrolled: true, ..Loop::default() }));
+        range
+            .into_iter()
+            .flatten()
+            .for_each(|index| round(builder.constant(start.scalar(), index)));
+        self.loops.borrow_mut().pop();
+    }
+
     fn for_loop(&self, pattern: &Pattern, items: &Items, body: &Node) {
         let builder = self.builder;
         let round = |item| {
             self.bind(pattern, item);
             self.value(body);
         };
-        // The counter moves on before the body, so that `continue` has nothing left to do.
-        let count = |start: Value<'b>, end: Value<'b>, round: &dyn Fn(Value<'b>)| {
-            if let (Some(first), Some(end), true) = (start.bits(), end.bits(), self.unit.is_trusted)
-                && end.wrapping_sub(first) <= MAX_UNROLLED_ROUNDS
-            {
-                self.loops
-                    .borrow_mut()
-                    .push(Rc::new(Loop { is_unrolled: true, ..Loop::default() }));
-                (first..end).for_each(|index| round(builder.constant(start.scalar(), index)));
-                self.loops.borrow_mut().pop();
-                return;
-            }
-            let next = builder.hold("next", start);
-            self.repeat(is_long(start, end), || {
-                let current = builder.load(&next);
-                self.leave_unless(current.lt(end));
-                current.assume_at_most(last_of(end, false));
-                builder.store(&next, current + current.integer(1));
-                round(current);
-            });
-        };
         match *items {
-            Items::Range(start, end, false) => count(self.value(start), self.value(end), &round),
+            Items::Range(start, end, false) => {
+                self.count(self.value(start), self.value(end), &round)
+            }
             Items::Array(array) => {
                 let array = self.value(array);
-                count(builder.index(0), builder.index(array.ty().part_count()), &|index| {
+                self.count(builder.index(0), builder.index(array.ty().part_count()), &|index| {
                     round(array.item(index))
                 });
             }

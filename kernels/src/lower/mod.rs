@@ -47,7 +47,7 @@ pub(crate) fn ir_only<K: Kernel>(_: Slot<K>) -> Program {
         weight: K::WEIGHT.saturating_mul(K::THREADS.unwrap_or(1) as u32),
         code: Code::Ir,
         run: interpreted,
-        lower: |module, _| lower_all(module, [Definition::of::<K>()]).map(|[id]| id),
+        lower: |module, arguments| lower_checked(module, Definition::of::<K>(), arguments),
     }
 }
 
@@ -58,8 +58,8 @@ fn interpreted(_: &Row<'_>) -> Fault {
 /// [`ir_only`] for an inner loop, which is lowered by [`lower_trusted`].
 #[inline]
 pub(crate) fn trusted<K: Kernel>(kernel: Slot<K>) -> Program {
-    let lower = |module: &mut Module, arguments: &[Argument]| {
-        lower_trusted(module, Definition::of::<K>(), arguments)
+    let lower = |module: &mut Module, arguments: Option<&[Argument]>| {
+        lower_trusted(module, Definition::of::<K>(), arguments.unwrap_or_default())
     };
     Program { code: Code::TrustedIr, lower, ..ir_only(kernel) }
 }
@@ -70,6 +70,15 @@ pub(crate) fn lower_all<const N: usize>(
     definitions: [Definition; N],
 ) -> Result<[FunctionId; N]> {
     lower_in(Unit::default(), module, definitions, &[])
+}
+
+fn lower_checked(
+    module: &mut Module,
+    definition: Definition,
+    arguments: Option<&[Argument]>,
+) -> Result<FunctionId> {
+    let unit = Unit { unrolls: arguments.is_some(), ..Unit::default() };
+    lower_in(unit, module, [definition], arguments.unwrap_or_default()).map(|[id]| id)
 }
 
 /// [`lower_all`] for our own code that never faults, and writes shared memory before it reads it. Its arrays are not
@@ -102,6 +111,8 @@ fn lower_in<const N: usize>(
 #[derive(Default)]
 struct Unit {
     is_trusted: bool,
+    /// Whether checked code has its loops over arrays unrolled.
+    unrolls: bool,
     module: RefCell<Module>,
     known: RefCell<Vec<(TypeId, FunctionId)>>,
     /// Something that the macro accepts and this module does not.

@@ -1,5 +1,5 @@
-//! Fourier transforms of any length, one axis at a time. A real signal is transformed as a complex one, of which only
-//! the needed parts are read and written.
+//! Fourier transforms of any length, one axis at a time. A real signal is transformed as a complex one: of half the
+//! length where that can be, and otherwise with only the needed parts read and written.
 
 /// Evaluates `$work` with the types of a [`Line`]'s input, arithmetic and output.
 macro_rules! with_transform_types {
@@ -42,8 +42,8 @@ const GOOD_LANES: usize = 8;
 const SMALL_BLOCK_BYTES: usize = 16 << 10;
 /// About how many operations a point takes in a launch.
 const POINT_WEIGHT: usize = 150;
-/// From so many points on, a launch gets code of its own for its form. Smaller ones share theirs, and so compile less.
-const MIN_SPECIALISED_POINTS: usize = 1 << 17;
+/// A shorter real signal gains nothing by pairing its samples.
+const MIN_PAIRED_LEN: usize = 32;
 
 /// A transform along one axis. A shorter input is padded with zeros, and a shorter output takes the first points.
 #[derive(Clone, Copy)]
@@ -130,9 +130,32 @@ pub(super) fn transform(plan: &mut Plan<'_>, op: &Fft) -> Result<()> {
         workspace.saturating_mul(line.batch().total()) > plan.workspace_len(line.complex_type());
     match output.layout().memory_order().iter().find(|&&other| other != axis && shape[other] > 1) {
         Some(&outer) if is_large => plan.add_halves(&Op::Fft(*op), outer, shape[outer]),
-        _ if is_direct => along_axis(plan, &line),
+        _ if is_direct => along_axis(plan, &paired(plan, &line).unwrap_or(line)),
         _ => chirp::transform(plan, &line),
     }
+}
+
+/// A real transform as one of half the length, if each pair of its samples lies as a complex number does.
+fn paired(plan: &Plan<'_>, line: &Line) -> Option<Line> {
+    let (dtype, is_forward) = (line.complex_type(), line.mirrored_len.is_none());
+    let real = if is_forward { line.input } else { line.output };
+    if real.dtype().is_complex() || line.len < MIN_PAIRED_LEN || line.len % 2 == 1 {
+        return None;
+    }
+    let mut layout = Layout::contiguous(&[]).ok()?;
+    for (axis, (&len, &step)) in real.shape().iter().zip(real.strides()).enumerate() {
+        match axis == line.axis {
+            true if step == 1 => layout.push(len / 2, 1),
+            false if step % 2 == 0 || len == 1 => layout.push(len, step / 2),
+            _ => return None,
+        }
+    }
+    let pairs = real.reinterpreted(dtype).with_layout(layout);
+    let (output, input) = if is_forward { (line.output, pairs) } else { (pairs, line.input) };
+    let half = Line { output, input, len: line.len / 2, ..*line };
+    // A block must hold the whole signal to pick its bins apart.
+    let fits = !is_forward || lengths(plan, &half).len() == 1;
+    (fits && real.address().as_ptr::<u8>().addr().is_multiple_of(dtype.size())).then_some(half)
 }
 
 /// The points that a small block holds, and the largest that the device has.
@@ -208,7 +231,6 @@ const fn room(points: usize) -> usize {
 
 fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Result<()> {
     let (mut batch, strands, has_columns) = (line.batch(), line.len / len, line.has_columns());
-    let is_large = batch.total() * line.len >= MIN_SPECIALISED_POINTS;
     let is_across_strands = strands > 1 && !has_columns[1];
     let (across, go_across) = match is_across_strands {
         true => (Axis::from((strands, [0; 2])), [done > 1, true]),
@@ -253,6 +275,7 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
         is_short: lens.map(|own| own < line.len),
         is_weighted: line.weights.map(|weights| weights.is_some()),
         is_mirrored: line.mirrored_len.is_some(),
+        is_paired: [lens[0] > line.len, lens[1] > line.len],
     });
     let point_steps = operands.map(|operand| operand.strides()[line.axis].cast_unsigned());
     let unread = plan.workspace(line.complex_type(), &[1])?;
@@ -264,7 +287,7 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
         after,
         before,
         value(Batch::new([&line.output, &line.input], &batch)),
-        if is_large { Argument::Constant(form) } else { Argument::Value(form) },
+        Argument::Constant(form),
         value(Step { lens, point_steps, strands, done, across, is_inverse: line.is_inverse }),
         weight(line.complex_type(), line.scale.into()),
     ];

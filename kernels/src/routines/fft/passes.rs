@@ -4,15 +4,14 @@
 //! A long signal takes several such launches, as the passes of Stockham's algorithm. Each sees it as many short
 //! signals, which lie between each other and are called *strands*.
 
-use super::butterflies::{MAX_RADIX, butterfly, turn};
+use super::butterflies::{MAX_RADIX, butterfly, root, turn};
 use crate::routines::strides::{Axis, Batch, locate};
 use crate::{Analytic, Block, Input, Number, Output, Value, kernel};
 
-const RADICES: [usize; 7] = [2, 3, 4, 5, 7, 8, 16];
 /// No length that fits a block needs more.
 pub(super) const MAX_PASSES: usize = 7;
 
-/// What a large launch's code is specialised for. Each pair is of the output and the input.
+/// What a launch's code is specialised for. Each pair is of the output and the input.
 #[derive(Clone, Copy, Value)]
 pub(super) struct Form {
     /// The length of the short signals, and of the pieces that each pass leaves.
@@ -33,6 +32,8 @@ pub(super) struct Form {
     pub is_weighted: [bool; 2],
     /// Whether the input is the first half of a real signal's spectrum.
     pub is_mirrored: bool,
+    /// Whether it is that of a signal twice as long, each pair of whose samples is one point on the other side.
+    pub is_paired: [bool; 2],
 }
 
 /// The rest of what a launch does.
@@ -66,12 +67,27 @@ fn read<I: Number, C: Analytic>(
     C::from_parts(z.real(), if is_real { C::Part::ZERO } else { imaginary })
 }
 
-/// Where in its piece the last pass finds a butterfly's points: at its number with the digits reversed.
+/// The two terms from which a real signal's bin and a bin of its paired samples follow from each other.
+#[kernel(helper)]
+fn halves<C: Analytic>([bin, mirrored]: [C; 2], root: C) -> [C; 2] {
+    let odd = (bin - mirrored.conj()) * root;
+    [bin + mirrored.conj(), C::from_parts(-odd.imag(), odd.real())]
+}
+
+/// A bin of a real signal's paired samples, from the first half of its own spectrum.
+#[kernel(helper)]
+fn read_paired<I: Number, C: Analytic>(input: &Input<I, 1>, line: [usize; 3], bin: usize) -> C {
+    let pair: [C; 2] = [read(input, line, bin, true), read(input, line, line[2] / 2 - bin, true)];
+    let [even, odd] = halves(pair, root::<C>(bin as u32, turn(line[2] as u32)).conj());
+    even + odd
+}
+
+/// Where in its piece a point lies after so many passes: at its number with the digits reversed.
 #[kernel(helper)]
 fn reversed(mut number: usize, spans: [usize; MAX_PASSES + 1], passes: usize) -> usize {
     let mut place = 0;
-    for pass in 1..MAX_PASSES - 1 {
-        if pass + 1 < passes {
+    for pass in 1..MAX_PASSES {
+        if pass < passes {
             let radix = spans[pass] / spans[pass + 1];
             (place, number) = (place + number % radix * spans[pass + 1], number / radix);
         }
@@ -109,8 +125,8 @@ pub(super) fn fft_passes<
     let mut shared = block.shared::<[C; ROOM]>();
     for pass in 0..form.passes {
         let (span, stride) = (form.spans[pass], form.spans[pass + 1]);
-        let (reads, writes, own_radix) = (pass == 0, stride == 1, span / stride);
-        let (per_lane, turns) = (len / own_radix, [outer_turn, turn(span as u32)]);
+        let (reads, writes, radix) = (pass == 0, stride == 1, span / stride);
+        let (per_lane, turns) = (len / radix, [outer_turn, turn(span as u32)]);
         let goes_across = if writes { form.go_across[0] } else { form.go_across[1] };
         block.each(|thread| {
             for round in 0..(form.lanes * per_lane).div_ceil(THREADS) {
@@ -125,9 +141,9 @@ pub(super) fn fft_passes<
                     if reads { (0, number) } else { (number % pieces, number / pieces) };
                 let offset = within % stride;
                 let first = if writes {
-                    reversed(within, form.spans, form.passes)
+                    reversed(within, form.spans, pass)
                 } else {
-                    (within - offset) * own_radix + offset
+                    (within - offset) * radix + offset
                 };
                 let place = lane * form.pitches[0] + piece * form.pitches[1] + first;
                 let place_step = if reads { form.pitches[1] } else { stride };
@@ -143,66 +159,90 @@ pub(super) fn fft_passes<
                 let twists = [reads & !form.is_first, !writes];
                 let steps = [(phase * number) as u32, (phase * stride) as u32, offset as u32];
                 let exists = (next < form.lanes * per_lane) & (across < step.across.len);
-                for radix in RADICES {
-                    if own_radix == radix && exists {
-                        let mut points = [C::ZERO; MAX_RADIX];
-                        if reads {
-                            let line = [
-                                from + across * step.across.steps[1],
-                                step.point_steps[1],
-                                step.lens[1],
-                            ];
-                            for point in 0..radix {
-                                let position = strand + (number + point * stride) * strands;
-                                if !form.is_short[1] || position < step.lens[1] {
-                                    let z: C = read(input, line, position, form.is_mirrored);
-                                    let z =
-                                        if form.is_weighted[1] { z * before[position] } else { z };
-                                    points[point] = C::from_parts(z.real(), z.imag() * sign);
-                                }
-                            }
-                        } else {
-                            for point in 0..radix {
-                                points[point] = shared[place + point * place_step];
+                if exists {
+                    let mut points = [C::ZERO; MAX_RADIX];
+                    if reads {
+                        let line = [
+                            from + across * step.across.steps[1],
+                            step.point_steps[1],
+                            step.lens[1],
+                        ];
+                        for point in 0..radix {
+                            let position = strand + (number + point * stride) * strands;
+                            if !form.is_short[1] || position < step.lens[1] {
+                                let z: C = if form.is_paired[1] {
+                                    read_paired(input, line, position)
+                                } else {
+                                    read(input, line, position, form.is_mirrored)
+                                };
+                                let z = if form.is_weighted[1] { z * before[position] } else { z };
+                                points[point] = C::from_parts(z.real(), z.imag() * sign);
                             }
                         }
-                        if radix == 2 {
-                            butterfly::<C, 2>(&mut points, twists, steps, turns);
-                        } else if radix == 3 {
-                            butterfly::<C, 3>(&mut points, twists, steps, turns);
-                        } else if radix == 4 {
-                            butterfly::<C, 4>(&mut points, twists, steps, turns);
-                        } else if radix == 5 {
-                            butterfly::<C, 5>(&mut points, twists, steps, turns);
-                        } else if radix == 7 {
-                            butterfly::<C, 7>(&mut points, twists, steps, turns);
-                        } else if radix == 8 {
-                            butterfly::<C, 8>(&mut points, twists, steps, turns);
-                        } else {
-                            butterfly::<C, 16>(&mut points, twists, steps, turns);
+                    } else {
+                        for point in 0..radix {
+                            points[point] = shared[place + point * place_step];
                         }
-                        if writes {
-                            let origin = to + across * step.across.steps[0];
-                            for point in 0..radix {
-                                let position = (strand - phase) * len
-                                    + phase
-                                    + (number + point * per_lane) * done;
-                                if !form.is_short[0] || position < step.lens[0] {
-                                    let (z, factor) = (points[point], scale.real());
-                                    let z = C::from_parts(
-                                        z.real() * factor,
-                                        z.imag() * (factor * sign),
-                                    );
-                                    let z =
-                                        if form.is_weighted[0] { z * after[position] } else { z };
-                                    output.set(origin + position * step.point_steps[0], z.cast());
-                                }
-                            }
-                        } else {
-                            for point in 0..radix {
-                                shared[place + point * place_step] = points[point];
+                    }
+                    if radix == 2 {
+                        butterfly::<C, 2>(&mut points, twists, steps, turns);
+                    } else if radix == 3 {
+                        butterfly::<C, 3>(&mut points, twists, steps, turns);
+                    } else if radix == 4 {
+                        butterfly::<C, 4>(&mut points, twists, steps, turns);
+                    } else if radix == 5 {
+                        butterfly::<C, 5>(&mut points, twists, steps, turns);
+                    } else if radix == 7 {
+                        butterfly::<C, 7>(&mut points, twists, steps, turns);
+                    } else if radix == 8 {
+                        butterfly::<C, 8>(&mut points, twists, steps, turns);
+                    } else {
+                        butterfly::<C, 16>(&mut points, twists, steps, turns);
+                    }
+                    if writes & !form.is_paired[0] {
+                        let origin = to + across * step.across.steps[0];
+                        for point in 0..radix {
+                            let position =
+                                (strand - phase) * len + phase + (number + point * per_lane) * done;
+                            if !form.is_short[0] || position < step.lens[0] {
+                                let (z, factor) = (points[point], scale.real());
+                                let z =
+                                    C::from_parts(z.real() * factor, z.imag() * (factor * sign));
+                                let z = if form.is_weighted[0] { z * after[position] } else { z };
+                                output.set(origin + position * step.point_steps[0], z.cast());
                             }
                         }
+                    } else {
+                        for point in 0..radix {
+                            shared[place + point * place_step] = points[point];
+                        }
+                    }
+                }
+            }
+        });
+    }
+    if form.is_paired[0] {
+        let (per_lane, half) = (len / 2 + 1, scale.real() * C::Part::of(0.5));
+        block.each(|thread| {
+            for round in 0..(form.lanes * per_lane).div_ceil(THREADS) {
+                let (lane, bin) =
+                    ((round * THREADS + thread) / per_lane, (round * THREADS + thread) % per_lane);
+                if (lane < form.lanes) & (first_lane + lane < step.across.len) {
+                    let mut pair = [C::ZERO; 2];
+                    for side in 0..2 {
+                        let point = if side == 0 { bin } else { (len - bin) % len };
+                        let place = point % pieces * form.pitches[1]
+                            + reversed(point / pieces, form.spans, form.passes);
+                        pair[side] = shared[lane * form.pitches[0] + place].scale(half);
+                    }
+                    let [even, odd] = halves(pair, root(bin as u32, turn(2 * len as u32)));
+                    let origin = to + (first_lane + lane) * step.across.steps[0];
+                    output.set(origin + bin * step.point_steps[0], (even - odd).cast());
+                    if 2 * bin < len {
+                        output.set(
+                            origin + (len - bin) * step.point_steps[0],
+                            (even + odd).conj().cast(),
+                        );
                     }
                 }
             }
