@@ -225,8 +225,16 @@ fn lengths_of_every_kind_and_sizes_past_every_threshold() {
 
 #[test]
 fn large_batches_agree_with_the_cpu() {
-    let shapes =
-        [([9000, 16], 1), ([150, 1000], 1), ([96, 1500], 0), ([700, 101], 1), ([11, 12_288], 1)];
+    let shapes = [
+        ([9000, 16], 1),
+        ([5000, 7], 1),
+        ([900, 47], 1),
+        ([1100, 30], 1),
+        ([150, 1000], 1),
+        ([96, 1500], 0),
+        ([700, 101], 1),
+        ([11, 12_288], 1),
+    ];
     on_every_device(FFTS, |_, device| {
         for (shape, axis) in shapes {
             let (input, options) = (Random(1).array::<f32>(&shape), FftOptions::new().axes([axis]));

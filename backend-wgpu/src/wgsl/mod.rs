@@ -173,6 +173,7 @@ const THREADS = {threads}u;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) own: u32{parameters}) {{
     thread = own;
+    zero = job[0].x << (own & 1u);
 {start}    let block = job[0].y + id.y * grid.x + id.x;
     if block < job[0].z {{ run(block); }}
 {end}}}
@@ -244,7 +245,7 @@ impl Printer<'_> {
         // Once the limit is spent, every loop ends after one round. The compiler may count that as two.
         let canary = format!(
             "    var rounds = 0u;
-    loop {{ rounds++; if rounds >= 4u + zero() {{ break; }} }}
+    loop {{ rounds++; if rounds >= 4u + zero {{ break; }} }}
     if rounds < 4u {{ fault = {LOOP_CUT_SHORT}u; }}
 "
         );

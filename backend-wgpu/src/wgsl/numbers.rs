@@ -13,7 +13,7 @@ pub(super) fn wrapped(ty: Scalar, x: &str) -> String {
         0 => x.into(),
         // NVIDIA's compiler fails on some of the short operations that it would make of a plain shift.
         spare if ty.is_signed() => {
-            format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> ({spare}u + zero()))")
+            format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> ({spare}u + zero))")
         }
         spare => format!("({x} & {:#x}u)", u32::MAX >> spare),
     }
@@ -65,7 +65,7 @@ impl Printer<'_> {
         infix(
             BinaryOp::Xor,
             x,
-            if self.sized(ty).size() == 8 { "wide(zero(), zero())" } else { "zero()" },
+            if self.sized(ty).size() == 8 { "wide(zero, zero)" } else { "zero" },
         )
     }
 
@@ -82,7 +82,7 @@ impl Printer<'_> {
             }
             // WGSL has no literals for these, and a compiler that saw one could turn `x * 0.0` into zero.
             _ => {
-                let zero = if ty == Scalar::F32 { "zero()" } else { "wide(zero(), zero())" };
+                let zero = if ty == Scalar::F32 { "zero" } else { "wide(zero, zero)" };
                 let bits = self.constant(ty.unsigned(), bits, style);
                 self.with_bits(ty, &format!("{bits} ^ {zero}"))
             }

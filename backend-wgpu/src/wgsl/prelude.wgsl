@@ -5,16 +5,16 @@ var<private> thread: u32;
 var<private> fault: u32;
 
 // No compiler can know that this is zero. It depends on the thread, since a driver may compile again for uniform values.
-fn zero() -> u32 { return job[0].x << (thread & 1u); }
+var<private> zero: u32;
 
 fn check(holds: bool, code: u32) -> bool {
-    if !holds && fault == 0u { fault = code; }
+    fault = select(code, fault, holds | (fault != 0u));
     return holds;
 }
 
 // Shader compilers fuse and reorder float arithmetic, and may assume that there is no NaN or infinity. They can do
 // neither across this. It is a sum, since two exclusive ors would cancel.
-fn keep_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + zero()); }
+fn keep_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + zero); }
 fn is_nan_f32(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }
 
 // Signed integers are held as unsigned ones, whose overflow is defined in every shader language.

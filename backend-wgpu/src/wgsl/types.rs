@@ -38,7 +38,7 @@ impl Printer<'_> {
             Scalar::F64 if self.target.has_f64 => {
                 self.wide();
                 self.define("keep_f64", |_, _| {
-                    "fn keep_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) + wide(zero(), zero())); }
+                    "fn keep_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) + wide(zero, zero)); }
 fn is_nan_f64(x: f64) -> bool { return (bitcast<u64>(x) << 1u) > 0xffe0000000000000lu; }\n"
                         .into()
                 });

@@ -227,13 +227,14 @@ impl Builder {
         match condition.bits() {
             Some(0) => otherwise(),
             Some(_) => then(),
-            None => {
-                let ((then, first_ends), (otherwise, second_ends)) =
-                    (self.nested(then), self.nested(otherwise));
-                self.push(Statement::If(condition.id, then, otherwise));
-                self.is_reachable.set(first_ends || second_ends);
-            }
+            None => self.join(condition, [self.nested(then), self.nested(otherwise)]),
         }
+    }
+
+    /// Adds a branch between two [`nested`](Self::nested) blocks.
+    pub(super) fn join(&self, condition: Value<'_>, [then, otherwise]: [(Block, bool); 2]) {
+        self.push(Statement::If(condition.id, then.0, otherwise.0));
+        self.is_reachable.set(then.1 || otherwise.1);
     }
 
     pub(super) fn when(&self, condition: Value<'_>, then: impl FnOnce()) {

@@ -3,7 +3,7 @@
 use super::builder::{Merge, Value};
 use super::{Lowering, Operand, type_in};
 use crate::syntax::{Arm, Closure, Items, Node, Pattern};
-use anyaccel_core::ir::{FaultKind, Operation, Place, Scalar, Space, Statement, evaluate};
+use anyaccel_core::ir::{Block, FaultKind, Operation, Place, Scalar, Space, Statement, evaluate};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -16,6 +16,9 @@ const MAX_UNROLLED_ROUNDS: u64 = 16;
 /// The most rounds, and expressions in all, of a loop that checked code unrolls to keep an array in registers.
 const MAX_ARRAY_ROUNDS: u64 = 32;
 const MAX_UNROLLED_EXPRESSIONS: usize = 4096;
+
+/// Arms this short are both evaluated, since some shader compilers take time with the square of the number of branches.
+const MAX_SELECTED_STATEMENTS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Loop {
@@ -102,9 +105,26 @@ impl<'b> Lowering<'b> {
         if let Some(truth) = condition.bits() {
             return if truth != 0 { then() } else { otherwise() };
         }
-        let result = Merge::default();
-        self.builder.branch(condition, || result.give(then()), || result.give(otherwise()));
-        result.take(self.builder)
+        let (builder, result, mut values) = (self.builder, Merge::default(), [condition; 2]);
+        let mut arms =
+            [builder.nested(|| values[0] = then()), builder.nested(|| values[1] = otherwise())];
+        let is_trivial = |(block, ends): &(Block, bool)| {
+            *ends && block.len() <= MAX_SELECTED_STATEMENTS && builder.has_no_effect(block)
+        };
+        if (self.unit.unrolls || self.unit.is_trusted)
+            && arms.iter().all(is_trivial)
+            && values[0].ty().scalar().is_some()
+        {
+            arms.into_iter()
+                .flat_map(|(block, _)| block)
+                .for_each(|statement| builder.push(statement));
+            return condition.select(values[0], values[1]);
+        }
+        for ((block, _), value) in arms.iter_mut().zip(values).filter(|((_, ends), _)| *ends) {
+            block.extend(builder.nested(|| result.give(value)).0);
+        }
+        builder.join(condition, arms);
+        result.take(builder)
     }
 
     /// The arms follow each other and are not nested, since compilers limit the depth of nesting.

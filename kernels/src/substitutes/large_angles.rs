@@ -9,11 +9,22 @@ use crate::kernel;
 use crate::language::maths::constants::TWO_OVER_PI;
 use crate::substitutes::soft_double::wide_product;
 
-/// 64 bits of 2/π, counted from the start of its table.
+/// The last word of 2/π in which an angle's bits can start.
+const LAST_START: usize = (BIAS as usize + 63 - FRACTION_BITS as usize) / 64;
+
+/// 192 bits of 2/π, counted from the start of its table. They are selected, since an index would put that in memory.
 #[kernel(helper)]
-fn window(first: u32) -> u64 {
-    let (word, shift) = ((first / 64) as usize, first % 64);
-    TWO_OVER_PI[word] << shift | TWO_OVER_PI[word + 1] >> 1 >> (63 - shift)
+fn window(first: u32) -> [u64; 3] {
+    let (table, shift) = (TWO_OVER_PI, first % 64);
+    let mut words = [table[0], table[1], table[2], table[3]];
+    for start in 1..LAST_START + 1 {
+        for item in 0..4 {
+            words[item] = if first / 64 == start as u32 { table[start + item] } else { words[item] };
+        }
+    }
+    let [a, b, c, d] = words;
+    let back = 63 - shift;
+    [a << shift | b >> 1 >> back, b << shift | c >> 1 >> back, c << shift | d >> 1 >> back]
 }
 
 #[kernel(helper)]
@@ -25,10 +36,10 @@ pub fn any_quadrant(x: F) -> (Bits, Pair) {
     let mantissa = (bits & ((1 << FRACTION_BITS) - 1) | 1 << FRACTION_BITS) as u64;
     // Earlier bits only add whole turns.
     let first = ((bits >> FRACTION_BITS) as u32).max(BIAS as u32) + 62 - BIAS as u32 - FRACTION_BITS;
-    let (middle, last) =
-        (wide_product(mantissa, window(first + 64)), wide_product(mantissa, window(first + 128)));
+    let words = window(first);
+    let (middle, last) = (wide_product(mantissa, words[1]), wide_product(mantissa, words[2]));
     let low = middle.1.wrapping_add(last.0);
-    let high = mantissa.wrapping_mul(window(first)).wrapping_add(middle.0 + (low < last.0) as u64);
+    let high = mantissa.wrapping_mul(words[0]).wrapping_add(middle.0 + (low < last.0) as u64);
 
     let quarters = (high.wrapping_add(1 << 61) >> 62) as Bits;
     let complement = ((high << 2) as i64 >> 63) as u64;

@@ -21,6 +21,7 @@ macro_rules! with_transform_types {
 
 mod butterflies;
 mod chirp;
+mod direct;
 mod passes;
 
 use super::plan::{Plan, value, weight, whole};
@@ -42,6 +43,8 @@ const GOOD_LANES: usize = 8;
 const SMALL_BLOCK_BYTES: usize = 16 << 10;
 /// About how many operations a point takes in a launch.
 const POINT_WEIGHT: usize = 150;
+/// So few take no longer than their launch, whatever the method.
+const FEW_POINTS: usize = 1 << 15;
 /// A shorter real signal gains nothing by pairing its samples.
 const MIN_PAIRED_LEN: usize = 32;
 
@@ -83,6 +86,10 @@ impl Line {
         Loops::over([self.output.layout(), self.input.layout()], others)
     }
 
+    fn point_steps(&self) -> [usize; 2] {
+        [self.output, self.input].map(|operand| operand.strides()[self.axis].cast_unsigned())
+    }
+
     /// Room for `len` complex points of each signal, which lie as the output's do.
     fn workspace(&self, plan: &mut Plan<'_>, len: usize) -> Result<Operand> {
         let mut shape = self.output.layout().shape;
@@ -94,8 +101,7 @@ impl Line {
     /// Whether an axis of the batch is denser than the signal, in the output and in the input.
     fn has_columns(&self) -> [bool; 2] {
         let (_, steps) = self.batch().take_innermost();
-        let own =
-            [self.output, self.input].map(|operand| operand.strides()[self.axis].unsigned_abs());
+        let own = self.point_steps().map(|step| step.cast_signed().unsigned_abs());
         [0, 1].map(|side| self.batch().total() > 1 && steps[side].unsigned_abs() < own[side])
     }
 }
@@ -120,8 +126,11 @@ pub(super) fn transform(plan: &mut Plan<'_>, op: &Fft) -> Result<()> {
         mirrored_len,
         ..Line::plain([output, input], axis, len)
     };
-    let is_direct = len > 1 && is_smooth(len, LARGEST_PRIME);
-    let workspace = match is_direct {
+    let has_passes = len > 1 && is_smooth(len, LARGEST_PRIME);
+    if len <= direct::MAX_LEN && (!has_passes || line.batch().total() * len <= FEW_POINTS) {
+        return direct::transform(plan, &line);
+    }
+    let workspace = match has_passes {
         true if lengths(plan, &line).len() == 1 => 0,
         true => len,
         false => chirp::padded_len(len),
@@ -130,7 +139,7 @@ pub(super) fn transform(plan: &mut Plan<'_>, op: &Fft) -> Result<()> {
         workspace.saturating_mul(line.batch().total()) > plan.workspace_len(line.complex_type());
     match output.layout().memory_order().iter().find(|&&other| other != axis && shape[other] > 1) {
         Some(&outer) if is_large => plan.add_halves(&Op::Fft(*op), outer, shape[outer]),
-        _ if is_direct => along_axis(plan, &paired(plan, &line).unwrap_or(line)),
+        _ if has_passes => along_axis(plan, &paired(plan, &line).unwrap_or(line)),
         _ => chirp::transform(plan, &line),
     }
 }
@@ -260,8 +269,8 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
     } else {
         usize::MAX
     });
-    let operands = [line.output, line.input];
-    let [output_len, input_len] = operands.map(|operand| operand.shape()[line.axis]);
+    let [output_len, input_len] =
+        [line.output, line.input].map(|operand| operand.shape()[line.axis]);
     let lens = [output_len, line.mirrored_len.unwrap_or(input_len)];
     let form = Immediate::new(Form {
         spans,
@@ -277,7 +286,7 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
         is_mirrored: line.mirrored_len.is_some(),
         is_paired: [lens[0] > line.len, lens[1] > line.len],
     });
-    let point_steps = operands.map(|operand| operand.strides()[line.axis].cast_unsigned());
+    let point_steps = line.point_steps();
     let unread = plan.workspace(line.complex_type(), &[1])?;
     let [after, before] = line.weights.map(|weights| whole(&weights.unwrap_or(unread), false));
     let arguments = [

@@ -52,7 +52,7 @@ pub(super) struct Step {
 
 /// A point of the input, before it is weighted.
 #[kernel(helper)]
-fn read<I: Number, C: Analytic>(
+pub(super) fn read<I: Number, C: Analytic>(
     input: &Input<I, 1>,
     [origin, step, len]: [usize; 3],
     position: usize,
