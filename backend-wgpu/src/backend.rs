@@ -10,7 +10,10 @@ use anyaccel_core::{
     Address, Backend, Compiler, DType, DeviceInfo, EventId, Location, MemoryUsage, Priority,
     Queued, Result, Routines, StreamId, Streams,
 };
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -23,6 +26,8 @@ pub struct WgpuBackend {
     gpu: Arc<Gpu>,
     memory: Memory,
     compilations: AtomicU64,
+    /// How many batches must have run for its own work to be done. Other runtimes add theirs to the same queue.
+    end: AtomicU64,
 }
 
 impl WgpuBackend {
@@ -32,7 +37,14 @@ impl WgpuBackend {
             info,
             gpu,
             compilations: 0.into(),
+            end: 0.into(),
         }
+    }
+
+    /// Passes on the outcome of a call that may have queued work.
+    fn noted(&self, outcome: Result<Queued>) -> Result<Queued> {
+        self.end.fetch_max(self.gpu.queue.end(), SeqCst);
+        outcome
     }
 }
 
@@ -64,7 +76,10 @@ unsafe impl Backend for WgpuBackend {
     ) -> Result<Queued> {
         // SAFETY: the runtime gives so many bytes of host memory, which nothing writes during the call.
         let from = unsafe { std::slice::from_raw_parts(from, bytes) };
-        transfer::upload(&self.gpu, &self.memory.buffer(to.buffer), offset(to), from).map(|()| None)
+        self.noted(
+            transfer::upload(&self.gpu, &self.memory.buffer(to.buffer), offset(to), from)
+                .map(|()| None),
+        )
     }
 
     unsafe fn download(
@@ -80,7 +95,7 @@ unsafe impl Backend for WgpuBackend {
     }
 
     unsafe fn kernel(&self, _: StreamId, op: &Kernel) -> Result<Queued> {
-        launch::run(&self.gpu, &self.memory, op, &self.compilations)
+        self.noted(launch::run(&self.gpu, &self.memory, op, &self.compilations))
     }
 
     fn max_fused_row(&self) -> usize {
@@ -115,7 +130,7 @@ unsafe impl Streams for WgpuBackend {
     unsafe fn record_event(&self, _: StreamId, timed: bool) -> Result<EventId> {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         if !timed {
-            return Ok(EventId(self.gpu.queue.end()));
+            return Ok(EventId(self.end.load(SeqCst)));
         }
         // Not every driver has timestamps between passes, so the host waits and reads its own clock.
         self.gpu.queue.finish().map(|()| EventId(TIMED | START.elapsed().as_nanos() as u64))
@@ -136,7 +151,7 @@ unsafe impl Streams for WgpuBackend {
     }
 
     unsafe fn is_idle(&self, _: StreamId) -> Result<bool> {
-        self.gpu.queue.has_finished(self.gpu.queue.end())
+        self.gpu.queue.has_finished(self.end.load(SeqCst))
     }
 
     unsafe fn synchronize(&self, _: StreamId) -> Result<()> {
@@ -155,7 +170,7 @@ unsafe impl Routines for WgpuBackend {
     }
 
     unsafe fn gemm(&self, _: StreamId, op: &Gemm) -> Result<Queued> {
-        half_product::multiply(&self.gpu, &self.memory, op).map(|()| None)
+        self.noted(half_product::multiply(&self.gpu, &self.memory, op).map(|()| None))
     }
 }
 

@@ -210,16 +210,16 @@ impl Product {
 }
 
 fn factor_source(name: &str, binding: usize, form: Form) -> String {
-    let scalars = (0..4).map(|item| {
-        format!("if left_over > {item}u {{ four[{item}] = NAME_values[index + {item}u * step]; }} ")
-    });
-    let (unit, fetch) = if form.has_vectors {
-        ("vec4<f16>", "four = NAME_values[index / 4u];".into())
+    // A vector exists as a whole or not at all.
+    let (unit, items, fetch) = if form.has_vectors {
+        ("vec4<f16>", "vec4(0u)", "NAME_values[indices.x / 4u]")
     } else {
-        ("f16", scalars.collect::<String>())
+        let each = "vec4(NAME_values[indices.x], NAME_values[indices.y], NAME_values[indices.z], NAME_values[indices.w])";
+        ("f16", "vec4(0u, 1u, 2u, 3u)", each)
     };
     include_str!("half_factor.wgsl")
-        .replace("FETCH", &fetch)
+        .replace("FETCH", fetch)
+        .replace("ITEMS", items)
         .replace("NAME", name)
         .replace("UNIT", unit)
         .replace("BINDING", &binding.to_string())
@@ -266,7 +266,9 @@ fn source(target: &crate::target::Target, forms: [Form; 2], side: usize) -> Stri
     let next =
         each(LOADS, &|i| format!("var next_left{i}: vec4<f16>; var next_right{i}: vec4<f16>;\n"));
     let puts = each(LOADS, &|i| {
-        format!("left_put({i}u, next_left{i}); right_put({i}u, next_right{i});\n")
+        format!(
+            "left_put(tile.x, term, {i}u, next_left{i}); right_put(tile.y, term, {i}u, next_right{i});\n"
+        )
     });
     let stores = each_sum(&|i, j| {
         format!(

@@ -15,6 +15,8 @@ const MAX_JOB_BYTES: usize = 8 << 10;
 const JOB_ALIGNMENT: usize = 256;
 /// A batch with so many operations takes longer than submitting it does.
 const ENOUGH_WORK: u64 = 1 << 29;
+/// A GPU idles between batches, so while it has enough to do they grow, up to so many operations.
+const MAX_WORK: u64 = 1 << 34;
 /// The host runs no further ahead, so that the memory which waits for the GPU is bounded.
 const MAX_BATCHES_AHEAD: u64 = 32;
 const MAX_GRID_SIDE: u32 = 65_535;
@@ -63,6 +65,8 @@ pub(crate) struct Queue {
     batch: Mutex<Batch>,
     /// How many batches have run.
     finished: Arc<AtomicU64>,
+    /// The operations in those that have been submitted, and have not been seen to end.
+    unfinished_work: Arc<AtomicU64>,
     jobs: Buffer,
     faults: Buffer,
     spare_readbacks: Arc<Mutex<Vec<Buffer>>>,
@@ -94,6 +98,7 @@ impl Queue {
             loss,
             batch: Mutex::default(),
             finished: Arc::default(),
+            unfinished_work: Arc::default(),
             jobs: new_buffer(
                 device,
                 (MAX_DISPATCHES * MAX_JOB_BYTES) as u64,
@@ -145,7 +150,8 @@ impl Queue {
         batch.work = batch.work.saturating_add(work);
         let report = reports_faults
             .then(|| FaultReport { words: batch.faults.get_or_insert_default().clone(), slot });
-        if batch.dispatches.len() == MAX_DISPATCHES || batch.work >= ENOUGH_WORK {
+        let enough = (self.unfinished_work.load(SeqCst) / 2).clamp(ENOUGH_WORK, MAX_WORK);
+        if batch.dispatches.len() == MAX_DISPATCHES || batch.work >= enough {
             self.submit(batch, None)?;
         }
         Ok(report)
@@ -233,8 +239,13 @@ impl Queue {
             encoder.copy_buffer_to_buffer(from, range.start, to, 0, range.end - range.start);
         }
         self.raw.submit([encoder.finish()]);
-        let finished = self.finished.clone();
-        self.raw.on_submitted_work_done(move || _ = finished.fetch_max(number + 1, SeqCst));
+        let (finished, unfinished_work) = (self.finished.clone(), self.unfinished_work.clone());
+        let work = batch.work.min(2 * MAX_WORK);
+        unfinished_work.fetch_add(work, SeqCst);
+        self.raw.on_submitted_work_done(move || {
+            unfinished_work.fetch_sub(work, SeqCst);
+            finished.fetch_max(number + 1, SeqCst);
+        });
         if let Some((words, readback)) = faults {
             let (spare, len) = (self.spare_readbacks.clone(), self.faults.size());
             readback.clone().map_async(wgpu::MapMode::Read, ..len, move |_| {

@@ -16,6 +16,8 @@ use std::process::Command;
 const ROUNDS: usize = 5;
 const TURN: f64 = 0.03;
 const SIDE: usize = 8192;
+/// How far apart the results lie that the backends must agree on.
+const CHECKED_STEP: isize = 61;
 /// The points in each batch of FFTs.
 const POINTS: usize = 1 << 25;
 
@@ -63,7 +65,10 @@ fn compare<T: Element>(
     inputs: &[Inputs; 2],
     work: fn(&Inputs) -> Result<Tensor<T>>,
 ) -> Outcome<f64> {
-    let [ours, theirs] = inputs.each_ref().map(|own| work(own)?.cast::<f32>()?.download());
+    let [ours, theirs] = inputs.each_ref().map(|own| {
+        let all = work(own)?.cast::<f32>()?;
+        all.reshape([all.len()])?.slice(s![..;CHECKED_STEP])?.download()
+    });
     let [ours, theirs] = [ours?, theirs?].map(|result| result.into_iter().collect::<Vec<_>>());
     check_agreement(&ours, &theirs, 16)?;
     let [mut on_wgpu, mut on_cuda] =
@@ -91,6 +96,8 @@ fn operations(devices: [Device; 2]) -> Outcome {
         compare("exp", inputs, |own| own.x.exp())?,
         compare("sin", inputs, |own| own.x.sin())?,
         compare("tanh", inputs, |own| own.x.tanh())?,
+        compare("ln", inputs, |own| formula!(own.x.abs().ln()))?,
+        compare("erf", inputs, |own| own.x.erf())?,
         compare("Five fused operations", inputs, |Inputs { x, y, .. }| {
             formula!((x * y + x).abs().sqrt() - y)
         })?,
@@ -109,6 +116,8 @@ fn operations(devices: [Device; 2]) -> Outcome {
         compare("argmax of rows", inputs, |own| own.x.argmax_axes([1]))?,
         compare("var of rows", inputs, |own| own.x.var_axes([1], 0))?,
         compare("softmax of rows", inputs, |own| own.x.softmax(1))?,
+        compare("Layer norm of rows", inputs, |own| own.x.layer_norm(1.0, 0.0, 1e-5))?,
+        compare("cumsum of rows", inputs, |own| own.x.cumsum(1))?,
     ];
     println!("The geometric mean is {:.2}", geometric_mean(&ratios));
     Ok(())

@@ -11,7 +11,7 @@ const SHUFFLED_WORDS: usize = 2;
 
 impl Printer<'_> {
     /// Counts a shared variable towards the device's limit, as wgpu does.
-    pub(super) fn count_shared(&mut self, ty: &Type) {
+    fn count_shared(&mut self, ty: &Type) {
         self.shared_bytes += self.footprint(ty)[0].next_multiple_of(16);
     }
 

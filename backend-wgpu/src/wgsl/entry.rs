@@ -1,6 +1,7 @@
 //! The code round a kernel's function: it finds a group's elements, loads them, calls the function and stores or
 //! combines what that gives.
 
+use super::types::has_bool;
 use super::{EXACT, Printer, Resource, Style, Word};
 use anyaccel_core::ir::{FunctionId, Scalar, Type};
 use anyaccel_core::kernel::{KernelIr, ReducerIr};
@@ -234,13 +235,25 @@ impl Printer<'_> {
         )
     }
 
-    /// Prints a reducer, with `merge_lanes_{name}` and its `states_{name}`.
+    /// Prints a reducer, with `merge_lanes_{name}`. `share_{name}` shows a thread's state to `state_{name}`.
     fn reducer(&mut self, code: &KernelIr, reducer: ReducerIr, name: &str) -> Reducer {
         let ty = &code.module[reducer.start].result;
         let ids = [reducer.start, reducer.lift, reducer.merge, reducer.finish];
         let ([start, lift, merge, finish], state) =
             (ids.map(|id| self.function(id, Vec::new(), EXACT)), self.type_name(ty));
-        self.count_shared(&ty.clone().array(self.threads));
+        let states = self.shared_variable(
+            format!("states_{name}"),
+            &ty.clone().array(self.threads),
+            has_bool(ty),
+        );
+        let (own, other) = (format!("{states}[thread]"), format!("{states}[source]"));
+        let (store, load) = match has_bool(ty) {
+            true => (self.atomic_store(ty, &own, "state"), self.atomic_load(ty, &other)),
+            false => (format!("{own} = state;"), other),
+        };
+        self.definitions += &format!(
+            "fn share_{name}(state: {state}) {{ {store} }}\nfn state_{name}(source: u32) -> {state} {{ return {load}; }}\n"
+        );
         self.definitions += &include_str!("merge.wgsl")
             .replace("NAME", name)
             .replace("STATE", &state)
@@ -356,9 +369,9 @@ fn store_result(state: State, origin: At, item: u32) {{ {putter}(origin[{counter
             lines += &format!(
                 "    }}
     state{row} = merge_lanes_{row}(state{row}, lane, lanes, 1u);
-    if lane == 0u {{ states_{row}[thread] = state{row}; }}
+    if lane == 0u {{ share_{row}(state{row}); }}
     workgroupBarrier();
-    row_total{row} = {finish}(states_{row}[thread - lane], {count});
+    row_total{row} = {finish}(state_{row}(thread - lane), {count});
 "
             );
         }

@@ -25,6 +25,8 @@ impl Printer<'_> {
         resources: Vec<usize>,
         style: Style,
     ) -> String {
+        let is_lenient = id.0 >= self.own_functions && Substitute::is_lenient(&self.module[id]);
+        let style = Style { is_relaxed: style.is_relaxed || is_lenient, ..style };
         let key = (id, resources, style);
         if let Some(name) = self.instances.get(&key) {
             return name.clone();

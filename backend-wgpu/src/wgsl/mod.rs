@@ -102,6 +102,8 @@ struct Printer<'a> {
     threads: usize,
     /// The launch's, and the substitutes that have been needed so far.
     module: Module,
+    /// How many functions are the launch's.
+    own_functions: usize,
     effects: Vec<Effects>,
     substitutes: Vec<(Substitute, FunctionId)>,
     /// WGSL cannot pass a tensor, so a function is printed once for each list of the arguments that it is given.
@@ -125,6 +127,7 @@ pub(crate) fn shader(op: &Kernel, variant: &Variant, target: &Target) -> Result<
         is_trusted: code.is_trusted,
         threads: code.module[code.entry].threads.unwrap_or(crate::schedule::THREADS),
         module: code.module.clone(),
+        own_functions: code.module.functions.len(),
         effects: code.module.effects(),
         substitutes: Vec::new(),
         instances: HashMap::new(),

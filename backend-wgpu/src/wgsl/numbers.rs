@@ -11,11 +11,11 @@ const ROUGH: Style = Style { is_rough: true, ..EXACT };
 pub(super) fn wrapped(ty: Scalar, x: &str) -> String {
     match 32u32.saturating_sub(ty.bits()) {
         0 => x.into(),
-        // NVIDIA's compiler fails on some of the short operations that it would make of a plain shift.
+        // NVIDIA's compiler fails on some of the short operations that it would make of a plain shift or mask.
         spare if ty.is_signed() => {
             format!("bitcast<u32>(bitcast<i32>({x} << {spare}u) >> ({spare}u + zero))")
         }
-        spare => format!("({x} & {:#x}u)", u32::MAX >> spare),
+        spare => format!("({x} & ({:#x}u + zero))", u32::MAX >> spare),
     }
 }
 
@@ -275,8 +275,10 @@ impl Printer<'_> {
             {
                 self.call(Substitute::SoftConvert(from, to), EXACT, &[x])
             }
-            _ if from.is_signed() => format!("{name}(bitcast<i{}>({x}))", from.bits().max(32)),
-            _ if from.is_integer() => format!("{name}({x})"),
+            // A compiler that knew a factor for a converted `bool` could turn its product with NaN into zero.
+            _ if from.is_signed() => {
+                self.kept(to, format!("{name}(bitcast<i{}>({x}))", from.bits().max(32)), style)
+            }
             _ => self.kept(to, format!("{name}({x})"), style),
         }
     }
@@ -289,7 +291,8 @@ impl Printer<'_> {
             self.convert([Scalar::U64, to], &long, style)
         } else {
             let (kind, bits) = (if to.is_signed() { 'i' } else { 'u' }, to.bits().max(32));
-            format!("bitcast<u{bits}>({kind}{bits}({x}))")
+            let whole = format!("bitcast<u{bits}>({kind}{bits}({x}))");
+            if bits == 64 { format!("keep_both_halves({whole})") } else { whole }
         };
         if style.is_relaxed {
             return whole;

@@ -4,10 +4,6 @@ fn wide_is_negative(x: Wide) -> bool { return is_negative(high(x)); }
 fn wide_negated_if(x: Wide, negates: bool) -> Wide { return select(x, wide_sub(Wide(), x), negates); }
 fn wide_extended(x: u32) -> Wide { return wide(x, select(0u, 0xffffffffu, is_negative(x))); }
 fn wide_signed_less(x: Wide, y: Wide) -> bool { return wide_less(x ^ wide(0u, 0x80000000u), y ^ wide(0u, 0x80000000u)); }
-fn wide_signed_shr(x: Wide, amount: u32) -> Wide {
-    let sign = select(Wide(), wide(0xffffffffu, 0xffffffffu), wide_is_negative(x));
-    return wide_shr(x ^ sign, amount) ^ sign;
-}
 // A GPU divides 32 bits many times as fast.
 fn wide_quotient(x: Wide, y: Wide) -> Wide {
     if (high(x) | high(y)) == 0u { return wide(low(x) / low(y), 0u); }

@@ -23,6 +23,10 @@ fn wide_shr(x: Wide, amount: u32) -> Wide {
     let moved = x >> vec2(within);
     return select(vec2(moved.x | ((x.y << 1u) << (31u - within)), moved.y), vec2(moved.y, 0u), amount >= 32u);
 }
+fn wide_signed_shr(x: Wide, amount: u32) -> Wide {
+    let sign = select(Wide(), wide(0xffffffffu, 0xffffffffu), wide_is_negative(x));
+    return wide_shr(x ^ sign, amount) ^ sign;
+}
 fn wide_less(x: Wide, y: Wide) -> bool { return select(x.y < y.y, x.x < y.x, x.y == y.y); }
 fn wide_long_quotient(x: Wide, y: Wide) -> Wide {
     var rest = x;

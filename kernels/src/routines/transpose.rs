@@ -2,6 +2,7 @@
 //! neighbouring threads touch neighbouring elements on both sides.
 
 use super::strides::{Axis, Batch, locate, span};
+use crate::lower::trusted;
 use crate::{Block, Input, Output, kernel};
 use anyaccel_core::kernel::Immediate;
 use anyaccel_core::ops::{self, Argument, Kernel};
@@ -68,11 +69,11 @@ pub(super) fn transposing_copy(input: &Operand, output: &Operand) -> Option<Resu
     let (columns, rows): (Axis, Axis) = (loops.take(inner).into(), loops.take(dense).into());
     // Only the size matters, and every device that has a type has the one here of its size.
     let (program, dtype) = match output.dtype().size() {
-        1 => (transpose::program::<u8>(), DType::U8),
-        2 => (transpose::program::<f16>(), DType::F16),
-        4 => (transpose::program::<u32>(), DType::U32),
-        8 => (transpose::program::<Complex32>(), DType::Complex32),
-        _ => (transpose::program::<Complex64>(), DType::Complex64),
+        1 => (trusted(transpose::of::<u8>()), DType::U8),
+        2 => (trusted(transpose::of::<f16>()), DType::F16),
+        4 => (trusted(transpose::of::<u32>()), DType::U32),
+        8 => (trusted(transpose::of::<Complex32>()), DType::Complex32),
+        _ => (trusted(transpose::of::<Complex64>()), DType::Complex64),
     };
     let [output, input] = [output, input].map(|operand| operand.reinterpreted(dtype));
     let launch = || {

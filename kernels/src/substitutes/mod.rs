@@ -14,7 +14,7 @@ mod texture;
 
 use crate::gaps::Definition;
 use crate::lower::lower_trusted;
-use anyaccel_core::ir::{BinaryOp, FunctionId, Math, Module, Scalar};
+use anyaccel_core::ir::{BinaryOp, Function, FunctionId, Math, Module, Scalar};
 use anyaccel_core::kernel::Texels;
 use anyaccel_core::{Result, error};
 
@@ -107,6 +107,11 @@ impl Substitute {
     pub fn add_to(self, module: &mut Module) -> Result<FunctionId> {
         let missing = || error!(Unsupported, "there is no substitute for {self:?}");
         lower_trusted(module, self.definition().ok_or_else(missing)?, &[])
+    }
+
+    /// Whether one of the helpers that a substitute has added keeps its accuracy however its arithmetic is fused.
+    pub fn is_lenient(helper: &Function) -> bool {
+        helper.name == "polynomial"
     }
 
     /// A texture in the form that [`Sample`](Self::Sample) reads.

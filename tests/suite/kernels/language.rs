@@ -287,3 +287,60 @@ fn dbg_prints_on_the_cpu() {
         || assert_eq!(values(chatty::launch(vector(&Device::cpu(), &[20]))), [42]),
     );
 }
+
+#[kernel]
+fn masked(x: &f32, keeps: &bool) -> f32 {
+    keeps.cast::<f32>() * x
+}
+
+#[kernel]
+fn three_ways(a: &i32, b: &i32) -> i32 {
+    10 * ((*a > *b) as i32 - (*a < *b) as i32) - a.signum()
+}
+
+#[kernel]
+fn low_bits(x: &f32) -> u32 {
+    *x as u64 as u32
+}
+
+/// Only the first loop can be written out.
+#[kernel]
+fn short_loops(limit: &u32, #[constant] count: usize) -> u32 {
+    let (mut squares, mut sum) = ([0; 4], 0);
+    for i in 0..count {
+        squares[i] = (i * i) as u32;
+    }
+    for i in 0..4 {
+        if squares[i] > *limit {
+            break;
+        }
+        sum += squares[i];
+    }
+    sum
+}
+
+#[test]
+fn what_shader_compilers_recognise_keeps_its_meaning() {
+    everywhere(|device| {
+        let x = vector(device, &[f32::NAN, f32::INFINITY, -1.0]);
+        let products = values(masked::launch(&x, vector(device, &[false; 3])));
+        assert_same(&products, &[f32::NAN, f32::NAN, -0.0], "a mask as a factor");
+        let [a, b] = [[-5, 0, 7], [1, 0, 2]].map(|own| vector(device, &own));
+        assert_eq!(values(three_ways::launch(&a, &b)), [-9, 0, 9]);
+        assert_eq!(
+            values(low_bits::launch(vector(device, &[4_294_968_320.0, 1e12]))),
+            [1024, 3_567_583_232]
+        );
+    });
+}
+
+#[test]
+fn short_loops_over_arrays_keep_their_jumps_and_their_faults() {
+    everywhere(|device| {
+        let limits = vector(device, &[0u32, 4, 9]);
+        assert_eq!(values(short_loops::launch(&limits, 4)), [0, 5, 14]);
+        assert_eq!(values(short_loops::launch(&limits, 2)), [0, 1, 1]);
+        let outcome = short_loops::launch(&limits, 5).and_then(|sums| sums.download());
+        assert!(outcome.unwrap_err().to_string().contains("bounds"));
+    });
+}

@@ -166,6 +166,15 @@ fn masks_are_counted() {
             [mask.any_axes([0]), mask.all_axes([0])].map(values),
             [[true, true, false], [true, false, false]]
         );
+        // Many threads share each of these results.
+        let odd_ones = [0, 1, 700, 4999, usize::MAX];
+        let long = Array2::from_shape_fn((5, 5000), |(row, column)| column == odd_ones[row]);
+        for (host, axis) in [(long.view(), 1), (long.t(), 0)] {
+            let [few, most] = [host.to_owned(), host.mapv(|x| !x)]
+                .map(|own| device.upload(&own.as_standard_layout()).unwrap());
+            assert_eq!(values(few.any_axes([axis])), [true, true, true, true, false]);
+            assert_eq!(values(most.all_axes([axis])), [false, false, false, false, true]);
+        }
     });
 }
 

@@ -202,3 +202,34 @@ fn the_compiler_neither_reorders_floats_nor_forgets_nan() {
         (0..7).flat_map(|own| numbers.map(|x| careful_arithmetic(&own, &x))).collect();
     crate::kernels::assert_same(&results, &expected, "careful arithmetic");
 }
+
+/// Sums of small integers are exact, in half precision too.
+#[test]
+fn the_largest_tiles_have_ragged_edges_in_either_layout() {
+    fn check<T: anyaccel::Float>(device: &Device, [m, n, k]: [usize; 3], is_turned: bool) {
+        let [ours, theirs] = [device, &Device::cpu()].map(|device| {
+            let matrix = |rows: usize, columns: usize| {
+                let shape = if is_turned { (columns, rows) } else { (rows, columns) };
+                let host = Array2::from_shape_fn(shape, |(i, j)| {
+                    ((i * i + 3 * j + i * j) % 7) as f32 - 3.0
+                });
+                device.upload(&host).unwrap().cast::<T>().unwrap()
+            };
+            let (a, b) = (matrix(m, k), matrix(k, n));
+            let product = if is_turned { a.t().matmul(&b.t()) } else { a.matmul(&b) };
+            product.unwrap().cast::<f32>().unwrap().download().unwrap()
+        });
+        assert!(ours == theirs, "{} of {:?}, turned: {is_turned}", T::DTYPE, [m, n, k]);
+    }
+    let Some((_, device)) = device_for("large tiles", builder("wgpu")) else { return };
+    // A software adapter has only one kind of large tile.
+    let shapes = [[2100, 2050, 21], [2900, 2930, 43], [2048, 2052, 36]];
+    for shape in shapes.into_iter().take(if is_software(&device) { 1 } else { 3 }) {
+        check::<f32>(&device, shape, false);
+        check::<anyaccel::half::f16>(&device, shape, true);
+        if !is_software(&device) {
+            check::<f32>(&device, shape, true);
+            check::<anyaccel::half::f16>(&device, shape, false);
+        }
+    }
+}

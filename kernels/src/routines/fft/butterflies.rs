@@ -1,10 +1,12 @@
 //! Roots of unity, and transforms of a few points in one thread's registers.
+#![allow(clippy::manual_memcpy)]
 
 use crate::{Analytic, Cast, Number, RealFloat, kernel};
 use std::f64::consts::{FRAC_PI_2, TAU};
 
 /// The most points that a thread transforms at once.
 pub(super) const MAX_RADIX: usize = 16;
+pub(super) const RADICES: [usize; 13] = [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 15, 16];
 
 /// A turn's number of steps, which is at most 2³⁰, and the angle of a quarter of a step.
 #[kernel(helper)]
@@ -40,17 +42,17 @@ pub(super) fn root<C: Analytic>(steps: u32, (period, unit): (u32, C::Part)) -> C
 /// Multiplies each point by its own power of a root. No power is more than three products from a root that was
 /// computed afresh, which keeps the error small.
 #[kernel(helper)]
-fn twist_points<C: Analytic, const RADIX: usize>(
+fn twist_points<C: Analytic, const ROWS: usize, const COLUMNS: usize>(
     points: &mut [C; MAX_RADIX],
     steps: u32,
     turn: (u32, C::Part),
 ) {
     let (first, fourth): (C, C) =
-        (root(steps, turn), if RADIX > 4 { root(4 * steps, turn) } else { C::ONE });
+        (root(steps, turn), if ROWS * COLUMNS > 4 { root(4 * steps, turn) } else { C::ONE });
     let (second, eighth) = (first * first, fourth * fourth);
     let (low, high) =
         ([C::ONE, first, second, second * first], [C::ONE, fourth, eighth, eighth * fourth]);
-    for point in 1..RADIX {
+    for point in 1..ROWS * COLUMNS {
         points[point] *= if point < 4 {
             low[point % 4]
         } else if point % 4 == 0 {
@@ -102,9 +104,44 @@ fn odd_transform<C: Analytic, const RADIX: usize>(points: &mut [C; MAX_RADIX]) {
     }
 }
 
-/// One butterfly: the transform of the first points, each of which is twisted before it or after it, or both.
 #[kernel(helper)]
-pub(super) fn butterfly<C: Analytic, const RADIX: usize>(
+fn simple_transform<C: Analytic, const RADIX: usize>(points: &mut [C; MAX_RADIX]) {
+    if RADIX.is_multiple_of(2) {
+        even_transform::<C, RADIX>(points)
+    } else {
+        odd_transform::<C, RADIX>(points)
+    }
+}
+
+/// Good and Thomas's method for two coprime factors, which needs no roots between its steps.
+#[kernel(helper)]
+fn factored_transform<C: Analytic, const ROWS: usize, const COLUMNS: usize>(
+    points: &mut [C; MAX_RADIX],
+) {
+    let (mut grid, mut line) = ([[C::ZERO; COLUMNS]; ROWS], [C::ZERO; MAX_RADIX]);
+    for column in 0..COLUMNS {
+        for row in 0..ROWS {
+            line[row] = points[(row * COLUMNS + column * ROWS) % (ROWS * COLUMNS)];
+        }
+        simple_transform::<C, ROWS>(&mut line);
+        for row in 0..ROWS {
+            grid[row][column] = line[row];
+        }
+    }
+    for row in 0..ROWS {
+        for column in 0..COLUMNS {
+            line[column] = grid[row][column];
+        }
+        simple_transform::<C, COLUMNS>(&mut line);
+        for step in 0..COLUMNS {
+            points[row + step * ROWS] = line[(row + step * ROWS) % COLUMNS];
+        }
+    }
+}
+
+/// One butterfly: the transform of `ROWS · COLUMNS` points, each of which is twisted before it or after it, or both.
+#[kernel(helper)]
+pub(super) fn butterfly<C: Analytic, const ROWS: usize, const COLUMNS: usize>(
     points: &mut [C; MAX_RADIX],
     twists: [bool; 2],
     [start, before, after]: [u32; 3],
@@ -112,17 +149,17 @@ pub(super) fn butterfly<C: Analytic, const RADIX: usize>(
 ) {
     if twists[0] {
         let common: C = root(start, turns[0]);
-        twist_points::<C, RADIX>(points, before, turns[0]);
-        for point in 0..RADIX {
+        twist_points::<C, ROWS, COLUMNS>(points, before, turns[0]);
+        for point in 0..ROWS * COLUMNS {
             points[point] *= common;
         }
     }
-    if RADIX.is_multiple_of(2) {
-        even_transform::<C, RADIX>(points)
+    if COLUMNS == 1 {
+        simple_transform::<C, ROWS>(points)
     } else {
-        odd_transform::<C, RADIX>(points)
+        factored_transform::<C, ROWS, COLUMNS>(points)
     }
     if twists[1] {
-        twist_points::<C, RADIX>(points, after, turns[1]);
+        twist_points::<C, ROWS, COLUMNS>(points, after, turns[1]);
     }
 }

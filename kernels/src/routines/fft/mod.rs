@@ -30,17 +30,16 @@ use crate::lower::trusted;
 use anyaccel_core::kernel::{Immediate, Program};
 use anyaccel_core::ops::{Argument, Fft, FftKind, Op, is_smooth};
 use anyaccel_core::{DType, Layout, Loops, Operand, Result, bail};
-use butterflies::MAX_RADIX;
+use butterflies::{MAX_RADIX, RADICES};
 use passes::{Form, MAX_PASSES, Step, fft_passes};
 
 /// A chirp's turn has twice as many steps, and its convolution up to four times as many points.
 const MAX_LEN: usize = 1 << 28;
 const LARGEST_PRIME: usize = 7;
-/// Neighbouring lanes must fill the sectors in which memory moves, and more are better still.
+/// Neighbouring lanes must fill the sectors in which memory moves.
 const MIN_LANES: usize = 4;
-const GOOD_LANES: usize = 8;
 /// The bytes of points that a small block holds. A large one holds twice as many.
-const SMALL_BLOCK_BYTES: usize = 16 << 10;
+const SMALL_BLOCK_BYTES: usize = 32 << 10;
 /// About how many operations a point takes in a launch.
 const POINT_WEIGHT: usize = 150;
 /// So few take no longer than their launch, whatever the method.
@@ -170,7 +169,9 @@ fn paired(plan: &Plan<'_>, line: &Line) -> Option<Line> {
 /// The points that a small block holds, and the largest that the device has.
 fn capacities(plan: &Plan<'_>, line: &Line) -> [usize; 2] {
     let small = SMALL_BLOCK_BYTES / line.complex_type().size();
-    [small, if plan.capabilities.shared_bytes >= 3 * SMALL_BLOCK_BYTES { 2 * small } else { small }]
+    let has_large = plan.capabilities.shared_bytes >= room(SMALL_BLOCK_BYTES)
+        && plan.capabilities.block_threads >= 2 * small / MAX_RADIX;
+    [small, if has_large { 2 * small } else { small }]
 }
 
 /// The lengths of the short signals in each launch.
@@ -190,22 +191,24 @@ fn lengths(plan: &Plan<'_>, line: &Line) -> Vec<usize> {
     lengths
 }
 
+/// So many radices whose product is `len`, as even in size as can be, and the largest first.
+fn factors(len: usize, count: usize) -> Option<Vec<usize>> {
+    if count == 0 {
+        return (len == 1).then(Vec::new);
+    }
+    let mut divisors = RADICES.into_iter().filter(|&radix| len.is_multiple_of(radix));
+    divisors.find_map(|radix| {
+        let rest =
+            factors(len / radix, count - 1).filter(|rest| rest.iter().all(|&own| own <= radix))?;
+        Some([vec![radix], rest].concat())
+    })
+}
+
 /// A short signal's radices. The even ones come first, since their strides would crowd the banks of shared memory.
 fn radices(len: usize) -> Vec<usize> {
-    let (mut bits, mut rest, mut all) =
-        (len.trailing_zeros(), len >> len.trailing_zeros(), Vec::new());
     // With one butterfly for a whole row, neighbouring threads would not touch neighbouring points.
-    let passes = if len == MAX_RADIX { 2 } else { bits.div_ceil(MAX_RADIX.ilog2()) };
-    for left in (1..=passes).rev() {
-        all.push(1 << bits.div_ceil(left));
-        bits -= bits.div_ceil(left);
-    }
-    for prime in [7, 5, 3] {
-        while rest.is_multiple_of(prime) {
-            all.push(prime);
-            rest /= prime;
-        }
-    }
+    let mut all = (2..=MAX_PASSES).find_map(|count| factors(len, count)).unwrap_or(vec![len]);
+    all.sort_by_key(|radix| radix % 2);
     all
 }
 
@@ -233,9 +236,10 @@ fn along_axis(plan: &mut Plan<'_>, line: &Line) -> Result<()> {
     })
 }
 
-/// The shared memory of a block that holds so many points, with the gaps between its pieces.
+/// The room for so many points, with the gaps between their pieces. Three small blocks fit the 64 KiB that NVIDIA's
+/// Vulkan driver gives a multiprocessor.
 const fn room(points: usize) -> usize {
-    points + points / 3
+    points + points / 16 * 3
 }
 
 fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Result<()> {
@@ -247,7 +251,7 @@ fn launch_step(plan: &mut Plan<'_>, line: &Line, len: usize, done: usize) -> Res
     };
     let [small, large] = capacities(plan, line);
     let capacity =
-        if len * if go_across[1] { GOOD_LANES } else { 1 } <= small { small } else { large };
+        if len * if go_across[1] { MIN_LANES } else { 1 } <= small { small } else { large };
     let program = with_transform_types!(line, |I, C, O| {
         const POINTS: usize = SMALL_BLOCK_BYTES / size_of::<C>();
         match capacity {

@@ -8,7 +8,7 @@ use super::strides::{Batch, span};
 use crate::lower::{ir_only, trusted};
 use crate::reducers::sum;
 use crate::{Analytic, Number, RealFloat, kernel};
-use anyaccel_core::kernel::{Program, Reducer};
+use anyaccel_core::kernel::{Immediate, Program, Reducer};
 use anyaccel_core::ops::{self, Argument, Gemm, Op};
 use anyaccel_core::{DType, Layout, Loops, MAX_RANK, Operand, Result};
 use half::{bf16, f16};
@@ -173,7 +173,13 @@ fn tiling(plan: &Plan<'_>, op: &Gemm, is_whole: bool) -> Tiling {
         && m.min(n) > BAND
         && op.c().layout().len() / (4 * BAND * BAND) >= ENOUGH_BLOCKS
         && plan.capabilities.shared_bytes >= 32 << 10;
+    // A thread's 128 sums need the 255 registers of GPUs like NVIDIA's.
+    let is_tall = m > 2 * BAND
+        && op.c().layout().len() / (8 * BAND * BAND) >= ENOUGH_BLOCKS
+        && plan.capabilities.subgroup_size == 32
+        && plan.capabilities.shared_bytes >= 48 << 10;
     match dtype {
+        DType::F32 if is_large && is_tall => sized::<f32, f32, f32, 4, 2, 8>(),
         DType::F32 if is_large && plan.capabilities.shared_bytes >= 48 << 10 => {
             sized::<f32, f32, f32, 2, 2, 16>()
         }
@@ -216,12 +222,15 @@ fn launch_tiles(
     let (program, [height, width]) = tiling(plan, op, parts == 1);
     let factor = |operand: &Operand, lines: usize, is_conjugated: bool| {
         let [line_step, term_step] = [rows, rows + 1].map(|axis| operand.strides()[axis]);
-        let has_dense_lines = term_step.unsigned_abs() < line_step.unsigned_abs();
         let [line_step, term_step] = [line_step, term_step].map(isize::cast_unsigned);
-        Factor { lines, line_step, term_step, has_dense_lines, is_conjugated }
+        Factor { lines, line_step, term_step, is_conjugated }
     };
     let factors =
         [factor(op.a(), m, op.conjugate()[0]), factor(&op.b().transposed(), n, op.conjugate()[1])];
+    let dense =
+        Immediate::new([*op.a(), op.b().transposed()].map(|own| {
+            own.strides()[rows + 1].unsigned_abs() < own.strides()[rows].unsigned_abs()
+        }));
     let (part_len, strides) = (output.layout().len(), output.strides());
     let steps = [part_len, strides[rows].cast_unsigned(), strides[rows + 1].cast_unsigned()];
     let sums = Sums { terms, terms_per_part: terms.div_ceil(parts), steps };
@@ -242,6 +251,8 @@ fn launch_tiles(
         value(sums),
         weight(wide, weights[0]),
         weight(wide, weights[1]),
+        // Only large jobs are worth code of their own for each layout.
+        if height > BAND { Argument::Constant(dense) } else { Argument::Value(dense) },
     ];
     let work = height * width * sums.terms_per_part * if wide.is_complex() { 4 } else { 1 };
     let program = Program { weight: work.try_into().unwrap_or(u32::MAX), ..program };

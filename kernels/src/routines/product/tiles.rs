@@ -21,7 +21,6 @@ pub(super) struct Factor {
     pub lines: usize,
     pub line_step: usize,
     pub term_step: usize,
-    pub has_dense_lines: bool,
     pub is_conjugated: bool,
 }
 
@@ -37,8 +36,8 @@ pub(super) struct Sums {
 /// The band, the term and the quad that one of a step's loads fills. Threads that have none of their own get a quad
 /// past the band's end, which pads it.
 #[kernel(helper)]
-fn place<const BANDS: usize, const DEPTH: usize>(load: usize, factor: Factor) -> [usize; 3] {
-    let (term, quad) = if factor.has_dense_lines {
+fn place<const BANDS: usize, const DEPTH: usize>(load: usize, has_dense_lines: bool) -> [usize; 3] {
+    let (term, quad) = if has_dense_lines {
         (load % DEPTH, load / DEPTH)
     } else {
         (load / (BANDS * SIDE), load % (BANDS * SIDE))
@@ -85,7 +84,26 @@ fn fetch<T: Number, W: Analytic>(
     quad
 }
 
-/// A tile has `DOWN` by `ACROSS` bands, and takes `DEPTH` terms in a step. It adds in `W`.
+/// It goes back and forth along the rows, so that each product shares a factor with the one before, which a GPU need not
+/// fetch again.
+#[kernel(helper)]
+fn add_term<W: Analytic, const DOWN: usize, const ACROSS: usize>(
+    sums: &mut [[[[W; 4]; ACROSS]; 4]; DOWN],
+    rows: [[W; 4]; DOWN],
+    columns: [[W; 4]; ACROSS],
+) {
+    for row in 0..4 * DOWN {
+        for step in 0..4 * ACROSS {
+            let column = if row % 2 == 0 { step } else { 4 * ACROSS - 1 - step };
+            let (down, i, across, j) = (row / 4, row % 4, column / 4, column % 4);
+            sums[down][i][across][j] =
+                multiply_add(rows[down][i], columns[across][j], sums[down][i][across][j]);
+        }
+    }
+}
+
+/// A tile has `DOWN` by `ACROSS` bands, and takes `DEPTH` terms in a step. It adds in `W`. `dense` says which factors
+/// have their terms nearer to each other than their lines.
 #[kernel(routine)]
 pub(super) fn tiled_product<
     T: Number,
@@ -105,6 +123,7 @@ pub(super) fn tiled_product<
     whole: Sums,
     alpha: W,
     beta: W,
+    dense: [bool; 2],
 ) {
     let (tile_rows, tile_columns) =
         (left.lines.div_ceil(DOWN * BAND), right.lines.div_ceil(ACROSS * BAND));
@@ -120,17 +139,19 @@ pub(super) fn tiled_product<
     let mut of_a = block.shared::<[[[[[W; 4]; SIDE + 1]; DEPTH]; DOWN]; 2]>();
     let mut of_b = block.shared::<[[[[[W; 4]; SIDE + 1]; DEPTH]; ACROSS]; 2]>();
     let mut sums = block.per_thread([[[[W::ZERO; 4]; ACROSS]; 4]; DOWN]);
+    let mut rows = block.per_thread([[W::ZERO; 4]; DOWN]);
+    let mut columns = block.per_thread([[W::ZERO; 4]; ACROSS]);
     let mut a_starts = block.per_thread([[0; 4]; DOWN]);
     let mut b_starts = block.per_thread([[0; 4]; ACROSS]);
     block.each(|thread| {
         for load in 0..(DOWN * DEPTH).div_ceil(SIDE) {
-            let at = place::<DOWN, DEPTH>(load * THREADS + thread, left);
+            let at = place::<DOWN, DEPTH>(load * THREADS + thread, dense[0]);
             a_starts[thread][load] = starts(left, a_origin, top, at);
             of_a[0][at[0]][at[1]][at[2]] =
                 fetch(a, left, a_starts[thread][load], first, first + at[1] < end);
         }
         for load in 0..(ACROSS * DEPTH).div_ceil(SIDE) {
-            let at = place::<ACROSS, DEPTH>(load * THREADS + thread, right);
+            let at = place::<ACROSS, DEPTH>(load * THREADS + thread, dense[1]);
             b_starts[thread][load] = starts(right, b_origin, first_column, at);
             of_b[0][at[0]][at[1]][at[2]] =
                 fetch(b, right, b_starts[thread][load], first, first + at[1] < end);
@@ -140,65 +161,74 @@ pub(super) fn tiled_product<
         let (half, next) = (step % 2, first + (step + 1) * DEPTH);
         block.each(|thread| {
             let (mut next_a, mut next_b) = ([[W::ZERO; 4]; DOWN], [[W::ZERO; 4]; ACROSS]);
-            for load in 0..(DOWN * DEPTH).div_ceil(SIDE) {
-                let term = next + place::<DOWN, DEPTH>(load * THREADS + thread, left)[1];
-                next_a[load] = fetch(a, left, a_starts[thread][load], next, term < end);
-            }
-            for load in 0..(ACROSS * DEPTH).div_ceil(SIDE) {
-                let term = next + place::<ACROSS, DEPTH>(load * THREADS + thread, right)[1];
-                next_b[load] = fetch(b, right, b_starts[thread][load], next, term < end);
-            }
             let [y, x] = in_grid(thread);
             for term in 0..DEPTH {
-                let (mut rows, mut columns) = ([[W::ZERO; 4]; DOWN], [[W::ZERO; 4]; ACROSS]);
-                for down in 0..DOWN {
-                    rows[down] = of_a[half][down][term][y];
-                }
-                for across in 0..ACROSS {
-                    columns[across] = of_b[half][across][term][x];
-                }
-                for row in 0..4 * DOWN {
-                    for column in 0..4 * ACROSS {
-                        let (down, i, across, j) = (row / 4, row % 4, column / 4, column % 4);
-                        let (p, q, sum) =
-                            (rows[down][i], columns[across][j], sums[thread][down][i][across][j]);
-                        sums[thread][down][i][across][j] = multiply_add(p, q, sum);
+                // The first terms need not wait behind the next step's loads.
+                if term == 2 {
+                    for load in 0..(DOWN * DEPTH).div_ceil(SIDE) {
+                        let term =
+                            next + place::<DOWN, DEPTH>(load * THREADS + thread, dense[0])[1];
+                        next_a[load] = fetch(a, left, a_starts[thread][load], next, term < end);
+                    }
+                    for load in 0..(ACROSS * DEPTH).div_ceil(SIDE) {
+                        let term =
+                            next + place::<ACROSS, DEPTH>(load * THREADS + thread, dense[1])[1];
+                        next_b[load] = fetch(b, right, b_starts[thread][load], next, term < end);
                     }
                 }
+                // Each term is added while the next is on its way from shared memory, even across the barrier.
+                let (earlier_rows, earlier_columns) = (rows[thread], columns[thread]);
+                for down in 0..DOWN {
+                    rows[thread][down] = of_a[half][down][term][y];
+                }
+                for across in 0..ACROSS {
+                    columns[thread][across] = of_b[half][across][term][x];
+                }
+                add_term(&mut sums[thread], earlier_rows, earlier_columns);
             }
             for load in 0..(DOWN * DEPTH).div_ceil(SIDE) {
-                let [band, term, quad] = place::<DOWN, DEPTH>(load * THREADS + thread, left);
+                let [band, term, quad] = place::<DOWN, DEPTH>(load * THREADS + thread, dense[0]);
                 of_a[1 - half][band][term][quad] = next_a[load];
             }
             for load in 0..(ACROSS * DEPTH).div_ceil(SIDE) {
-                let [band, term, quad] = place::<ACROSS, DEPTH>(load * THREADS + thread, right);
+                let [band, term, quad] = place::<ACROSS, DEPTH>(load * THREADS + thread, dense[1]);
                 of_b[1 - half][band][term][quad] = next_b[load];
             }
         });
     }
     block.each(|thread| {
+        add_term(&mut sums[thread], rows[thread], columns[thread]);
         let [y, x] = in_grid(thread);
-        for i in 0..4 * DOWN {
-            for j in 0..4 * ACROSS {
-                let (row, column) = (top + i * SIDE + y, first_column + j * SIDE + x);
-                if (row < left.lines) & (column < right.lines) {
-                    let at = c_origin
-                        + part * whole.steps[0]
-                        + row * whole.steps[1]
-                        + column * whole.steps[2];
-                    let old = if beta == W::ZERO { W::ZERO } else { c.get(at).cast() };
-                    c.set(
-                        at,
-                        weighted(sums[thread][i / 4][i % 4][j / 4][j % 4], alpha, old, beta).cast(),
-                    );
+        let (row, column) = (top + y, first_column + x);
+        let corner =
+            c_origin + part * whole.steps[0] + row * whole.steps[1] + column * whole.steps[2];
+        // The usual case has code of its own, with no branch for each element.
+        let is_plain = (beta == W::ZERO)
+            & (top + DOWN * BAND <= left.lines)
+            & (first_column + ACROSS * BAND <= right.lines);
+        for has_branches in [false, true] {
+            if has_branches != is_plain {
+                for i in 0..4 * DOWN {
+                    for j in 0..4 * ACROSS {
+                        let at = corner + i * SIDE * whole.steps[1] + j * SIDE * whole.steps[2];
+                        let sum = sums[thread][i / 4][i % 4][j / 4][j % 4];
+                        if !has_branches {
+                            c.set(at, weighted(sum, alpha, W::ZERO, W::ZERO).cast());
+                        } else if (row + i * SIDE < left.lines) & (column + j * SIDE < right.lines)
+                        {
+                            let old = if beta == W::ZERO { W::ZERO } else { c.get(at).cast() };
+                            c.set(at, weighted(sum, alpha, old, beta).cast());
+                        }
+                    }
                 }
             }
         }
     });
 }
 
-/// A thread's row and column. 32 neighbours make a 4 × 8 patch, which reads the fewest different quads.
+/// A thread's row and column. 32 neighbours make a 4 × 8 patch, which reads the fewest different quads, and four make a
+/// square, whose reads NVIDIA's GPUs merge.
 #[kernel(helper)]
 fn in_grid(thread: usize) -> [usize; 2] {
-    [thread / 64 * 4 + thread / 8 % 4, thread / 32 % 2 * 8 + thread % 8]
+    [thread / 64 * 4 + thread / 16 % 2 * 2 + thread % 2, thread / 32 % 2 * 8 + thread / 2 % 8]
 }
