@@ -283,16 +283,30 @@ impl Printer<'_> {
         }
     }
 
+    /// Where the lower half of a converted float is used, NVIDIA's compiler converts to 32 bits, which saturates sooner.
+    /// Every step here is exact.
+    fn conversion_by_halves(&mut self, from: Scalar) -> String {
+        self.wide();
+        self.define(format!("wide_from_{from}"), |_, name| {
+            format!(
+                "fn {name}(x: {from}) -> Wide {{
+    let upper = u32(abs(x) * 0x1p-32);
+    return wide_negated_if(wide(u32(abs(x) - {from}(upper) * 0x1p32), upper), x < 0.0);
+}}\n"
+            )
+        })
+    }
+
     fn saturated(&mut self, [from, to]: [Scalar; 2], x: &str, style: Style) -> String {
         let mut whole = if self.is_soft(from) || to.size() == 8 && !self.target.has_i64 {
             let double = self.convert([from, Scalar::F64], x, style);
             let long =
                 self.call(Substitute::SoftConvert(Scalar::F64, Scalar::U64), EXACT, &[&double]);
             self.convert([Scalar::U64, to], &long, style)
+        } else if to.size() == 8 {
+            format!("{}({x})", self.conversion_by_halves(from))
         } else {
-            let (kind, bits) = (if to.is_signed() { 'i' } else { 'u' }, to.bits().max(32));
-            let whole = format!("bitcast<u{bits}>({kind}{bits}({x}))");
-            if bits == 64 { format!("keep_both_halves({whole})") } else { whole }
+            format!("bitcast<u32>({}32({x}))", if to.is_signed() { 'i' } else { 'u' })
         };
         if style.is_relaxed {
             return whole;

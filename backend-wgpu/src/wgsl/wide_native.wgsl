@@ -12,6 +12,4 @@ fn wide_shr(x: Wide, amount: u32) -> Wide { return x >> amount; }
 // Under a shortage of registers, NVIDIA's compiler spoils the form with exclusive ors that pairs have.
 fn wide_signed_shr(x: Wide, amount: u32) -> Wide { return bitcast<u64>(bitcast<i64>(x) >> amount); }
 fn wide_less(x: Wide, y: Wide) -> bool { return x < y; }
-// If only the lower half of a converted float is used, NVIDIA's compiler converts to 32 bits, which saturates sooner.
-fn keep_both_halves(x: Wide) -> Wide { return x + u64(high(x) & zero); }
 fn wide_long_quotient(x: Wide, y: Wide) -> Wide { return x / y; }
