@@ -23,7 +23,8 @@ impl Function {
     pub fn ordered(&self, callees: &[Effects]) -> Vec<Ordered<'_>> {
         let unordered = self.threads.map(|_| Effects::default());
         let mut body = Vec::new();
-        Placer { function: self, callees, unordered }.block(&self.body, &mut body);
+        Placer { function: self, callees, unordered, is_in_reading_loop: false }
+            .block(&self.body, &mut body);
         body
     }
 }
@@ -33,6 +34,8 @@ struct Placer<'f, 'e> {
     callees: &'e [Effects],
     /// In uniform code, what the block's threads have done since their last barrier.
     unordered: Option<Effects>,
+    /// Whether the innermost loop of uniform code writes nothing, so that its jumps need no barrier.
+    is_in_reading_loop: bool,
 }
 
 impl<'f> Placer<'f, '_> {
@@ -42,21 +45,32 @@ impl<'f> Placer<'f, '_> {
                 self.phase(body, out);
                 continue;
             }
-            self.order_uniform(statement, out);
+            let only_reads = self.order_uniform(statement, out);
             out.push(match statement {
                 Statement::If(condition, then, otherwise) => {
-                    Ordered::If(*condition, self.nested(then), self.nested(otherwise))
+                    let [then, otherwise] =
+                        [then, otherwise].map(|own| self.nested(own, only_reads));
+                    Ordered::If(*condition, then, otherwise)
                 }
-                Statement::Loop(body) => Ordered::Loop(self.nested(body)),
+                Statement::Loop(body) => {
+                    let outer = std::mem::replace(&mut self.is_in_reading_loop, only_reads);
+                    let body = self.nested(body, only_reads);
+                    self.is_in_reading_loop = outer;
+                    Ordered::Loop(body)
+                }
                 simple => Ordered::Simple(simple),
             });
         }
     }
 
-    fn nested(&mut self, block: &'f [Statement]) -> Vec<Ordered<'f>> {
-        let mut out = Vec::new();
+    /// A block that `only_reads` leaves its effects unordered, as a simple statement does. Any other ends in order.
+    fn nested(&mut self, block: &'f [Statement], only_reads: bool) -> Vec<Ordered<'f>> {
+        let (mut out, before) = (Vec::new(), self.unordered);
         self.block(block, &mut out);
-        self.flush(&mut out);
+        match only_reads {
+            true => self.unordered = before,
+            false => self.flush(&mut out),
+        }
         out
     }
 
@@ -85,20 +99,24 @@ impl<'f> Placer<'f, '_> {
         self.unordered = self.unordered.map(|done| done | self.effects(body));
     }
 
-    /// Orders a statement of uniform code, other than a phase, after the threads' earlier work.
-    fn order_uniform(&mut self, statement: &Statement, out: &mut Vec<Ordered<'f>>) {
-        let Some(done) = self.unordered else { return };
+    /// Orders a statement of uniform code, other than a phase, after the threads' earlier work. Returns whether it only reads.
+    fn order_uniform(&mut self, statement: &Statement, out: &mut Vec<Ordered<'f>>) -> bool {
+        let Some(done) = self.unordered else { return false };
         let own = self.effects(std::slice::from_ref(statement));
+        let only_reads = !own.conflicts_with(own);
         let branches = matches!(statement, Statement::If(..) | Statement::Loop(_));
-        if branches
-            || matches!(statement, Statement::Break | Statement::Continue | Statement::Return(_))
-            || done.conflicts_with(own)
-        {
+        let must_be_in_order = match statement {
+            Statement::Break | Statement::Continue => !self.is_in_reading_loop,
+            Statement::Return(_) => true,
+            _ => branches && !only_reads,
+        };
+        if must_be_in_order || done.conflicts_with(own) {
             self.flush(out);
         }
-        if !branches {
-            out.extend(own.asks_for_faults.then_some(Ordered::ShareFaults));
+        out.extend((!branches && own.asks_for_faults).then_some(Ordered::ShareFaults));
+        if !branches || only_reads {
             self.unordered = self.unordered.map(|done| done | own);
         }
+        only_reads
     }
 }
