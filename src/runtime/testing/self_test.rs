@@ -1,4 +1,6 @@
 //! A short test of every family of operations on one device.
+//!
+//! Its functions are inline, so that only a program which calls it compiles all that they use.
 
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::ndarray::s;
@@ -59,6 +61,7 @@ const CASES: [(&str, Family, DType, Case); 12] = [
 /// }
 /// # Ok::<(), anyaccel::Error>(())
 /// ```
+#[inline]
 pub fn self_test(device: &Device) -> impl ExactSizeIterator<Item = Check> + '_ {
     CASES.iter().map(|&(name, family, dtype, case)| {
         // A lost device supports nothing, and must not pass for that.
@@ -85,6 +88,7 @@ fn expect<T: crate::Element>(result: ArrayD<T>, expected: ArrayD<T>, tolerance: 
     crate::device::verification::close_elements(&result, &expected, Some(tolerance))
 }
 
+#[inline]
 fn copies(device: &Device) -> Result<()> {
     let mut values = integers(900, 1100, 1).mapv(|x| x as i32);
     let mut x = device.upload(&values)?;
@@ -97,6 +101,7 @@ fn copies(device: &Device) -> Result<()> {
     )
 }
 
+#[inline]
 fn fold(device: &Device) -> Result<()> {
     let values = integers(3, 1000, 2);
     let (parts, sums) = (upload::<f32>(device, &values)?, device.zeros::<f32>([1000])?);
@@ -119,6 +124,7 @@ fn products<T: crate::Float>(device: &Device) -> Result<()> {
     })
 }
 
+#[inline]
 fn large_product(device: &Device) -> Result<()> {
     let (a, probe) = (integers(1536, 1536, 5) / 3.0, integers(1536, 1, 6));
     let times = |matrix: &Array2<f64>, x: &Array2<f64>| {
@@ -133,6 +139,7 @@ fn large_product(device: &Device) -> Result<()> {
     )
 }
 
+#[inline]
 fn transforms(device: &Device) -> Result<()> {
     let signal = integers(60, 101, 7);
     let (x, options) = (upload::<f32>(device, &signal)?, FftOptions::new().all_axes());
@@ -147,6 +154,7 @@ fn transforms(device: &Device) -> Result<()> {
     expect(bins.irfft_with(101, &options)?.download()?, x.download()?, 1e-5)
 }
 
+#[inline]
 fn kernels(device: &Device) -> Result<()> {
     let values = integers(300, 500, 8);
     let sums = upload::<f32>(device, &values)?.exp()?.sum_axes([0])?;
@@ -163,6 +171,7 @@ fn dominant() -> Array2<f64> {
     &part + &part.t() + Array2::<f64>::eye(90) * 600.0
 }
 
+#[inline]
 fn triangles(device: &Device) -> Result<()> {
     let (a, b) = (upload::<f64>(device, &dominant())?, integers(90, 40, 10));
     let mut x = upload::<f64>(device, &b)?;
@@ -171,6 +180,7 @@ fn triangles(device: &Device) -> Result<()> {
     expect(x.download()?, (b / 2.0).into_dyn(), 1e-12)
 }
 
+#[inline]
 fn factorisations(device: &Device) -> Result<()> {
     let (a, x) =
         (upload::<f64>(device, &dominant())?, upload::<f64>(device, &integers(90, 2, 11))?);
@@ -182,6 +192,7 @@ fn factorisations(device: &Device) -> Result<()> {
     expect(trace.into_dyn(), ndarray::arr0(dominant().diag().sum()).into_dyn(), 1e-12)
 }
 
+#[inline]
 fn sparse(device: &Device) -> Result<()> {
     let values = integers(80, 80, 12).mapv(|x| if x > 1.0 { x } else { 0.0 });
     let (rows, (columns, entries)): (Vec<_>, (Vec<_>, Vec<_>)) = values
@@ -199,6 +210,7 @@ fn sparse(device: &Device) -> Result<()> {
     expect(total.into_dyn(), ndarray::arr0(exact.sum()).into_dyn(), 0.0)
 }
 
+#[inline]
 fn recordings(device: &Device) -> Result<()> {
     let mut x = upload::<f32>(device, &Array2::eye(8))?;
     let (recording, square) = device.record(|| x.matmul(&x))?;
