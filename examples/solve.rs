@@ -2,11 +2,11 @@
 //!
 //! `cargo run --release --example solve -- FILE.mtx`. With no file, it solves a Poisson problem.
 
-use anyaccel::iterative::{Operator, Progress, Solution, Solver};
+use anyaccel::iterative::{Progress, Solution, Solver};
 use anyaccel::kernel::Cast;
 use anyaccel::num_complex::Complex64;
-use anyaccel::sparse::CsrMatrix;
-use anyaccel::{Device, ErrorKind, Field, Form, Result, Tensor, TensorRef, linalg, matrix_market};
+use anyaccel::sparse::{self, CsrMatrix};
+use anyaccel::{Device, ErrorKind, Field, Result, Tensor, TensorRef, linalg, matrix_market};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
@@ -17,7 +17,7 @@ const TOLERANCE: f64 = 1e-12;
 const ACCEPTABLE: f64 = 1e-8;
 /// A matrix of up to this many elements can be factorised as a dense one.
 const MAX_DENSE: usize = 6000 * 6000;
-/// The iterations that GMRES gets before such a matrix is factorised instead, and those of any other.
+/// The iterations that GMRES gets before the matrix is factorised instead, and those of any other method.
 const FEW_ITERATIONS: usize = 1000;
 const MANY_ITERATIONS: usize = 100_000;
 const BAR_STEPS: f64 = 1000.0;
@@ -94,34 +94,30 @@ fn norm<T: Field>(x: &TensorRef<T>) -> Result<f64> {
 /// Goes from the cheapest method that may suit the matrix to the surest.
 fn solve<T: Field>(a: &CsrMatrix<T>, b: &TensorRef<T>, is_hermitian: bool) -> Result<Tensor<T>> {
     let [rows, columns] = a.shape();
-    let fits_dense = rows.saturating_mul(columns) <= MAX_DENSE;
-    if rows != columns && !fits_dense {
-        let normal = NormalEquations(a);
-        let target = a.in_form(Form::Adjoint)?.matmul(b)?;
-        let method = "conjugate gradient on the normal equations";
-        return Ok(iterate(method, MANY_ITERATIONS, |solver| solver.cg(&normal, &target))?.into_x());
-    }
     if rows == columns {
-        if is_hermitian && a.diagonal()?.download()?.iter().all(|x| x.real().cast::<f64>() > 0.0) {
-            let solution =
-                iterate("conjugate gradient", MANY_ITERATIONS.min(10 * rows), |solver| {
-                    solver.cg(a, b)
-                })?;
-            if solution.residual() <= ACCEPTABLE {
-                return Ok(solution.into_x());
-            }
-        }
-        let limit = if fits_dense { FEW_ITERATIONS } else { MANY_ITERATIONS };
-        let solution = iterate("GMRES", limit, |solver| solver.restart(100).gmres(a, b))?;
-        if solution.converged() || !fits_dense {
+        let has_positive_diagonal =
+            a.diagonal()?.download()?.iter().all(|x| x.real().cast::<f64>() > 0.0);
+        let solution = match is_hermitian && has_positive_diagonal {
+            true => iterate("conjugate gradient", MANY_ITERATIONS.min(10 * rows), |solver| {
+                solver.cg(a, b)
+            })?,
+            false => iterate("GMRES", FEW_ITERATIONS, |solver| solver.restart(100).gmres(a, b))?,
+        };
+        if solution.converged() {
             return Ok(solution.into_x());
         }
-        match factorise("LU", || linalg::solve(&*a.to_dense()?, b)) {
+        match factorise("sparse LU", || sparse::solve(a, b)) {
             Err(error) if error.kind() == ErrorKind::Singular => println!("the matrix is singular"),
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                println!("the factors are too large")
+            }
             outcome => return outcome,
         }
     }
-    factorise("least squares by SVD", || linalg::lstsq(&*a.to_dense()?, b))
+    match rows.saturating_mul(columns) <= MAX_DENSE {
+        true => factorise("least squares by SVD", || linalg::lstsq(&*a.to_dense()?, b)),
+        false => Ok(iterate("LSQR", MANY_ITERATIONS, |solver| solver.lsqr(a, b))?.into_x()),
+    }
 }
 
 /// Runs a solver under a bar that fills as the residual's digits fall towards the tolerance.
@@ -153,13 +149,4 @@ fn factorise<T>(method: &str, run: impl FnOnce() -> Result<Tensor<T>>) -> Result
     let outcome = run();
     spinner.finish_and_clear();
     outcome
-}
-
-/// `Aᴴ · A`, which is never formed.
-struct NormalEquations<'a, T>(&'a CsrMatrix<T>);
-
-impl<T: Field> Operator<T> for NormalEquations<'_, T> {
-    fn apply(&self, x: &TensorRef<T>, y: &mut TensorRef<T>) -> Result<()> {
-        self.0.gemm(T::ONE, Form::Adjoint, &*self.0.matmul(x)?, T::ZERO, y)
-    }
 }

@@ -131,11 +131,7 @@ impl Workers {
 
     /// Calls `work`, which uses rayon itself, with the number of parts to cut it into: `width`, or 1
     /// if no thread can be had. It does not depend on other callers, so results repeat.
-    pub(crate) fn in_own_pool<R: Send>(
-        &self,
-        width: usize,
-        work: impl FnOnce(usize) -> R + Send,
-    ) -> R {
+    pub fn in_own_pool<R: Send>(&self, width: usize, work: impl FnOnce(usize) -> R + Send) -> R {
         if width == 1 {
             return work(1);
         }

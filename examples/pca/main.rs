@@ -48,7 +48,9 @@ fn run() -> Outcome {
         return Err("all the samples are the same, so they have no principal components".into());
     }
     let (values, directions) = (leading.values().download()?, leading.vh().download()?);
-    for (index, value) in values.iter().take(COMPONENTS.min(leading.rank())).enumerate() {
+    for (index, value) in
+        values.iter().take(COMPONENTS.min(leading.rank()?.item()? as usize)).enumerate()
+    {
         let mut weights: Vec<_> =
             directions.slice(s![index, ..]).into_iter().copied().enumerate().collect();
         weights.sort_by(|a: &(usize, f64), b| b.1.abs().total_cmp(&a.1.abs()));

@@ -289,6 +289,14 @@ impl Device {
         }
     }
 
+    /// That CPU as a device.
+    pub(crate) fn host_device(&self) -> &Self {
+        match &self.0.engine {
+            Engine::Cpu(_) => self,
+            Engine::Accelerator { cpu, .. } => cpu,
+        }
+    }
+
     /// The CPU, if `error` is this device's lack of an operation and work may go there.
     pub(crate) fn stand_in(&self, error: &Error) -> Option<&Self> {
         match &self.0.engine {

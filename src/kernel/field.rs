@@ -10,23 +10,29 @@ use num_complex::{Complex32, Complex64};
     message = "this is for f32, f64, Complex32 and Complex64, not `{Self}`"
 )]
 pub trait Field: Float + Analytic<Part: Real> {
+    /// The complex type of the same precision.
+    type Complex: Field<Part = Self::Part>;
     /// The type of the same kind in double precision.
     #[doc(hidden)]
     type InDoublePrecision: Field;
 }
 
 impl Field for f32 {
+    type Complex = Complex32;
     type InDoublePrecision = f64;
 }
 
 impl Field for f64 {
+    type Complex = Complex64;
     type InDoublePrecision = Self;
 }
 
 impl Field for Complex32 {
+    type Complex = Self;
     type InDoublePrecision = Complex64;
 }
 
 impl Field for Complex64 {
+    type Complex = Self;
     type InDoublePrecision = Self;
 }

@@ -16,7 +16,7 @@ pub(super) fn with_len(shape: &[usize], axis: usize, len: usize) -> Dims<usize> 
 
 /// Lets `work` change a tensor under another shape, through a copy if strides cannot express that, or if it must be
 /// packed and is not.
-pub(super) fn change_reshaped<T: Element>(
+pub(crate) fn change_reshaped<T: Element>(
     tensor: &mut TensorRef<T>,
     shape: &[usize],
     must_be_packed: bool,

@@ -48,9 +48,12 @@ pub use distances::Metric;
 pub use einsum::{einsum, tensordot};
 pub use fft_plan::FftPlan;
 pub use join::{concatenate, concatenate_into, stack};
+pub(crate) use lanes::change_reshaped;
 pub use pad::PadMode;
+pub(crate) use random::philox;
 pub use search::SearchSide;
 pub use signal::Window;
+pub(crate) use slices::Unwritten;
 pub use unique::Unique;
 
 /// Defines a kernel for each entry, a method that collects it, and that method's `_into` twin.

@@ -41,12 +41,14 @@ impl<T: Float> TensorRef<T> {
         }
     }
 
-    /// The product of two matrices on one device, whatever precision that was asked for.
+    /// The product of two matrices on one device, or with each of a batch, whatever precision that was asked for.
     pub(crate) fn strict_product(&self, other: &Self, form: Form) -> Result<Tensor<T>> {
-        let columns = other.shape()[usize::from(matches!(form, Form::Plain | Form::Conjugated))];
+        let (batch, own) = other.shape().split_at(other.ndim() - 2);
+        let columns = own[usize::from(matches!(form, Form::Plain | Form::Conjugated))];
+        let shape = [batch, &[self.shape()[self.ndim() - 2], columns]].concat();
         let factors = [(&self.untyped(), Form::Plain), (&other.untyped(), form)];
         // SAFETY: the output is new, and is not read because beta is zero.
-        self.device().filled(&[self.shape()[0], columns], |output| unsafe {
+        self.device().filled(&shape, |output| unsafe {
             gemm(&output.untyped(), 1.0.into(), factors, 0.0.into(), Precision::Strict)
         })
     }

@@ -23,7 +23,7 @@ pub(super) fn rows_per_piece(len: usize) -> usize {
 }
 
 /// An output that the loop does not read. It writes all of it, unless it fails.
-pub(super) struct Unwritten<'a, T>(pub &'a mut TensorRef<T>);
+pub(crate) struct Unwritten<'a, T>(pub &'a mut TensorRef<T>);
 
 macro_rules! operands {
     ($($type:ty: $usage:ident, |$own:ident| $tensor:expr, $slice:ty, $make:ident;)*) => {$(

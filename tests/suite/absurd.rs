@@ -152,6 +152,8 @@ const ON_EMPTY: &[(&str, Call)] = calls! {
     linalg::svdvals(&tall);
     linalg::lstsq(&tall, &tall);
     linalg::lstsq(&none, &wide);
+    linalg::pinv(&tall);
+    linalg::inverse(&*wide.insert_axis(2)?.broadcast([0, wide.shape()[1], wide.shape()[1]])?);
     CsrMatrix::from_dense(&tall).and(CsrMatrix::from_dense(&wide));
     CsrMatrix::from_dense(&none)?.matmul(&wide);
     CsrMatrix::from_dense(&none)?.solve_triangular(Lower, Stored, Form::Plain, &wide);
@@ -195,6 +197,10 @@ const ON_BROADCAST: &[(&str, Call)] = calls! {
     linalg::qr(&square);
     linalg::eigh(&square);
     linalg::svdvals(&square);
+    linalg::eig(&square);
+    linalg::expm(&square);
+    linalg::inverse(&*one.broadcast([side, side, 2, 2])?);
+    linalg::eigh(&*one.broadcast([side, side, 2, 2])?);
     linalg::qr_full(&*one.broadcast([side, 1])?);
     linalg::svd_full(&*one.broadcast([side, 1])?);
     CsrMatrix::from_dense(&square);

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 const MAX_THREADS: usize = 1024;
 /// On the CPU, a block's variables live on one thread's stack.
-const MAX_SHARED_BYTES: usize = 64 << 10;
+const MAX_SHARED_BYTES: usize = 160 << 10;
 const MAX_PER_THREAD_BYTES: usize = 128 << 10;
 
 /// What a block's threads can update atomically in shared memory.
@@ -37,11 +37,11 @@ impl<const THREADS: usize> Block<THREADS> {
         0..THREADS
     }
 
-    /// A variable of up to 64 KiB that all the threads share, with every number in it zero. Only phases write it.
+    /// A variable of up to 160 KiB that all the threads share, with every number in it zero. Only phases write it.
     #[doc(alias = "__shared__")]
     #[inline(always)]
     pub fn shared<T: Value>(&self) -> T {
-        const { assert!(size_of::<T>() <= MAX_SHARED_BYTES, "a shared variable takes at most 64 KiB") };
+        const { assert!(size_of::<T>() <= MAX_SHARED_BYTES, "a shared variable takes at most 160 KiB") };
         T::ZEROED
     }
 

@@ -4,6 +4,8 @@
 mod distributions;
 mod permutation;
 
+pub(crate) use distributions::philox;
+
 use super::lanes::change_reshaped;
 use super::slices::{PIECE, Unwritten, width};
 use crate::kernel::{Integral, Number, Output, RealFloat, Value};

@@ -1,5 +1,5 @@
-//! Preconditioned conjugate gradients. An iteration is one product and three fused kernels, and
-//! brings one number to the host.
+//! Preconditioned conjugate gradients. With a diagonal preconditioner, an iteration is one product and three fused
+//! kernels, and brings one number to the host.
 
 use super::Cycle;
 use crate::kernel::{Analytic, Cast};
@@ -40,22 +40,27 @@ fn turn<T: Field>(p: &mut T, r: &T, weight: &T, kept: f64) {
 }
 
 pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
-    let Cycle { a, weights, x, r, length, monitor, .. } = cycle;
-    let device = weights.device();
+    let Cycle { a, preconditioning, x, r, length, monitor, .. } = cycle;
+    let (weights, device) = (&preconditioning.weights, preconditioning.weights.device());
     let (mut p, mut q) = (device.zeros::<T>(r.shape())?, device.zeros::<T>(r.shape())?);
     let (mut curvature, mut sums) = (device.zeros([])?, device.zeros([])?);
-    turn::launch(&mut p, &**r, *weights, 0.0)?;
+    preconditioning.apply(r, &mut p)?;
     let mut alignment = inner::with(&**r, &p).sum()?.item()?;
     loop {
         a.apply(&p, &mut q)?;
         inner::with(&p, &q).sum_into([0], &mut curvature)?;
-        advance::with(x, r, &p, &q, *weights, &curvature, alignment, *length)
+        advance::with(x, r, &p, &q, weights, &curvature, alignment, *length)
             .sum_into([0], &mut sums)?;
-        let Complex64 { re: next, im: square } = sums.item()?;
+        let Complex64 { re: mut next, im: square } = sums.item()?;
         if !monitor.goes_on(square.sqrt()) {
             return Ok(());
         }
-        turn::launch(&mut p, &**r, *weights, next / alignment)?;
+        let mut eased = &**r;
+        if let Some(operator) = &preconditioning.operator {
+            operator.apply(r, &mut q)?;
+            (next, eased) = (inner::with(&**r, &q).sum()?.item()?, &q);
+        }
+        turn::launch(&mut p, eased, weights, next / alignment)?;
         alignment = next;
     }
 }

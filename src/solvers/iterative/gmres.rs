@@ -1,22 +1,22 @@
 //! GMRES, preconditioned on the right so that it minimises the system's own residual. The basis stays
 //! on the device, and the small least-squares problem is the host's.
 
-use super::{Cycle, divide};
-use crate::kernel::Cast;
+use super::Cycle;
+use super::vectors::{divide, orthogonalise};
 use crate::linalg::epsilon;
-use crate::{Field, Form, Result, TensorRef, blas};
+use crate::{Field, Result};
 use ndarray::{Array1, s};
 use num_complex::Complex64;
 
 pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
-    let Cycle { a, weights, x, r: next, length, restart, monitor } = cycle;
-    let (device, len) = (weights.device(), next.len());
+    let Cycle { a, preconditioning, x, r: next, length, restart, monitor } = cycle;
+    let (device, len) = (preconditioning.weights.device(), next.len());
     let most = (*restart).min(len).min(monitor.limit - monitor.progress.iterations);
     let (mut basis, mut weighted) = (device.zeros::<T>([most, len])?, device.zeros::<T>([len])?);
     let mut problem = LeastSquares::new(epsilon::<T>());
     for step in 0..most {
         basis.slice_mut(s![step, ..])?.assign(next)?;
-        next.mul_into(*weights, &mut weighted)?;
+        preconditioning.apply(next, &mut weighted)?;
         a.apply(&weighted, next)?;
         let column = orthogonalise(&*basis.slice(s![..=step, ..])?, next)?;
         let remainder = column[step + 1].re;
@@ -29,26 +29,8 @@ pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
     let coordinates =
         device.upload(&Array1::from_iter(problem.solve().map(|y| T::narrow(y * *length))))?;
     coordinates.matmul_into(&*basis.slice(s![..coordinates.len(), ..])?, &mut weighted)?;
-    weighted.mul_assign(*weights)?;
-    x.add_assign(&weighted)
-}
-
-/// Takes the basis's rows out of `vector`. Returns how much of each it held, and the length that is left.
-fn orthogonalise<T: Field>(
-    basis: &TensorRef<T>,
-    vector: &mut TensorRef<T>,
-) -> Result<Vec<Complex64>> {
-    let count = basis.shape()[0];
-    let mut shares = basis.device().zeros::<T>([2, count])?;
-    // Gram-Schmidt in whole products is accurate only when it is done twice.
-    for pass in 0..2 {
-        let mut shares = shares.slice_mut(s![pass, ..])?;
-        blas::gemv(T::ONE, basis, Form::Conjugated, vector, T::ZERO, &mut shares)?;
-        blas::gemv(-T::ONE, basis, Form::Transposed, &shares, T::ONE, vector)?;
-    }
-    let (remainder, shares) = (vector.norm()?, shares.download()?);
-    let sums = (0..count).map(|row| shares[[0, row]].widen() + shares[[1, row]].widen());
-    Ok(sums.chain([remainder.item()?.cast::<f64>().into()]).collect())
+    preconditioning.apply(&weighted, next)?;
+    x.add_assign(&**next)
 }
 
 /// The least `‖e₁ − H · y‖` for a Hessenberg `H`, which rotations keep triangular as it grows.

@@ -1,43 +1,43 @@
-//! Conjugate gradient and GMRES.
+//! Iterative solvers of systems and least squares, and a few eigenvalues.
 //!
 #![doc = include_str!("../../../docs/iterative-solvers.md")]
 //!
 #![doc = include_str!("examples.md")]
 
+mod arnoldi;
+mod bicgstab;
 mod cg;
+mod eigensolver;
 mod gmres;
+mod lsqr;
 mod operator;
+mod preconditioning;
 mod solution;
+mod vectors;
 
+pub use eigensolver::{Eigensolver, Which};
 pub use operator::Operator;
+pub use preconditioning::Preconditioner;
 pub use solution::{Progress, Solution, Stop};
 
 use crate::kernel::Cast;
-use crate::linalg::epsilon;
-use crate::{DType, Field, Result, TensorRef, kernel};
+use crate::linalg::{self, epsilon};
+use crate::{DType, Field, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::bail;
+use preconditioning::Preconditioning;
 use std::ops::ControlFlow;
-
-/// What makes a system easier before it is solved.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Preconditioner {
-    /// Nothing.
-    None,
-    /// Dividing by the matrix's diagonal, where it has one that is not zero.
-    #[default]
-    Jacobi,
-}
+use vectors::{combined_length, divide};
 
 type Callback<'a> = Box<dyn FnMut(Progress) -> ControlFlow<()> + 'a>;
 
-/// The options of an iterative solve, which [`cg`](Self::cg) or [`gmres`](Self::gmres) then runs.
+/// The options of an iterative solve, which [`cg`](Self::cg), [`gmres`](Self::gmres), [`bicgstab`](Self::bicgstab) or
+/// [`lsqr`](Self::lsqr) then runs.
 #[must_use]
 pub struct Solver<'a, T> {
     tolerance: f64,
     max_iterations: Option<usize>,
     restart: usize,
-    preconditioner: Preconditioner,
+    preconditioner: (Preconditioner, Option<&'a dyn Operator<T>>),
     start: Option<&'a TensorRef<T>>,
     callback: Option<Callback<'a>>,
     allows_unconverged: bool,
@@ -54,12 +54,11 @@ impl<'a, T: Field> Solver<'a, T> {
     ///
     /// See the [example](crate::iterative#examples).
     pub fn new() -> Self {
-        let tolerance = if T::DTYPE.real() == DType::F32 { 1e-5 } else { 1e-10 };
         Self {
-            tolerance,
+            tolerance: default_tolerance::<T>(),
             max_iterations: None,
             restart: 30,
-            preconditioner: Preconditioner::Jacobi,
+            preconditioner: (Preconditioner::Jacobi, None),
             start: None,
             callback: None,
             allows_unconverged: false,
@@ -74,7 +73,7 @@ impl<'a, T: Field> Solver<'a, T> {
         Self { tolerance, ..self }
     }
 
-    /// The most iterations: by default ten for each unknown.
+    /// The most iterations: by default ten for each unknown, or for each equation if those are more.
     ///
     /// See the [example](crate::iterative#examples).
     #[doc(alias("maxiter"))]
@@ -93,7 +92,15 @@ impl<'a, T: Field> Solver<'a, T> {
     ///
     /// See the [example](crate::iterative#examples).
     pub fn preconditioner(self, preconditioner: Preconditioner) -> Self {
-        Self { preconditioner, ..self }
+        Self { preconditioner: (preconditioner, None), ..self }
+    }
+
+    /// A preconditioner of your own, which applies roughly the matrix's inverse. Incomplete factors so serve many solves.
+    ///
+    /// See the [example](crate::sparse#direct-and-incomplete-factors).
+    #[doc(alias("M"))]
+    pub fn precondition_with(self, inverse: &'a impl Operator<T>) -> Self {
+        Self { preconditioner: (Preconditioner::None, Some(inverse)), ..self }
     }
 
     /// A first guess, in place of zeros.
@@ -142,13 +149,48 @@ impl<'a, T: Field> Solver<'a, T> {
         self.solve(&a, b, Method { improve: gmres::improve, is_monotone: true })
     }
 
-    /// Lets the method improve `x` until the true residual is small enough.
-    fn solve(
+    /// Solves `a · x = b` by BiCGSTAB, for any square `a`. It takes less memory than GMRES, but is less sure to converge. It
+    /// fails as [`cg`](Self::cg) does.
+    ///
+    /// See the [example](crate::iterative#examples).
+    pub fn bicgstab(
         self,
-        a: &dyn Operator<T>,
+        a: &(impl Operator<T> + ?Sized),
         b: &TensorRef<T>,
-        method: Method<T>,
     ) -> Result<Solution<T>> {
+        self.solve(&a, b, Method { improve: bicgstab::improve, is_monotone: false })
+    }
+
+    /// Finds the `x` that brings `a · x` nearest to `b` by LSQR, for `a` of any shape and rank. Of several, it is the nearest
+    /// to the start. The residual `r` is small enough also when `‖aᴴ · r‖ / (‖a‖ · ‖r‖)` is within the tolerance.
+    ///
+    /// See the [example](crate::iterative#examples).
+    ///
+    /// # Errors
+    ///
+    /// As for [`cg`](Self::cg). A preconditioner would change the answer, so the default is not used, and another is
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument).
+    pub fn lsqr(
+        mut self,
+        a: &(impl Operator<T> + ?Sized),
+        b: &TensorRef<T>,
+    ) -> Result<Solution<T>> {
+        let (device, shape) = a.extent()?;
+        linalg::solution_shape(&shape, b.shape()).and(device.check_same(b.device()))?;
+        if !matches!(self.preconditioner, (Preconditioner::None | Preconditioner::Jacobi, None)) {
+            bail!(InvalidArgument, "`lsqr` takes no preconditioner");
+        }
+        let (mut x, _, mut monitor) = self.begin(b, shape[1])?;
+        let stop = lsqr::solve(&a, b, &mut x, &mut monitor)?;
+        self.finish(Solution { x, stop, progress: monitor.progress })
+    }
+
+    /// Checks the options. Returns the first iterate, the length of `b`, and what watches the method.
+    fn begin(
+        &mut self,
+        b: &TensorRef<T>,
+        unknowns: usize,
+    ) -> Result<(Tensor<T>, f64, Monitor<'a>)> {
         if b.ndim() != 1 {
             bail!(
                 InvalidShape,
@@ -156,42 +198,52 @@ impl<'a, T: Field> Solver<'a, T> {
                 b.shape()
             );
         }
-        if let Some(start) = self.start.filter(|start| start.shape() != b.shape()) {
+        if let Some(start) = self.start.filter(|start| start.shape() != [unknowns]) {
             bail!(
                 InvalidShape,
-                "the first guess must have the right-hand side's shape {:?}, not {:?}",
-                b.shape(),
+                "the first guess must have the solution's shape [{unknowns}], not {:?}",
                 start.shape()
             );
         }
-        if self.tolerance.is_nan() || self.tolerance < 0.0 || self.restart == 0 {
-            bail!(
-                InvalidArgument,
-                "the tolerance is at least 0 and the restart at least 1, not {} and {}",
-                self.tolerance,
-                self.restart
-            );
+        check_tolerance(self.tolerance)?;
+        if self.restart == 0 {
+            bail!(InvalidArgument, "the restart is at least 1, not 0");
         }
-        let (device, b_norm) = (b.device(), b.norm()?.item()?.cast::<f64>());
-        let (mut x, mut r) = (device.zeros::<T>(b.shape())?, device.zeros::<T>(b.shape())?);
+        let (mut x, b_norm) = (b.device().zeros::<T>([unknowns])?, vectors::length(b)?);
         if let Some(start) = self.start.filter(|_| b_norm != 0.0) {
             x.assign(start)?;
         }
-        let (mut length, mut residual) = true_residual(a, &x, (b, b_norm), &mut r)?;
-        let weights = match self.preconditioner {
-            Preconditioner::Jacobi => {
-                a.diagonal()?.map(|diagonal| reciprocal::launch(&diagonal)).transpose()?
-            }
-            Preconditioner::None => None,
-        };
-        let weights = weights.map_or_else(|| device.ones([]), Ok)?;
-        let mut monitor = Monitor {
+        let monitor = Monitor {
             tolerance: self.tolerance,
-            limit: self.max_iterations.unwrap_or(b.len().saturating_mul(10)),
-            callback: self.callback,
+            limit: self.max_iterations.unwrap_or(b.len().max(unknowns).saturating_mul(10)),
+            callback: self.callback.take(),
             progress: Progress { iterations: 0, residual: f64::INFINITY },
             stop: None,
         };
+        Ok((x, b_norm, monitor))
+    }
+
+    fn finish(&self, solution: Solution<T>) -> Result<Solution<T>> {
+        match solution.converged() || self.allows_unconverged {
+            true => Ok(solution),
+            false => Err(solution.failure(self.tolerance)),
+        }
+    }
+
+    /// Lets the method improve `x` until the true residual is small enough.
+    fn solve(
+        mut self,
+        a: &dyn Operator<T>,
+        b: &TensorRef<T>,
+        method: Method<T>,
+    ) -> Result<Solution<T>> {
+        if let Ok((_, shape)) = a.extent() {
+            linalg::order(&shape)?;
+        }
+        let (mut x, b_norm, mut monitor) = self.begin(b, b.len())?;
+        let mut r = b.device().zeros::<T>(b.shape())?;
+        let (mut length, mut residual) = true_residual(a, &x, (b, b_norm), &mut r)?;
+        let preconditioning = Preconditioning::new(self.preconditioner, a, b.device())?;
         let stop = loop {
             let previous = std::mem::replace(&mut monitor.progress.residual, residual);
             match monitor.stop {
@@ -205,7 +257,7 @@ impl<'a, T: Field> Solver<'a, T> {
             let before = method.is_monotone.then(|| x.try_clone()).transpose()?;
             (method.improve)(&mut Cycle {
                 a,
-                weights: &weights,
+                preconditioning: &preconditioning,
                 x: &mut x,
                 r: &mut r,
                 length,
@@ -223,12 +275,19 @@ impl<'a, T: Field> Solver<'a, T> {
                 _ => (length, residual) = (new_length, new_residual),
             }
         };
-        let solution = Solution { x, stop, progress: monitor.progress };
-        match solution.converged() || self.allows_unconverged {
-            true => Ok(solution),
-            false => Err(solution.failure(self.tolerance)),
-        }
+        self.finish(Solution { x, stop, progress: monitor.progress })
     }
+}
+
+fn default_tolerance<T: Field>() -> f64 {
+    if T::DTYPE.real() == DType::F32 { 1e-5 } else { 1e-10 }
+}
+
+fn check_tolerance(tolerance: f64) -> Result<()> {
+    if tolerance.is_nan() || tolerance < 0.0 {
+        bail!(InvalidArgument, "the tolerance is at least 0, not {tolerance}");
+    }
+    Ok(())
 }
 
 struct Method<T> {
@@ -251,7 +310,7 @@ fn true_residual<T: Field>(
     a.apply(x, r)?;
     a.apply(&*x.mul(factor)?, &mut again)?;
     let noise = excess::with(&again, &*r, factor).norm()?;
-    let length = subtract_from::with(r, b).norm()?.item()?.cast::<f64>();
+    let length = combined_length((r, (-1.0).into()), (b, 1.0.into()))?;
     let noise = noise.item()?.cast::<f64>();
     let bound = if noise > b_norm * epsilon::<T>().sqrt() { length + noise } else { length };
     Ok((length, if bound == 0.0 { 0.0 } else { bound / b_norm }))
@@ -262,30 +321,10 @@ fn excess<T: Field>(x: &T, y: &T, factor: &T) -> T {
     *x - *y * *factor
 }
 
-#[kernel]
-fn reciprocal<T: Field>(x: &T) -> T {
-    let size = x.norm();
-    let inverse = T::from_parts(x.real() / size / size, -x.imag() / size / size);
-    if inverse.is_finite() { inverse } else { T::ONE }
-}
-
-#[kernel]
-fn subtract_from<T: Field>(r: &mut T, b: &T) -> T {
-    *r = *b - *r;
-    *r
-}
-
-#[kernel]
-fn divide<T: Field>(x: &mut T, divisor: f64) {
-    let divisor = divisor.cast::<T::Part>();
-    *x = T::from_parts(x.real() / divisor, x.imag() / divisor);
-}
-
 /// One run of a method, from a true residual.
 struct Cycle<'a, 'b, T> {
     a: &'a dyn Operator<T>,
-    /// The preconditioner, which multiplies a vector.
-    weights: &'a TensorRef<T>,
+    preconditioning: &'a Preconditioning<'a, T>,
     x: &'a mut TensorRef<T>,
     /// The residual divided by its `length`, so that no square overflows. The method may change it.
     r: &'a mut TensorRef<T>,
@@ -313,10 +352,12 @@ impl Monitor<'_> {
         } else if self.callback.as_mut().is_some_and(|callback| callback(progress).is_break()) {
             self.stop = Some(Stop::Cancelled);
         }
-        self.stop.is_none()
-            && progress.residual > self.tolerance
-            && progress.iterations < self.limit
-            && share > TRUSTED
+        self.stop.is_none() && progress.iterations < self.limit && self.is_short_of(share)
+    }
+
+    /// Whether more than this `share` of the cycle's residual must go, and can.
+    fn is_short_of(&self, share: f64) -> bool {
+        self.progress.residual * share > self.tolerance && share > TRUSTED
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The iterations so far. Each is one product with the matrix.
+    /// The iterations so far. Each is one product with the matrix, or for BiCGSTAB and LSQR two.
     ///
     /// See the [example](crate::iterative#examples).
     pub fn iterations(&self) -> usize {
@@ -98,12 +98,14 @@ impl<T: Field> Solution<T> {
     /// Says how the solver fell short, and what may help.
     pub(super) fn failure(&self, tolerance: f64) -> Error {
         let remedy = match self.stop {
-            Stop::IterationLimit => "raise `max_iterations`, or GMRES's `restart`",
+            Stop::IterationLimit => {
+                "raise `max_iterations` or GMRES's `restart`, or choose a stronger `preconditioner`"
+            }
             Stop::Stagnated => {
-                "loosen the `tolerance`, use double precision, or raise GMRES's `restart`; a singular matrix needs `linalg::lstsq`"
+                "loosen the `tolerance`, use double precision, or raise GMRES's `restart`; a singular matrix needs `lsqr` or `linalg::lstsq`"
             }
             Stop::Breakdown => {
-                "look for NaN or ∞; `cg` needs a positive definite matrix, `gmres` a regular one, and `linalg::lstsq` takes any"
+                "look for NaN or ∞; `cg` needs a positive definite matrix, `gmres` and `bicgstab` a regular one, and `lsqr` takes any"
             }
             Stop::Cancelled | Stop::Converged => "let the `progress` callback continue",
         };

@@ -1,54 +1,26 @@
-//! Solves a square system by the LU factors of its matrix, equilibrated where that matters.
+//! Solves a large square system by the backend's LU factors of its matrix, equilibrated where that matters. Every
+//! stack here holds one matrix.
 
-use super::conditioning::{Conditioning, singular};
+use super::batch::Batch;
+use super::conditioning::{MARGIN, POWER_STEPS, Weights, noise};
+use super::factors::{Factorised, Factors};
 use super::scaling::{
     NO_EXPONENT, Scaling, element_size, exponent, is_ordinary, relative_exponent, shift_each, size,
 };
-use super::workpiece::{Workpiece, finite_exponent, uninitialised};
-use super::{check_solve, diagonal_of, epsilon, matching, order, solution_shape, substitute};
+use super::status::{NOT_FINITE, OK, SINGULAR, Wait};
+use super::triangular::substitute;
+use super::workpiece::{Survey, Workpiece};
+use super::{epsilon, matching};
 use crate::blas::{Diagonal, Triangle};
-use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
-use anyaccel_core::ops::Decomposition;
-use ndarray::{Array1, ArrayD, NewAxis, s};
+use crate::{Field, Form, Keep, Result, Tensor, TensorRef, kernel};
+use ndarray::{Array1, ArrayD, s};
 use num_complex::Complex64;
-use std::f64::consts::LN_2;
+use std::sync::OnceLock;
 
 /// Rows whose exponents differ by no more than this cannot mislead the choice of pivots by much.
-const LIKE_ROWS: i32 = 4;
+pub(super) const LIKE_ROWS: i32 = 4;
 /// In a matrix that needed scaling, a pivot this small beside its column suggests that it needs more.
 const SMALL_PIVOT: f64 = 1.0 / 256.0;
-const POWER_STEPS: usize = 6;
-
-/// A determinant, as `sign · exp(log)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LogDeterminant<T> {
-    sign: T,
-    log: f64,
-}
-
-impl<T: Field> LogDeterminant<T> {
-    /// 1 or −1, or a complex number of size 1. It is 0 for a singular matrix.
-    ///
-    /// See the [example](crate::linalg#systems-and-lu).
-    pub fn sign(&self) -> T {
-        self.sign
-    }
-
-    /// The natural logarithm of the absolute value. It is −∞ for a singular matrix.
-    ///
-    /// See the [example](crate::linalg#systems-and-lu).
-    pub fn log(&self) -> f64 {
-        self.log
-    }
-}
-
-/// What a backend's LU leaves.
-pub(super) struct Factors<T> {
-    /// The transpose of both factors.
-    pub columns: Tensor<T>,
-    pub rows: Tensor<i32>,
-    is_odd: bool,
-}
 
 #[kernel]
 fn relative_size<T: Field>(x: &T, row_size: &f64) -> f64 {
@@ -58,7 +30,7 @@ fn relative_size<T: Field>(x: &T, row_size: &f64) -> f64 {
 /// A term of `|m|² · weights`, where `m` is a matrix's upper factor, its lower one, or all of it.
 #[kernel]
 fn weighed_square<T: Field>(
-    #[index] [row, column]: [usize; 2],
+    #[index] [_, row, column]: [usize; 3],
     x: &T,
     weight: &f64,
     part: i32,
@@ -75,18 +47,100 @@ const UPPER: i32 = 0;
 const LOWER: i32 = 1;
 const WHOLE: i32 = 2;
 
-impl<T: Field> Factors<T> {
-    pub(super) fn new(mut work: Workpiece<T>) -> Result<Self> {
-        let (order, device) = (work.columns.shape()[0], work.columns.device().clone());
-        let swaps = uninitialised::<i32>(&device, &[order])?;
-        work.decompose(Decomposition::Lu, &[swaps.untyped()])?;
-        let (mut rows, mut is_odd) = (Array1::from_iter(0..order as i32), false);
-        for (row, &other) in swaps.download()?.iter().enumerate() {
-            let other = (other as usize).clamp(1, order) - 1;
-            rows.swap(row, other);
-            is_odd ^= row != other;
+pub(super) struct Elimination<T> {
+    factors: Factors<T>,
+    /// The matrix's row behind each row of the factors.
+    rows: Tensor<i32>,
+    /// With the transpose of the scaled matrix.
+    scaling: Option<(Scaling, Tensor<T>)>,
+    /// Its rows are in the factors' order.
+    weights: Weights,
+    /// What is known without solving.
+    early_status: Tensor<i32>,
+    wait: Wait,
+    known_status: OnceLock<i32>,
+}
+
+/// The size of each row, and the length of each column once the rows are alike.
+fn weights<T: Field>(work: &Workpiece<T>) -> Result<Weights> {
+    let rows = element_size::with(&work.columns).max_axes(Keep([1]))?;
+    let columns = relative_size::with(&work.columns, &rows).norm_axes([2])?;
+    Ok(Weights { columns: columns.into_shape(rows.shape())?, rows })
+}
+
+fn spread(exponents: impl Iterator<Item = i32> + Clone) -> i32 {
+    exponents.clone().max().unwrap_or(0) - exponents.min().unwrap_or(0)
+}
+
+impl<T: Field> Elimination<T> {
+    /// `a` is not empty, and has this position in its batch.
+    pub(super) fn new(
+        a: &TensorRef<T>,
+        (batch, position): (&Batch, usize),
+        wait: Wait,
+    ) -> Result<Self> {
+        let mut work = Workpiece::unchecked(a)?;
+        let weights = weights(&work)?;
+        if wait == Wait::No {
+            let Survey { status, .. } = Survey::new::<T>(&weights.rows.max()?, batch, wait)?;
+            work.normalise(&a.device().zeros([])?, &status)?;
+            let scaling = equilibrating(a, &weights.rows)?;
+            return Self::scaled(work, scaling, status, wait);
         }
-        Ok(Self { columns: work.columns, rows: device.upload(&rows)?, is_odd })
+        let (sizes, lengths) = (weights.rows.download()?, weights.columns.download()?);
+        if !sizes.iter().all(|size| size.is_finite()) {
+            return Err(batch.failure(position, NOT_FINITE, T::DTYPE));
+        }
+        let is_plain = spread(sizes.iter().map(|&size| exponent(size))) <= LIKE_ROWS
+            && sizes.iter().chain(&lengths).all(|&size| is_ordinary::<T>(exponent(size)));
+        let (row_sizes, ok) = (weights.rows.try_clone()?, || a.device().zeros([1]));
+        let first = match is_plain {
+            true => Self::factorise(work, weights, None, ok()?, wait)?,
+            false => Self::scaled(work, equilibrating(a, &row_sizes)?, ok()?, wait)?,
+        };
+        // A few large elements can make rows look alike that are not, and then pivots are badly chosen.
+        let is_suspect = match is_plain {
+            true => first.has_a_pivot_below(epsilon::<T>().sqrt())? && first.verdict()? == SINGULAR,
+            false => first.has_a_pivot_below(SMALL_PIVOT)?,
+        };
+        if !is_suspect {
+            return Ok(first);
+        }
+        let Some(scaling) = matched(a, equilibrating(a, &row_sizes)?)? else { return Ok(first) };
+        let second = Self::scaled(Workpiece::unchecked(a)?, scaling, ok()?, wait)?;
+        Ok(if second.verdict()? == OK { second } else { first })
+    }
+
+    fn scaled(
+        mut work: Workpiece<T>,
+        scaling: Scaling,
+        status: Tensor<i32>,
+        wait: Wait,
+    ) -> Result<Self> {
+        shift_each::launch(&mut work.columns, &scaling.rows, scaling.columns.mt(), [-1, -1])?;
+        let (weights, copy) = (weights(&work)?, work.columns.try_clone()?);
+        Self::factorise(work, weights, Some((scaling, copy)), status, wait)
+    }
+
+    fn factorise(
+        work: Workpiece<T>,
+        weights: Weights,
+        scaling: Option<(Scaling, Tensor<T>)>,
+        mut early_status: Tensor<i32>,
+        wait: Wait,
+    ) -> Result<Self> {
+        let factors = Factors::new(work, &mut early_status)?;
+        let rows = factors.rows()?.into_shape([factors.swaps.len()])?;
+        let weights = Weights { rows: weights.rows.take(&rows, 2)?, ..weights };
+        Ok(Self {
+            factors,
+            rows,
+            scaling,
+            weights,
+            early_status,
+            wait,
+            known_status: OnceLock::new(),
+        })
     }
 
     /// Applies the inverse of `l · u`, plain or adjoint.
@@ -96,12 +150,32 @@ impl<T: Field> Factors<T> {
             factors.reverse();
         }
         factors.into_iter().try_for_each(|(triangle, diagonal)| {
-            substitute(&self.columns.t(), triangle, diagonal, form, x)
+            substitute(&self.factors.both(), triangle, diagonal, form, x)
         })
     }
 
     fn pivots(&self) -> Result<ArrayD<Complex64>> {
-        Ok(diagonal_of(&self.columns)?.download()?.mapv(T::widen))
+        Ok(self.factors.elements.diagonal(0)?.try_clone()?.download()?.mapv(T::widen))
+    }
+
+    fn has_a_pivot_below(&self, share: f64) -> Result<bool> {
+        let least = self.weights.rows.mul(&self.weights.columns)?.download()? * share;
+        Ok(self.pivots()?.iter().zip(least).any(|(pivot, least)| pivot.norm() <= least))
+    }
+
+    fn estimated_status(&self) -> Result<Tensor<i32>> {
+        self.weights.judge(&self.early_status, self.rows.len(), &|form, x| self.substitute(form, x))
+    }
+
+    /// The status, for which a matrix with a large inverse gets a second chance.
+    fn verdict(&self) -> Result<i32> {
+        if let Some(&known) = self.known_status.get() {
+            return Ok(known);
+        }
+        let status = self.estimated_status()?.item()?;
+        let is_rescued = status == SINGULAR
+            && self.unscalable_condition()? * noise::<T>(self.rows.len()) * MARGIN < 1.0;
+        Ok(*self.known_status.get_or_init(|| if is_rescued { OK } else { status }))
     }
 
     /// By how much the factors' rounding errors are magnified, under the best scaling: a bound on the root
@@ -110,14 +184,14 @@ impl<T: Field> Factors<T> {
         if self.pivots()?.iter().any(|&pivot| pivot == Complex64::ZERO) {
             return Ok(f64::INFINITY);
         }
-        let (device, order, both) = (self.columns.device(), self.rows.len(), self.columns.t());
-        let mut inverse = device.eye::<T>(order)?;
+        let (device, order, both) = (self.rows.device(), self.rows.len(), self.factors.both());
+        let mut inverse = device.eye::<T>(order)?.into_shape([1, order, order])?;
         self.substitute(Form::Plain, &mut inverse)?;
         let (mut weights, mut least) = (device.ones::<f64>([order])?, f64::INFINITY);
         for _ in 0..POWER_STEPS {
             let mut next = weights.try_clone()?;
             for (matrix, part) in [(&*both, UPPER), (&*both, LOWER), (&*inverse, WHOLE)] {
-                next = weighed_square::with(matrix, &next, part).sum_axes([1])?;
+                next = weighed_square::with(matrix, &next, part).sum_axes([0, 2])?;
             }
             // For any positive weights, the greatest ratio is an upper bound.
             least = least.min(next.div(&weights)?.max()?.item()?);
@@ -127,154 +201,59 @@ impl<T: Field> Factors<T> {
     }
 }
 
-pub(super) struct Elimination<T> {
-    pub factors: Factors<T>,
-    /// With the transpose of the scaled matrix.
-    scaling: Option<(Scaling, Tensor<T>)>,
-    /// Its rows are in the factors' order.
-    conditioning: Conditioning,
-}
-
-/// The size of each row, and the length of each column once the rows are alike.
-fn weights<T: Field>(work: &Workpiece<T>) -> Result<[Tensor<f64>; 2]> {
-    if work.columns.is_empty() {
-        let device = work.columns.device();
-        return Ok([device.zeros([0])?, device.zeros([0])?]);
+impl<T: Field> Factorised<T> for Elimination<T> {
+    fn factors(&self) -> &Factors<T> {
+        &self.factors
     }
-    let rows = element_size::with(&work.columns).max_axes([0])?;
-    let columns = relative_size::with(&work.columns, &rows).norm_axes([1])?;
-    Ok([rows, columns])
-}
 
-fn spread(exponents: impl Iterator<Item = i32> + Clone) -> i32 {
-    exponents.clone().max().unwrap_or(0) - exponents.min().unwrap_or(0)
-}
+    fn scaling(&self) -> Option<&Scaling> {
+        self.scaling.as_ref().map(|(scaling, _)| scaling)
+    }
 
-impl<T: Field> Elimination<T> {
-    pub(super) fn new(a: &TensorRef<T>) -> Result<Self> {
-        order(a.shape())?;
-        let work = Workpiece::unchecked(a)?;
-        let weights = weights(&work)?;
-        let (sizes, lengths) = (weights[0].download()?, weights[1].download()?);
-        finite_exponent(sizes.iter().copied().fold(0.0, f64::max))?;
-        let rows = Array1::from_iter(sizes.iter().map(|&size| exponent(size)));
-        let is_plain = spread(rows.iter().copied()) <= LIKE_ROWS
-            && sizes.iter().chain(&lengths).all(|&size| is_ordinary::<T>(exponent(size)));
-        let first = match is_plain {
-            true => Self::factorise(work, weights, None)?,
-            false => Self::scaled(work, equilibrating(a, &rows)?)?,
-        };
-        // A few large elements can make rows look alike that are not, and then pivots are badly chosen.
-        let is_suspect = match is_plain {
-            true => first.has_a_pivot_below(epsilon::<T>().sqrt())? && first.is_singular()?,
-            false => first.has_a_pivot_below(SMALL_PIVOT)?,
-        };
-        if !is_suspect {
-            return Ok(first);
+    fn status(&self) -> Result<Tensor<i32>> {
+        match self.wait {
+            Wait::Yes => self.rows.device().full([1], self.verdict()?),
+            Wait::No => self.estimated_status(),
         }
-        let Some(scaling) = matched(a, &rows)? else { return Ok(first) };
-        let second = Self::scaled(Workpiece::unchecked(a)?, scaling)?;
-        Ok(if second.is_singular()? { first } else { second })
     }
 
-    fn scaled(mut work: Workpiece<T>, scaling: Scaling) -> Result<Self> {
-        let columns = scaling.columns.reshape([scaling.columns.len(), 1])?;
-        shift_each::launch(&mut work.columns, &scaling.rows, columns, [-1, -1])?;
-        let (weights, copy) = (weights(&work)?, work.columns.try_clone()?);
-        Self::factorise(work, weights, Some((scaling, copy)))
-    }
-
-    fn factorise(
-        work: Workpiece<T>,
-        [rows, columns]: [Tensor<f64>; 2],
-        scaling: Option<(Scaling, Tensor<T>)>,
-    ) -> Result<Self> {
-        let factors = Factors::new(work)?;
-        let conditioning = Conditioning::new(rows.take(&factors.rows, 0)?, columns);
-        Ok(Self { factors, scaling, conditioning })
-    }
-
-    pub(super) fn is_scaled(&self) -> bool {
-        self.scaling.is_some()
-    }
-
-    fn has_a_pivot_below(&self, share: f64) -> Result<bool> {
-        let Conditioning { rows, columns, .. } = &self.conditioning;
-        let least = rows.mul(columns)?.download()? * share;
-        Ok(self.factors.pivots()?.iter().zip(least).any(|(pivot, least)| pivot.norm() <= least))
-    }
-
-    fn is_singular(&self) -> Result<bool> {
-        let (factors, order) = (&self.factors, self.factors.rows.len());
-        self.conditioning.is_singular(
-            order,
-            &|form, x| factors.substitute(form, x),
-            Some(&|| factors.unscalable_condition()),
-        )
-    }
-
-    pub(super) fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
-        let shape = solution_shape(self.factors.columns.shape(), b.shape())?;
-        self.factors.columns.device().filled(&shape, |x| self.solve_into(b, x))
-    }
-
-    pub(super) fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
-        let Factors { columns, rows, .. } = &self.factors;
-        check_solve(columns.shape(), b, x)?;
-        if self.is_singular()? {
-            return Err(singular::<T>([rows.len(); 2]));
-        }
+    fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
         let solve = |b: &TensorRef<T>, x: &mut TensorRef<T>| {
-            b.take_into(rows, 0, x)?;
-            self.factors.substitute(Form::Plain, x)
+            b.slice(s![0, .., ..])?.take_into(&self.rows, 0, &mut *x.slice_mut(s![0, .., ..])?)?;
+            self.substitute(Form::Plain, x)
         };
         let Some((scaling, transposed)) = &self.scaling else { return solve(b, x) };
         // One step of refinement makes the error small in every row, whatever its units (Skeel, 1980).
         Scaling::solve(Some(scaling), b, x, &|b, x| {
             solve(b, x)?;
-            let lying = if x.ndim() == 1 { x.slice(s![NewAxis, ..])? } else { x.t() };
-            let mut product = lying.strict_product(transposed, Form::Plain)?;
-            product.set_shape(b.t().shape())?;
-            let residual = b.sub(product.t())?;
+            let residual = b.sub(x.mt().strict_product(transposed, Form::Plain)?.mt())?;
             x.add_assign(&b.device().filled(b.shape(), |step| solve(&residual, step))?)
         })
     }
-
-    pub(super) fn inverse(&self) -> Result<Tensor<T>> {
-        self.solve(&*self.factors.columns.device().eye(self.factors.rows.len())?)
-    }
-
-    pub(super) fn log_determinant(&self) -> Result<LogDeterminant<T>> {
-        if self.is_singular()? {
-            return Ok(LogDeterminant { sign: T::ZERO, log: f64::NEG_INFINITY });
-        }
-        let (mut sign, mut log) =
-            (Complex64::from(if self.factors.is_odd { -1.0 } else { 1.0 }), 0.0);
-        for pivot in self.factors.pivots()? {
-            sign *= pivot / pivot.norm();
-            log += pivot.norm().ln();
-        }
-        if let Some((Scaling { rows, columns }, _)) = &self.scaling {
-            log += (rows.sum()?.item()? + columns.sum()?.item()?) as f64 * LN_2;
-        }
-        Ok(LogDeterminant { sign: T::narrow(sign / sign.norm()), log })
-    }
 }
 
-/// Brings the greatest element of each row, whose exponents are given, and then of each column to about 1.
-fn equilibrating<T: Field>(a: &TensorRef<T>, rows: &Array1<i32>) -> Result<Scaling> {
-    let rows = a.device().upload(rows)?;
-    Ok(Scaling { columns: relative_exponent::with(a.t(), &rows).max_axes([1])?, rows })
+/// Brings the greatest element of each row, whose sizes are given, and then of each column to about 1.
+fn equilibrating<T: Field>(a: &TensorRef<T>, row_sizes: &TensorRef<f64>) -> Result<Scaling> {
+    let rows = relative_exponent::launch(row_sizes, 0)?;
+    let columns = relative_exponent::with(a.mt(), &rows).max_axes([2])?.into_shape(rows.shape())?;
+    Ok(Scaling { rows, columns })
 }
 
-/// The scaling of a [`matching`], unless there is none or it weighs the rows much as before.
-fn matched<T: Field>(a: &TensorRef<T>, given: &Array1<i32>) -> Result<Option<Scaling>> {
-    let flat =
-        |exponents: Tensor<i32>| exponents.download().map(|all| all.into_raw_vec_and_offset().0);
-    let (mut rows, mut columns) = (given.to_vec(), flat(equilibrating(a, given)?.columns)?);
+/// The scaling of a [`matching`], unless there is none or it weighs the rows much as the `given` one.
+fn matched<T: Field>(a: &TensorRef<T>, given: Scaling) -> Result<Option<Scaling>> {
+    let flat = |exponents: &TensorRef<i32>| {
+        exponents.download().map(|all| all.into_raw_vec_and_offset().0)
+    };
+    let before = flat(&given.rows)?;
+    let (mut rows, mut columns) = (before.clone(), flat(&given.columns)?);
+    let (elements, all) =
+        (flat(&relative_exponent::launch(a.mt(), 0)?)?, Vec::from_iter(0..rows.len()));
+    let entries = |column: usize| (&all[..], &elements[column * all.len()..]);
     let is_useful = !rows.iter().chain(&columns).any(|&exponent| exponent == NO_EXPONENT)
-        && matching::tighten(&flat(relative_exponent::launch(a.t(), 0)?)?, &mut rows, &mut columns)
-        && spread(rows.iter().zip(given).map(|(new, old)| new - old)) > LIKE_ROWS;
-    let upload = |exponents: Vec<i32>| a.device().upload(&Array1::from(exponents));
+        && matching::tighten(entries, &mut rows, &mut columns)
+        && spread(rows.iter().zip(&before).map(|(new, old)| new - old)) > LIKE_ROWS;
+    let upload = |exponents: Vec<i32>| {
+        a.device().upload(&Array1::from(exponents))?.into_shape(given.rows.shape())
+    };
     is_useful.then(|| Ok(Scaling { rows: upload(rows)?, columns: upload(columns)? })).transpose()
 }

@@ -1,27 +1,26 @@
 //! LU with row exchanges.
 
-use super::elimination::{Elimination, Factors, LogDeterminant};
-use super::scaling::{is_ordinary, shift, shifted};
+use super::factors::Factors;
+use super::scaling::is_ordinary;
+use super::small;
+use super::status::{Wait, spoil_factor};
+use super::systems::{LogDeterminant, Systems};
 use super::workpiece::Workpiece;
-use crate::{Field, Result, Tensor, TensorRef, kernel};
+use crate::{Field, Result, Tensor, TensorRef, TensorViewMut, kernel};
 
-/// A square matrix as `a[rows] = l · u`. It solves any number of systems.
+/// Square matrices, each as `a[rows] = l · u`. It solves any number of systems.
 pub struct Lu<T> {
-    solver: Elimination<T>,
-    /// Where the solver has scaled the matrix, and so chosen other pivots: the factors of the matrix
-    /// itself, and the exponent of a unit for `u`.
-    unscaled: Option<(Factors<T>, i32)>,
+    systems: Systems<T>,
+    /// Where the solver has scaled a matrix, and so chosen other pivots: the factors of the matrices themselves.
+    unscaled: Option<Factors<T>>,
+    /// Those of a unit for each `u`.
+    exponents: Tensor<i32>,
+    rows: Tensor<i32>,
 }
 
 #[kernel]
-fn factor<T: Field>(#[index] [row, column]: [usize; 2], both: &T, is_lower: bool, by: i32) -> T {
-    if is_lower && row == column {
-        T::ONE
-    } else if is_lower == (row > column) {
-        shifted(*both, by)
-    } else {
-        T::ZERO
-    }
+fn unless_ordinary<T: Field>(exponent: &i32) -> i32 {
+    if is_ordinary::<T>(*exponent) { 0 } else { *exponent }
 }
 
 /// Factorises a square matrix, with partial pivoting. A singular one is no error until it is used.
@@ -34,42 +33,80 @@ fn factor<T: Field>(#[index] [row, column]: [usize; 2], both: &T, is_lower: bool
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it is finite.
 #[doc(alias("lu_factor", "getrf"))]
 pub fn lu<T: Field>(a: &TensorRef<T>) -> Result<Lu<T>> {
-    let (solver, mut unscaled) = (Elimination::new(a)?, None);
-    if solver.is_scaled() {
-        let (mut work, exponent) = Workpiece::general(a)?;
-        let exponent = if is_ordinary::<T>(exponent) { 0 } else { exponent };
-        shift(&mut work.columns, -exponent)?;
-        unscaled = Some((Factors::new(work)?, exponent));
-    }
-    Ok(Lu { solver, unscaled })
+    Lu::new(a, Wait::Yes)
 }
 
+/// Writes what some factors give into their part of a stack.
+type Write<'a, T, U> = &'a dyn Fn(&Factors<T>, &mut TensorViewMut<'_, U>) -> Result<()>;
+
 impl<T: Field> Lu<T> {
-    fn factors(&self) -> (&Factors<T>, i32) {
-        self.unscaled.as_ref().map_or((&self.solver.factors, 0), |(factors, unit)| (factors, *unit))
+    pub(super) fn new(a: &TensorRef<T>, wait: Wait) -> Result<Self> {
+        let (systems, device) = (Systems::new(a, wait)?, a.device());
+        let (batch, mut unscaled, mut exponents) = (systems.batch, None, device.zeros([])?);
+        if systems.parts().any(|(_, part)| part.scaling().is_some()) {
+            let (mut work, mut survey) = Workpiece::general(&*batch.stack(a)?, &batch, wait)?;
+            exponents = unless_ordinary::launch::<T>(&survey.exponents)?;
+            work.normalise(&exponents, &survey.status)?;
+            unscaled = Some(match small::suits(&work.columns, 1) {
+                true => small::factorise_as_given(&work.columns.mt())?,
+                false => Factors::new(work, &mut survey.status)?,
+            });
+            batch.check(&survey.status, T::DTYPE, wait)?;
+        }
+        let mut this = Self { systems, unscaled, exponents, rows: device.zeros([0])? };
+        let rows = this.collect(&[batch.rows], &|factors, rows| rows.assign(&*factors.rows()?))?;
+        this.rows = batch.unstack(rows)?;
+        Ok(this)
+    }
+
+    pub(super) fn status(&self) -> Result<Tensor<i32>> {
+        self.systems.batch.unstack(self.systems.status()?.try_clone()?)
+    }
+
+    /// A stack that has this shape for each matrix.
+    fn collect<U: crate::Element>(
+        &self,
+        each: &[usize],
+        write: Write<'_, T, U>,
+    ) -> Result<Tensor<U>> {
+        self.systems.device.filled(&[&[self.systems.batch.count], each].concat(), |stack| {
+            match &self.unscaled {
+                Some(factors) => write(factors, &mut stack.view_mut()),
+                None => self.systems.parts().try_for_each(|(range, part)| {
+                    write(part.factors(), &mut stack.view_mut().into_narrowed(0, range))
+                }),
+            }
+        })
+    }
+
+    fn factor(&self, write: Write<'_, T, T>) -> Result<Tensor<T>> {
+        let mut stack = self.collect(&[self.systems.batch.rows; 2], write)?;
+        if !self.systems.fails {
+            spoil_factor(&mut stack, self.systems.status()?)?;
+        }
+        self.systems.batch.unstack(stack)
     }
 
     /// The lower factor, with ones on its diagonal.
     ///
     /// See the [example](crate::linalg#systems-and-lu).
     pub fn l(&self) -> Result<Tensor<T>> {
-        factor::launch(self.factors().0.columns.t(), true, 0)
+        self.factor(&|factors, l| factors.lower_into(l))
     }
 
     /// The upper factor.
     ///
     /// See the [example](crate::linalg#systems-and-lu).
     pub fn u(&self) -> Result<Tensor<T>> {
-        let (factors, exponent) = self.factors();
-        factor::launch(factors.columns.t(), false, exponent)
+        self.factor(&|factors, u| factors.upper_into(&self.exponents, u))
     }
 
-    /// The matrix's row behind each row of `l · u`, as [`take`](TensorRef::take) wants them.
+    /// The matrix's row behind each row of `l · u`, as [`take`](TensorRef::take) wants them for one matrix.
     ///
     /// See the [example](crate::linalg#systems-and-lu).
     #[doc(alias("piv", "pivots", "permutation"))]
     pub fn rows(&self) -> &TensorRef<i32> {
-        &self.factors().0.rows
+        &self.rows
     }
 
     /// The `x` for which `a · x = b`. `b` is a vector, or has one in each column.
@@ -81,14 +118,14 @@ impl<T: Field> Lu<T> {
     /// [`Singular`](crate::ErrorKind::Singular), and [`InvalidShape`](crate::ErrorKind::InvalidShape).
     #[doc(alias("lu_solve", "getrs"))]
     pub fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
-        self.solver.solve(b)
+        self.systems.solve(b)
     }
 
-    /// [`solve`](Self::solve) into an output of `b`'s shape.
+    /// [`solve`](Self::solve) into an output of the solution's shape.
     ///
     /// See the [example](crate::linalg#systems-and-lu).
     pub fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
-        self.solver.solve_into(b, x)
+        self.systems.solve_into(b, x)
     }
 
     /// The inverse of the matrix.
@@ -100,7 +137,7 @@ impl<T: Field> Lu<T> {
     /// [`Singular`](crate::ErrorKind::Singular).
     #[doc(alias("getri"))]
     pub fn inverse(&self) -> Result<Tensor<T>> {
-        self.solver.inverse()
+        self.systems.inverse()
     }
 
     /// The matrix's determinant.
@@ -108,6 +145,6 @@ impl<T: Field> Lu<T> {
     /// See the [example](crate::linalg#systems-and-lu).
     #[doc(alias("slogdet"))]
     pub fn log_determinant(&self) -> Result<LogDeterminant<T>> {
-        self.solver.log_determinant()
+        self.systems.log_determinant()
     }
 }

@@ -4,36 +4,53 @@
 //!
 #![doc = include_str!("examples.md")]
 
+mod balancing;
+mod batch;
 mod cholesky;
 mod conditioning;
 mod eigen;
 mod elimination;
+mod exponential;
+mod factors;
+mod functions;
+mod general_eigen;
 mod lu;
-mod matching;
+pub(crate) mod matching;
 mod phases;
 mod probes;
 mod qr;
-mod scaling;
+pub(crate) mod scaling;
+mod schur;
+mod small;
 mod spectrum;
+mod status;
 mod svd;
+mod systems;
 mod tall_qr;
 mod triangular;
+pub mod with_status;
 mod workpiece;
 
 pub use cholesky::{Cholesky, cholesky};
-pub use eigen::{Eigh, eigh, eigvalsh};
-pub use elimination::LogDeterminant;
+pub use eigen::{Eigh, eigh, eigvalsh, generalised_eigh};
+pub use exponential::expm;
+pub use functions::{MatrixNorm, cond, matrix_norm, matrix_power};
+pub use general_eigen::{Eig, eig, eigvals};
 pub use lu::{Lu, lu};
 pub use qr::{Qr, qr, qr_full};
 pub use svd::{Svd, svd, svd_full, svdvals};
+pub use systems::LogDeterminant;
 pub use triangular::solve_triangular;
 
-use crate::blas::{self, Diagonal, Side, Triangle};
-use crate::kernel::{Cast, Input, RealFloat};
-use crate::{DeviceKind, Element, Field, Form, Result, Tensor, TensorRef, kernel};
+pub(crate) use phases::with_settled_phases;
+pub(crate) use schur::eigenpairs;
+
+use crate::kernel::{Cast, RealFloat};
+use crate::{Device, DeviceKind, Field, Form, Result, Tensor, TensorRef};
 use anyaccel_core::bail;
-use elimination::Elimination;
-use ndarray::s;
+use batch::Batch;
+use status::Wait;
+use systems::Systems;
 
 /// The `x` for which `a · x = b`, through [`lu`]. `b` is a vector, or has one in each column.
 ///
@@ -44,9 +61,8 @@ use ndarray::s;
 /// Those of [`lu`] and [`Lu::solve`].
 #[doc(alias("gesv"))]
 pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
-    solution_shape(a.shape(), b.shape())?;
-    a.device().check_same(b.device())?;
-    Elimination::new(a)?.solve(b)
+    check_system(Batch::of(a.shape())?, a, b)?;
+    Systems::new(a, Wait::Yes)?.solve(b)
 }
 
 /// The shortest `x` that brings `a · x` nearest to `b`, for `a` of any shape and rank, through [`svd`].
@@ -58,8 +74,7 @@ pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> 
 /// Those of [`svd`] and [`Svd::solve`].
 #[doc(alias("gelss", "gelsd"))]
 pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
-    solution_shape(a.shape(), b.shape())?;
-    a.device().check_same(b.device())?;
+    check_system(Batch::of(a.shape())?, a, b)?;
     svd(a)?.solve(b)
 }
 
@@ -72,7 +87,7 @@ pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> 
 /// Those of [`lu`] and [`Lu::solve`].
 #[doc(alias("inv", "getri"))]
 pub fn inverse<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
-    Elimination::new(a)?.inverse()
+    Systems::new(a, Wait::Yes)?.inverse()
 }
 
 /// The determinant in a form that cannot overflow, through [`lu`].
@@ -82,9 +97,32 @@ pub fn inverse<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
 /// # Errors
 ///
 /// Those of [`lu`].
-#[doc(alias("slogdet", "det", "logdet"))]
+#[doc(alias("slogdet", "logdet"))]
 pub fn log_determinant<T: Field>(a: &TensorRef<T>) -> Result<LogDeterminant<T>> {
-    Elimination::new(a)?.log_determinant()
+    Systems::new(a, Wait::Yes)?.log_determinant()
+}
+
+/// The determinant, through [`lu`]. It is 0 for a singular matrix, and overflows where [`log_determinant`] does not.
+///
+/// See the [example](crate::linalg#functions-of-a-matrix).
+///
+/// # Errors
+///
+/// Those of [`lu`].
+#[doc(alias("determinant"))]
+pub fn det<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
+    Systems::new(a, Wait::Yes)?.determinant()
+}
+
+/// The pseudoinverse of a matrix of any shape and rank, through [`svd`] and [`Svd::pinv`].
+///
+/// See the [example](crate::linalg#functions-of-a-matrix).
+///
+/// # Errors
+///
+/// Those of [`svd`].
+pub fn pinv<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
+    svd(a)?.pinv()
 }
 
 pub(crate) fn matrix_shape(shape: &[usize]) -> Result<[usize; 2]> {
@@ -101,7 +139,7 @@ pub(crate) fn order(shape: &[usize]) -> Result<usize> {
     }
 }
 
-/// The shape of `x` in `a · x = b`.
+/// The shape of `x` in `a · x = b`, for one matrix and no batch.
 pub(crate) fn solution_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     let [rows, columns] = matrix_shape(a)?;
     if b.len() > 2 || b.first() != Some(&rows) {
@@ -113,29 +151,28 @@ pub(crate) fn solution_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     Ok([&[columns], &b[1..]].concat())
 }
 
-/// Checks a solve's operands against the matrix's shape, before anything is written.
-fn check_solve<T: Element>(a: &[usize], b: &TensorRef<T>, x: &TensorRef<T>) -> Result<()> {
-    anyaccel_core::ops::check_output(&x.untyped().outline(), &solution_shape(a, b.shape())?)?;
-    b.device().check_same(x.device())
+/// Refuses a right-hand side that does not fit, before the matrix is factorised.
+fn check_system<T: Field>(batch: Batch, a: &TensorRef<T>, b: &TensorRef<T>) -> Result<()> {
+    batch.solution_shape(b.shape())?;
+    a.device().check_same(b.device())
 }
 
-/// `x = a⁻¹ · x` for a vector or a matrix.
-fn substitute<T: Field>(
-    a: &TensorRef<T>,
-    triangle: Triangle,
-    diagonal: Diagonal,
-    form: Form,
-    x: &mut TensorRef<T>,
-) -> Result<()> {
-    match x.ndim() {
-        1 => blas::trsv(a, triangle, diagonal, form, x),
-        _ => blas::trsm(Side::Left, T::ONE, a, triangle, diagonal, form, x),
+/// One identity matrix, which broadcasts to the batch. That of an empty batch takes no memory.
+fn identity<T: Field>(device: &Device, batch: &Batch) -> Result<Tensor<T>> {
+    match batch.count {
+        0 => device.zeros(&*batch.shape(&[batch.rows; 2])),
+        _ => device.eye(batch.rows),
     }
 }
 
-/// `x = basisᴴ · b`. Long sums are taken in parts, since the errors of adding like terms do not cancel.
+fn fill_identity<T: Field>(stack: &mut TensorRef<T>) -> Result<()> {
+    stack.fill(T::ZERO)?;
+    stack.diagonal_mut(0)?.fill(T::ONE)
+}
+
+/// `x = basisᴴ · b` for stacks. Long sums are taken in parts, since the errors of adding like terms do not cancel.
 fn project<T: Field>(basis: &TensorRef<T>, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
-    let rows = b.shape()[0];
+    let rows = b.shape()[1];
     let step = rows.isqrt().max(512);
     // cuBLAS cuts long sums itself.
     if rows <= step
@@ -147,9 +184,7 @@ fn project<T: Field>(basis: &TensorRef<T>, b: &TensorRef<T>, x: &mut TensorRef<T
     let mut share = b.device().zeros(x.shape())?;
     x.fill(T::ZERO)?;
     (0..rows).step_by(step).try_for_each(|start| {
-        let part = start..rows.min(start + step);
-        let basis = basis.slice(s![part.clone(), ..])?;
-        let b = if b.ndim() == 1 { b.slice(s![part])? } else { b.slice(s![part, ..])? };
+        let [basis, b] = [basis, b].map(|own| own.view().narrow(1, start..rows.min(start + step)));
         share.gemm(T::ONE, &basis, Form::Adjoint, &b, Form::Plain, T::ZERO)?;
         x.add_assign(&share)
     })
@@ -157,13 +192,4 @@ fn project<T: Field>(basis: &TensorRef<T>, b: &TensorRef<T>, x: &mut TensorRef<T
 
 pub(crate) fn epsilon<T: Field>() -> f64 {
     <T::Part as RealFloat>::EPSILON.cast()
-}
-
-#[kernel]
-fn diagonal_element<T: Field>(#[index] i: usize, a: &Input<T, 2>) -> T {
-    a[[i, i]]
-}
-
-pub(crate) fn diagonal_of<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T>> {
-    diagonal_element::with(a).over([a.shape()[0].min(a.shape()[1])]).collect()
 }

@@ -1,10 +1,10 @@
-//! Settles the signs, and complex phases, that a factorisation leaves free.
+//! Settles the signs, and complex phases, that a factorisation leaves free in a stack of matrices.
 
 use crate::kernel::{Cast, Input};
-use crate::{Field, Result, Tensor, TensorRef, kernel};
+use crate::{Field, Keep, Result, Tensor, TensorRef, kernel};
 
 /// Not 1, or rounding would choose between elements of equal size.
-const NEARLY_GREATEST: f64 = 0.99;
+pub(super) const NEARLY_GREATEST: f64 = 0.99;
 
 /// The number of size 1 that points as `x` does, or 1.
 #[kernel(helper)]
@@ -24,34 +24,38 @@ fn is_nearly_greatest<T: Field>(x: &T, greatest: &f64) -> u8 {
 }
 
 #[kernel]
-fn phase_at<T: Field>(#[index] column: usize, vectors: &Input<T, 2>, row: &i64) -> T {
-    phase(vectors[[*row as usize, column]])
+fn phase_at<T: Field>(
+    #[index] [matrix, column]: [usize; 2],
+    vectors: &Input<T, 3>,
+    row: &i64,
+) -> T {
+    phase(vectors[[matrix, *row as usize, column]])
 }
 
 /// For each column, the phase of its first element that is nearly the greatest.
 pub(super) fn leading_phases<T: Field>(vectors: &TensorRef<T>) -> Result<Tensor<T>> {
     if vectors.is_empty() {
-        return vectors.device().ones([vectors.shape()[1]]);
+        return vectors.device().ones([vectors.shape()[0], vectors.shape()[2]]);
     }
-    let greatest = size::with(vectors).max_axes([0])?;
-    phase_at::launch(vectors, &is_nearly_greatest::with(vectors, &greatest).argmax_axes([0])?)
+    let greatest = size::with(vectors).max_axes(Keep([1]))?;
+    phase_at::launch(vectors, &is_nearly_greatest::with(vectors, &greatest).argmax_axes([1])?)
 }
 
 #[kernel]
 fn turned<T: Field>(
-    #[index] [row, column]: [usize; 2],
+    #[index] [matrix, row, column]: [usize; 3],
     x: &T,
-    phases: &Input<T, 1>,
+    phases: &Input<T, 2>,
     by_rows: bool,
     back: bool,
 ) -> T {
     let index = if by_rows { row } else { column };
-    if index >= phases.len() {
+    if index >= phases.shape()[1] {
         *x
     } else if back {
-        *x * phases[index].conj()
+        *x * phases[[matrix, index]].conj()
     } else {
-        *x * phases[index]
+        *x * phases[[matrix, index]]
     }
 }
 
@@ -66,6 +70,11 @@ pub(super) fn straighten_columns<T: Field>(
     phases: &TensorRef<T>,
 ) -> Result<Tensor<T>> {
     turned::launch(x, phases, false, true)
+}
+
+/// A row-major copy of a stack, with each column's leading element real and positive.
+pub(crate) fn with_settled_phases<T: Field>(vectors: &TensorRef<T>) -> Result<Tensor<T>> {
+    straighten_columns(vectors, &*leading_phases(vectors)?)
 }
 
 /// As [`turn_columns`], for rows.

@@ -1,47 +1,36 @@
-//! Estimates a spectrum's error in time that grows only with the matrix's size.
+//! Estimates the errors of a stack's spectra, in time that grows only with the matrices' size.
 
+use super::batch::dimensions;
+use super::epsilon;
 use super::spectrum::Spectrum;
-use super::{diagonal_of, epsilon, matrix_shape};
-use crate::kernel::Cast;
-use crate::{Field, Form, Result, TensorRef, kernel};
+use super::status::OK;
+use crate::kernel::{Cast, Input};
+use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::Decomposition;
 use ndarray::s;
-use num_complex::Complex64;
 
 /// With this many random vectors, an error is taken for a tenth of its size once in 5,000 times.
 const PROBES: usize = 4;
 
-/// The vectors here are short, so a download costs less than a reduction's launches.
-fn norm<T: Field>(x: &TensorRef<T>) -> Result<f64> {
-    Ok(x.download()?.iter().map(|x| x.cast::<Complex64>().norm_sqr()).sum::<f64>().sqrt())
+/// ∞ if the method failed, or if this value is out of order or a negative singular value.
+#[kernel]
+fn disorder<T: Field>(
+    #[index] [matrix, index]: [usize; 2],
+    values: &Input<T::Part, 2>,
+    outcome: &i32,
+    is_svd: bool,
+) -> f64 {
+    let value = values[[matrix, index]].cast::<f64>();
+    let before = values[[matrix, index.saturating_sub(1)]].cast::<f64>();
+    let is_in_order = if is_svd { before >= value && value >= 0.0 } else { before <= value };
+    if is_in_order && *outcome == OK { 0.0 } else { f64::INFINITY }
 }
 
-/// The greatest relative error, as a multiple of the documented bound, or ∞ for NaN or disorder. `values`
-/// are those that were `found`.
-pub(super) fn error_in_bounds<T: Field>(
-    columns: &TensorRef<T>,
-    values: &[f64],
-    found: &Spectrum<T>,
-    kind: Decomposition,
-) -> Result<f64> {
-    if columns.is_empty() {
-        return Ok(0.0);
-    }
-    let is_svd = kind == Decomposition::Svd;
-    if is_svd && !values.iter().chain(&[0.0]).is_sorted_by(|a, b| a >= b) {
-        return Ok(f64::INFINITY);
-    }
-    // Right values have the matrix's norm, and only that of a matrix of zeros is below 1.
-    let size = values.iter().map(|value| value * value).sum::<f64>().sqrt();
-    let errors = match found.vectors.is_empty() {
-        true => invariants(columns, values, size, is_svd)?,
-        false => probe(columns, found, size.max(1.0), is_svd)?,
-    };
-    let greatest = errors
-        .iter()
-        .map(|&error| if error.is_nan() { f64::INFINITY } else { error })
-        .fold(0.0, f64::max);
-    Ok(greatest / (10.0 * (columns.shape()[1] as f64).sqrt() * epsilon::<T>()))
+/// Right values have the matrix's norm as their `size`, and only that of a matrix of zeros is below 1.
+#[kernel]
+fn worsen<T: Field>(greatest: &mut f64, error: &T::Part, size: &T::Part, factor: f64) {
+    let own = error.cast::<f64>().abs() / size.cast::<f64>().max(1.0) * factor;
+    *greatest = if own.is_nan() { f64::INFINITY } else { own.max(*greatest) };
 }
 
 #[kernel]
@@ -49,57 +38,59 @@ fn stretch<T: Field>(x: &T, by: &T::Part) -> T {
     x.scale(*by)
 }
 
-/// The relative residual, and how far each set of vectors is from orthonormal.
-fn probe<T: Field>(
-    columns: &TensorRef<T>,
-    Spectrum { values, vectors }: &Spectrum<T>,
-    size: f64,
-    is_svd: bool,
-) -> Result<Vec<f64>> {
-    let ([short, _], left, right) =
-        (matrix_shape(columns.shape())?, &vectors[0], &vectors[vectors.len() - 1]);
-    let mut all = columns.device().normal::<T::Part>([PROBES, left.shape()[0]], 0)?.cast::<T>()?;
-    // Each probe is a row, so it meets the transposes.
-    let [there, back] =
-        if is_svd { [Form::Adjoint, Form::Plain] } else { [Form::Plain, Form::Adjoint] };
-    let probes = all.slice(s![.., ..short])?;
-    let mixed = probes.strict_product(right, there)?;
-    let mut residual = stretch::launch(probes, values)?
-        .strict_product(&*left.slice(s![..short, ..])?, Form::Plain)?;
-    residual.subtract_strict_product(&mixed, columns, Form::Plain)?;
-    let mut left_skew = None;
-    if is_svd {
-        let skew = left_skew.insert(all.try_clone()?);
-        skew.subtract_strict_product(
-            &*all.strict_product(left, Form::Plain)?,
-            left,
-            Form::Adjoint,
-        )?;
-    }
-    let mut right_skew = all.slice_mut(s![.., ..short])?;
-    right_skew.subtract_strict_product(&mixed, right, back)?;
-
-    // Everything is queued before the first wait. The probes' elements have a variance of 1.
-    let mut errors = vec![norm(&residual)? / size / (PROBES as f64).sqrt()];
-    for skew in left_skew.as_deref().into_iter().chain([&*right_skew]) {
-        errors.push(norm(skew)? / (skew.len() as f64).sqrt());
-    }
-    Ok(errors)
+#[kernel]
+fn real_excess<T: Field>(x: &T, value: &T::Part) -> f64 {
+    x.real().cast::<f64>() - value.cast::<f64>()
 }
 
-/// The values have the matrix's norm, and eigenvalues add up to its trace.
-fn invariants<T: Field>(
+/// The greatest relative error for each matrix, as a multiple of the documented bound. It is never NaN.
+pub(super) fn errors_in_bounds<T: Field>(
     columns: &TensorRef<T>,
-    values: &[f64],
-    size: f64,
-    is_svd: bool,
-) -> Result<Vec<f64>> {
-    let mut errors = vec![(columns.norm()?.item()?.cast::<f64>() - size).abs()];
-    if !is_svd {
-        let diagonal = diagonal_of(columns)?.download()?;
-        let excess: f64 =
-            diagonal.iter().zip(values).map(|(x, value)| x.cast::<f64>() - value).sum();
-        errors.push(excess.abs() / (values.len() as f64).sqrt());
+    Spectrum { values, vectors }: &Spectrum<T>,
+    outcome: &TensorRef<i32>,
+    kind: Decomposition,
+) -> Result<Tensor<f64>> {
+    let ([count, short, long], is_svd) = (dimensions(columns), kind == Decomposition::Svd);
+    let mut errors = disorder::with::<T>(values, outcome.insert_axis(1)?, is_svd)
+        .over([count, short])
+        .max_axes([1])?;
+    let (size, one) = (values.norm_axes([1])?, columns.device().ones::<T::Part>([])?);
+    let size = size.cast::<T::Part>()?;
+    let bound = 10.0 * (long as f64).sqrt() * epsilon::<T>();
+    let mut note = |error: Tensor<T::Part>, size: &TensorRef<T::Part>, terms: usize| {
+        worsen::launch::<T>(&mut errors, &error, size, (bound * (terms as f64).sqrt()).recip())
+    };
+    let (Some(left), Some(right)) = (vectors.first(), vectors.last()) else {
+        // The values have the matrix's norm, and eigenvalues add up to its trace.
+        note(columns.norm_axes([1, 2])?.sub(&size)?, &size, 1)?;
+        if !is_svd {
+            note(
+                real_excess::with(columns.diagonal(0)?, values).sum_axes([1])?.cast()?,
+                &size,
+                short,
+            )?;
+        }
+        return Ok(errors);
+    };
+
+    // Each probe is a row, so it meets the transposes. Its elements have a variance of 1.
+    let all = columns.device().normal::<T::Part>([PROBES, left.shape()[1]], 0)?.cast::<T>()?;
+    let probes = all.slice(s![.., ..short])?;
+    let [there, back] =
+        if is_svd { [Form::Adjoint, Form::Plain] } else { [Form::Plain, Form::Adjoint] };
+    let mixed = probes.strict_product(right, there)?;
+    let mut residual = stretch::launch(probes, values.insert_axis(1)?)?
+        .strict_product(&*left.slice(s![.., ..short, ..])?, Form::Plain)?;
+    residual.subtract_strict_product(&mixed, columns, Form::Plain)?;
+    note(residual.norm_axes([1, 2])?, &size, PROBES)?;
+
+    // Orthonormal vectors bring the probes back.
+    let skew = mixed.strict_product(right, back)?.sub(probes)?;
+    note(skew.norm_axes([1, 2])?, &one, probes.len())?;
+    if is_svd {
+        let there = all.strict_product(left, Form::Plain)?;
+        let skew = there.strict_product(left, Form::Adjoint)?.sub(&all)?;
+        note(skew.norm_axes([1, 2])?, &one, all.len())?;
     }
-    Ok(errors.into_iter().map(|error| error / size.max(1.0)).collect())
+    Ok(errors)
 }

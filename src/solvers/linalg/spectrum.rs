@@ -1,20 +1,22 @@
 //! Eigenvalues and singular values that have been checked. faer and cuSOLVER both have inputs on which
 //! they fail, at times without saying so.
 
-use super::probes::error_in_bounds;
+use super::batch::dimensions;
+use super::probes::errors_in_bounds;
+use super::status::{NOT_CONVERGED, OK, Wait};
 use super::workpiece::{Workpiece, uninitialised};
-use super::{epsilon, matrix_shape};
+use super::{epsilon, fill_identity};
 use crate::kernel::Cast;
-use crate::{ErrorKind, Field, Result, Tensor, TensorRef};
+use crate::{ErrorKind, Field, Result, Tensor, TensorRef, kernel};
+use anyaccel_core::error;
 use anyaccel_core::ops::Decomposition;
-use anyaccel_core::{bail, error};
 
 /// The probes only estimate the error. A result is taken at once below this share of the documented bound,
 /// and the best of all methods below the second.
 const CLEARLY_RIGHT: f64 = 0.5;
 const PLAUSIBLY_RIGHT: f64 = 2.0;
 
-/// Matrices are given by their columns.
+/// Stacks, whose matrices are given by their columns.
 pub(super) struct Spectrum<T: Field> {
     pub values: Tensor<T::Part>,
     /// None, or the eigenvectors, or `U` and `Vᴴ`.
@@ -28,66 +30,74 @@ pub(super) struct Request {
     pub basis: Option<usize>,
 }
 
+#[kernel]
+fn note_failure(status: &mut i32, error: &f64) {
+    if *status == OK && *error > PLAUSIBLY_RIGHT {
+        *status = NOT_CONVERGED;
+    }
+}
+
 impl<T: Field> Spectrum<T> {
-    /// `columns` is the transpose of a whole matrix whose greatest element is about 1: the libraries have
-    /// thresholds that do not scale with it.
-    pub(super) fn new(columns: &TensorRef<T>, request: Request) -> Result<Self> {
-        let (device, mut best) = (columns.device(), (PLAUSIBLY_RIGHT, None));
-        for attempt in 0..3 {
-            let found = match attempt {
-                0 => Self::unchecked(columns.try_clone()?, request, false)?,
-                _ => {
-                    device.note_recomputation(&error!(
-                        NotConverged,
-                        "{:?} failed its check", request.kind
-                    ));
-                    match Self::in_double_precision(columns, request, attempt == 2) {
-                        // The device has no other method, and may not fall back.
-                        Err(error)
-                            if error.kind() == ErrorKind::Unsupported && best.1.is_some() =>
-                        {
-                            break;
-                        }
-                        outcome => outcome?,
-                    }
+    /// `columns` has the transposes of whole matrices whose greatest elements are about 1: the libraries have
+    /// thresholds that do not scale with them. A matrix that no method masters is noted in `status`.
+    pub(super) fn new(
+        columns: &TensorRef<T>,
+        request: Request,
+        status: &mut TensorRef<i32>,
+        wait: Wait,
+    ) -> Result<Self> {
+        let (mut found, outcome) = Self::unchecked(columns.try_clone()?, request, false)?;
+        if columns.is_empty() {
+            return Ok(found);
+        }
+        let mut errors = errors_in_bounds(columns, &found, &outcome, request.kind)?;
+        if wait == Wait::Yes {
+            for (position, error) in errors.download()?.into_iter().enumerate() {
+                if error > CLEARLY_RIGHT {
+                    let least = found.recompute(columns, position, request, error)?;
+                    errors.view_mut().into_narrowed(0, position..position + 1).fill(least)?;
                 }
-            };
-            let Some(mut found) = found else { continue };
-            let mut values = Vec::from_iter(found.values.download()?.into_iter().map(Cast::cast));
-            if request.kind != Decomposition::Svd {
-                found.sort(&mut values)?;
-            }
-            let error = error_in_bounds(columns, &values, &found, request.kind)?;
-            if error <= CLEARLY_RIGHT {
-                return Ok(found);
-            } else if error <= best.0 {
-                best = (error, Some(found));
             }
         }
-        let Some(found) = best.1 else {
-            bail!(
-                NotConverged,
-                "on {device}, no method's {:?} of this matrix passed its check",
-                request.kind
-            )
-        };
-        Ok(found)
+        note_failure::launch(status, &errors).map(|()| found)
     }
 
-    /// cuSOLVER can leave close eigenvalues out of order. `values` is their copy on the host.
-    fn sort(&mut self, values: &mut [f64]) -> Result<()> {
-        if values.is_sorted() {
-            return Ok(());
+    /// Tries other methods on one matrix, and keeps the best result. Returns its error.
+    fn recompute(
+        &mut self,
+        columns: &TensorRef<T>,
+        position: usize,
+        request: Request,
+        mut least: f64,
+    ) -> Result<f64> {
+        let own = position..position + 1;
+        let columns = columns.view().narrow(0, own.clone());
+        for prefers_safety in [false, true] {
+            let cause = error!(NotConverged, "{:?} failed its check", request.kind);
+            columns.device().note_recomputation(&cause);
+            let (found, outcome) =
+                match Self::in_double_precision(&columns, request, prefers_safety) {
+                    // The device has no other method, and may not fall back.
+                    Err(error)
+                        if error.kind() == ErrorKind::Unsupported && least <= PLAUSIBLY_RIGHT =>
+                    {
+                        break;
+                    }
+                    attempt => attempt?,
+                };
+            let error = errors_in_bounds(&columns, &found, &outcome, request.kind)?.item()?;
+            if error < least {
+                least = error;
+                self.values.view_mut().into_narrowed(0, own.clone()).assign(&found.values)?;
+                for (stack, vectors) in self.vectors.iter_mut().zip(&found.vectors) {
+                    stack.view_mut().into_narrowed(0, own.clone()).assign(vectors)?;
+                }
+            }
+            if least <= CLEARLY_RIGHT {
+                break;
+            }
         }
-        let mut order = Vec::from_iter(0..values.len() as i64);
-        order.sort_by(|&a, &b| values[a as usize].total_cmp(&values[b as usize]));
-        values.sort_by(f64::total_cmp);
-        let order = self.values.device().upload(&ndarray::aview1(&order))?;
-        self.values = self.values.take(&order, 0)?;
-        for vectors in &mut self.vectors {
-            *vectors = vectors.take(&order, 0)?;
-        }
-        Ok(())
+        Ok(least)
     }
 
     /// Noise the size of a rounding error is added too. Known faults need exact zeros, or remainders that
@@ -96,7 +106,7 @@ impl<T: Field> Spectrum<T> {
         columns: &TensorRef<T>,
         request: Request,
         prefers_safety: bool,
-    ) -> Result<Option<Self>> {
+    ) -> Result<(Self, Tensor<i32>)> {
         let typical = columns.norm()?.item()?.cast::<f64>() / (columns.len() as f64).sqrt();
         let mut wide =
             columns.device().normal::<f64>(columns.shape(), 1)?.cast::<T::InDoublePrecision>()?;
@@ -104,35 +114,42 @@ impl<T: Field> Spectrum<T> {
             (typical * epsilon::<T::InDoublePrecision>()).cast::<T::InDoublePrecision>(),
         )?;
         wide.add_assign(&columns.cast::<T::InDoublePrecision>()?)?;
-        let Some(found) = Spectrum::unchecked(wide, request, prefers_safety)? else {
-            return Ok(None);
-        };
+        let (found, outcome) = Spectrum::unchecked(wide, request, prefers_safety)?;
         let vectors = found.vectors.iter().map(|vectors| vectors.cast()).collect::<Result<_>>()?;
-        Ok(Some(Self { values: found.values.cast()?, vectors }))
+        Ok((Self { values: found.values.cast()?, vectors }, outcome))
     }
 
-    /// `None` if the method did not converge.
+    /// With the status that the method gave each matrix.
     fn unchecked(
         columns: Tensor<T>,
         Request { kind, basis }: Request,
         prefers_safety: bool,
-    ) -> Result<Option<Self>> {
-        let ([short, long], device) = (matrix_shape(columns.shape())?, columns.device());
-        let (values, mut vectors) = (uninitialised::<T::Part>(device, &[short])?, Vec::new());
+    ) -> Result<(Self, Tensor<i32>)> {
+        let ([count, short, long], device) = (dimensions(&columns), columns.device().clone());
+        let (values, mut vectors) = (device.zeros::<T::Part>([count, short])?, Vec::new());
         if let Some(basis) = basis {
             vectors = vec![
-                uninitialised::<T>(device, &[basis, long])?,
-                uninitialised(device, &[short, short])?,
+                uninitialised::<T>(&device, &[count, basis, long])?,
+                uninitialised(&device, &[count, short, short])?,
             ];
             if columns.is_empty() {
-                vectors[0].fill_eye()?;
+                fill_identity(&mut vectors[0])?;
             }
         }
         let results: Vec<_> =
             [values.untyped()].into_iter().chain(vectors.iter().map(|x| x.untyped())).collect();
-        let mut work = Workpiece { columns };
-        let status = work.decompose_with(kind, &results, prefers_safety)?;
+        let (mut work, mut outcome) = (Workpiece { columns }, device.zeros([count])?);
+        work.decompose(kind, &results, prefers_safety, &mut outcome)?;
         vectors.extend((kind == Decomposition::Eigenvectors).then_some(work.columns));
-        Ok((status == 0).then_some(Self { values, vectors }))
+        let mut found = Self { values, vectors };
+        // cuSOLVER can leave close eigenvalues out of order.
+        if kind != Decomposition::Svd && !device.is_cpu() {
+            let order = found.values.argsort(1)?;
+            found.values = found.values.take_along(&order, 1)?;
+            for vectors in &mut found.vectors {
+                *vectors = vectors.take_along(&*order.insert_axis(2)?, 1)?;
+            }
+        }
+        Ok((found, outcome))
     }
 }

@@ -1,23 +1,44 @@
 //! The singular value decomposition.
 
+use super::batch::{Batch, dimensions};
 use super::phases::{leading_phases, straighten_columns, turn_rows};
-use super::scaling::{Scaling, is_ordinary, shift};
+use super::scaling::{Scaling, times_power_of_two};
 use super::spectrum::{Request, Spectrum};
-use super::workpiece::{Workpiece, uninitialised};
-use super::{check_solve, epsilon, matrix_shape, project, solution_shape};
+use super::status::{Wait, spoil};
+use super::workpiece::{Survey, Workpiece, uninitialised};
+use super::{epsilon, project, qr, small};
 use crate::kernel::Cast;
-use crate::{Field, Form, Result, Tensor, TensorRef, TensorView, kernel};
+use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
+use anyaccel_core::bail;
 use anyaccel_core::ops::Decomposition;
-use ndarray::s;
+use ndarray::{NewAxis, s};
 
-/// A matrix as `u · diag(values) · vh`. It solves any number of least-squares problems.
+/// Matrices, each as `u · diag(values) · vh`. It solves any number of least-squares problems.
 pub struct Svd<T: Field> {
+    batch: Batch,
     u: Tensor<T>,
     values: Tensor<T::Part>,
     vh: Tensor<T>,
-    /// The values that count, divided by any `scaling`.
+    /// The stack of values, divided by any `scaling`.
     divisors: Tensor<T::Part>,
     scaling: Option<Scaling>,
+    /// The share of the greatest value up to which the others count as zero.
+    cutoff: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Vectors {
+    None,
+    Thin,
+    Full,
+}
+
+/// The decompositions of a stack's matrices, each divided by a power of two.
+pub(super) struct Normalised<T: Field> {
+    pub u: Tensor<T>,
+    pub values: Tensor<T::Part>,
+    pub vh: Tensor<T>,
+    pub survey: Survey,
 }
 
 /// The thin decomposition of an `m × n` matrix: `u` has `min(m, n)` columns, and `vh` as many rows.
@@ -31,7 +52,7 @@ pub struct Svd<T: Field> {
 /// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
 #[doc(alias("gesvd", "gesdd"))]
 pub fn svd<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
-    decompose(a, false)
+    Ok(Svd::new(a, Vectors::Thin, Wait::Yes)?.0)
 }
 
 /// [`svd`] with square `u` and `vh`.
@@ -39,7 +60,7 @@ pub fn svd<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
 /// See the [example](crate::linalg#singular-values).
 #[doc(alias("full_matrices"))]
 pub fn svd_full<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
-    decompose(a, true)
+    Ok(Svd::new(a, Vectors::Full, Wait::Yes)?.0)
 }
 
 /// The singular values of [`svd`] alone, which takes less time.
@@ -47,65 +68,124 @@ pub fn svd_full<T: Field>(a: &TensorRef<T>) -> Result<Svd<T>> {
 /// See the [example](crate::linalg#singular-values).
 #[doc(alias("singular_values"))]
 pub fn svdvals<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Part>> {
-    let (Spectrum { mut values, .. }, exponent) = normalised_spectrum(&upright(a)?, None)?;
-    shift(&mut values, exponent).map(|()| values)
+    Ok(Svd::new(a, Vectors::None, Wait::Yes)?.0.values)
 }
 
-/// The decomposition of the matrix divided by a power of two, and that one's exponent.
-fn normalised_spectrum<T: Field>(
-    tall: &TensorRef<T>,
-    basis: Option<usize>,
-) -> Result<(Spectrum<T>, i32)> {
-    let (mut work, exponent) = Workpiece::general(tall)?;
-    shift(&mut work.columns, -exponent)?;
-    Ok((Spectrum::new(&work.columns, Request { kind: Decomposition::Svd, basis })?, exponent))
-}
-
-/// Backends take no wide matrix, so one is transposed.
-fn upright<T: Field>(a: &TensorRef<T>) -> Result<TensorView<'_, T>> {
-    matrix_shape(a.shape()).map(|[rows, columns]| if rows < columns { a.t() } else { a.view() })
-}
-
-fn decompose<T: Field>(a: &TensorRef<T>, is_full: bool) -> Result<Svd<T>> {
-    let (tall, device) = (upright(a)?, a.device());
-    let [long, short] = matrix_shape(tall.shape())?;
-    if is_full {
+/// By the backend, or for a stack of narrow matrices by way of QR.
+fn decompose<T: Field>(
+    a: &TensorRef<T>,
+    vectors: Vectors,
+    batch: &Batch,
+    wait: Wait,
+) -> Result<Normalised<T>> {
+    // Backends take no wide matrix, so one is transposed.
+    let is_wide = batch.rows < batch.columns;
+    let (tall, device) = (if is_wide { a.mt() } else { a.view() }, a.device());
+    let [count, long, short] = dimensions(&tall);
+    if vectors == Vectors::Full {
         // A square factor can dwarf the matrix, so it is refused before any work.
-        uninitialised::<T>(device, &[long, long])?;
+        uninitialised::<T>(device, &[count, long, long])?;
     }
-    let (Spectrum { mut values, vectors }, exponent) =
-        normalised_spectrum(&tall, Some(if is_full { long } else { short }))?;
-    let (left, right) = (&vectors[0], &vectors[1]);
-    let (u, vh) =
-        if tall.shape() == a.shape() { (left.t(), right.t()) } else { (right.view(), left.view()) };
-    let phases = leading_phases(&*u.slice(s![.., ..short])?)?;
-
-    let sizes = values.download()?.mapv(Cast::cast::<f64>);
-    let noise = sizes.first().unwrap_or(&0.0) * epsilon::<T>() * 4.0 * (long as f64).sqrt();
-    let rank = sizes.iter().take_while(|&&size| size > noise).count();
-    let (mut divisors, mut scaling) = (values.slice(s![..rank])?.try_clone()?, None);
-    match is_ordinary::<T>(exponent) {
-        true => shift(&mut divisors, exponent)?,
-        false => {
-            scaling = Some(Scaling { rows: device.zeros([])?, columns: device.full([], exponent)? })
-        }
-    }
-    shift(&mut values, exponent)?;
-    Ok(Svd {
+    let (mut work, mut survey) = Workpiece::general(&tall, batch, wait)?;
+    work.normalise(&survey.exponents, &survey.status)?;
+    let is_narrow = vectors != Vectors::Full
+        && small::suits_qr(&tall, short)
+        && small::suits(&*tall.slice(s![.., ..short, ..])?, 2);
+    let (values, sides) = if is_narrow {
+        let (q, r) = qr::reflect(work, short, &mut survey.status)?;
+        let Normalised { u, values, vh, survey: own } = small::svd(&r, vectors)?;
+        survey.status = survey.status.minimum(&own.status)?;
+        let values = times_power_of_two::launch(&values, own.exponents.remove_axis(2)?)?;
+        let left = (vectors != Vectors::None).then(|| u.mt().strict_product(&q, Form::Transposed));
+        (
+            values,
+            left.map(|left| Ok::<_, crate::Error>(vec![left?, vh.mt().try_clone()?]))
+                .transpose()?
+                .unwrap_or_default(),
+        )
+    } else {
+        let basis = (vectors != Vectors::None).then_some(if vectors == Vectors::Full {
+            long
+        } else {
+            short
+        });
+        let request = Request { kind: Decomposition::Svd, basis };
+        let found = Spectrum::new(&work.columns, request, &mut survey.status, wait)?;
+        (found.values, found.vectors)
+    };
+    let [left, right] = &sides[..] else {
+        let none = || device.zeros([count, 0, 0]);
+        return Ok(Normalised { u: none()?, values, vh: none()?, survey });
+    };
+    let (u, vh) = if is_wide { (right.view(), left.view()) } else { (left.mt(), right.mt()) };
+    let phases = leading_phases(&*u.slice(s![.., .., ..short])?)?;
+    Ok(Normalised {
         u: straighten_columns(&u, &phases)?,
         values,
         vh: turn_rows(&vh, &phases)?,
-        divisors,
-        scaling,
+        survey,
     })
 }
 
+#[kernel(helper)]
+fn counts<T: Field>(value: T::Part, greatest: T::Part, cutoff: f64) -> bool {
+    value.cast::<f64>() > greatest.cast::<f64>() * cutoff
+}
+
 #[kernel]
-fn divide<T: Field>(x: &mut T, divisor: &T::Part) {
-    *x = T::from_parts(x.real() / *divisor, x.imag() / *divisor);
+fn one_if_it_counts<T: Field>(value: &T::Part, greatest: &T::Part, cutoff: f64) -> i64 {
+    counts::<T>(*value, *greatest, cutoff) as i64
+}
+
+#[kernel]
+fn divide_or_drop<T: Field>(x: &mut T, value: &T::Part, greatest: &T::Part, cutoff: f64) {
+    let quotient = T::from_parts(x.real() / *value, x.imag() / *value);
+    *x = if counts::<T>(*value, *greatest, cutoff) { quotient } else { T::ZERO };
 }
 
 impl<T: Field> Svd<T> {
+    pub(super) fn new(
+        a: &TensorRef<T>,
+        vectors: Vectors,
+        wait: Wait,
+    ) -> Result<(Self, Tensor<i32>)> {
+        let batch = Batch::of(a.shape())?;
+        let a = batch.stack(a)?;
+        let Normalised { mut u, mut values, mut vh, survey } = match small::suits(&a, 2) {
+            true => small::svd(&a, vectors)?,
+            false => decompose(&a, vectors, &batch, wait)?,
+        };
+        let Survey { exponents, status, is_ordinary } = survey;
+        batch.check(&status, T::DTYPE, wait)?;
+        if wait == Wait::No {
+            spoil(&mut values, &status)?;
+            spoil(&mut u, &status).and_then(|()| spoil(&mut vh, &status))?;
+        }
+        let actual = times_power_of_two::launch(&values, exponents.remove_axis(2)?)?;
+        let (divisors, scaling) = match is_ordinary {
+            true => (actual.try_clone()?, None),
+            false => (values, Some(Scaling::of_columns(exponents)?)),
+        };
+        let cutoff = 4.0 * (batch.rows.max(batch.columns) as f64).sqrt() * epsilon::<T>();
+        let (u, values, vh) = (batch.unstack(u)?, batch.unstack(actual)?, batch.unstack(vh)?);
+        Ok((Self { batch, u, values, vh, divisors, scaling, cutoff }, batch.unstack(status)?))
+    }
+
+    /// The decomposition of one matrix times the adjoint of these orthonormal columns.
+    pub(crate) fn times_adjoint(self, basis: &TensorRef<T>) -> Result<Self> {
+        let batch = Batch::of(&[self.batch.rows, basis.shape()[0]])?;
+        Ok(Self { batch, vh: self.vh.strict_product(basis, Form::Adjoint)?, ..self })
+    }
+
+    /// Divides each row of a stack by its singular value, or zeroes it if that does not count.
+    fn divide(&self, weights: &mut TensorRef<T>) -> Result<()> {
+        if weights.is_empty() {
+            return Ok(());
+        }
+        let values = self.divisors.slice(s![.., .., NewAxis])?;
+        divide_or_drop::launch(weights, values, values.slice(s![.., ..1, ..])?, self.cutoff)
+    }
+
     /// The left singular vectors, one in each column.
     ///
     /// See the [example](crate::linalg#singular-values).
@@ -136,12 +216,48 @@ impl<T: Field> Svd<T> {
         (self.u, self.values, self.vh)
     }
 
-    /// How many values are above `4 · √max(m, n) · ε` times the greatest. The others count as zero.
+    /// Sets the share of the greatest value up to which the others count as zero. By default it is `4 · √max(m, n) · ε`.
+    ///
+    /// See the [example](crate::linalg#singular-values).
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if it is negative or NaN.
+    #[doc(alias("rcond", "rtol"))]
+    pub fn with_cutoff(self, cutoff: f64) -> Result<Self> {
+        if cutoff.is_nan() || cutoff < 0.0 {
+            bail!(InvalidArgument, "the cutoff is at least 0, not {cutoff}");
+        }
+        Ok(Self { cutoff, ..self })
+    }
+
+    /// How many values are above the [cutoff](Self::with_cutoff).
     ///
     /// See the [example](crate::linalg#singular-values).
     #[doc(alias("matrix_rank"))]
-    pub fn rank(&self) -> usize {
-        self.divisors.len()
+    pub fn rank(&self) -> Result<Tensor<i64>> {
+        let greatest = self.divisors.view().narrow(1, 0..self.divisors.shape()[1].min(1));
+        self.batch.unstack(
+            one_if_it_counts::with::<T>(&self.divisors, greatest, self.cutoff).sum_axes([1])?,
+        )
+    }
+
+    /// The pseudoinverse, which leaves out the values up to the [cutoff](Self::with_cutoff).
+    ///
+    /// See the [example](crate::linalg#singular-values).
+    pub fn pinv(&self) -> Result<Tensor<T>> {
+        let (u, vh) = (self.batch.stack(&self.u)?, self.batch.stack(&self.vh)?);
+        let (Batch { count, rows, columns, .. }, short) = (self.batch, self.divisors.shape()[1]);
+        let mut weights = u.slice(s![.., .., ..short])?.mt().conj()?;
+        self.divide(&mut weights)?;
+        let mut inverse = u.device().filled(&[count, columns, rows], |inverse| {
+            let vh = vh.slice(s![.., ..short, ..])?;
+            inverse.gemm(T::ONE, &vh, Form::Adjoint, &weights, Form::Plain, T::ZERO)
+        })?;
+        if let Some(scaling) = &self.scaling {
+            inverse = times_power_of_two::launch(&inverse, &scaling.columns.neg()?)?;
+        }
+        self.batch.unstack(inverse)
     }
 
     /// The shortest `x` that brings `a · x` nearest to `b`, which is a vector or has one in each column.
@@ -151,31 +267,28 @@ impl<T: Field> Svd<T> {
     /// # Errors
     ///
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
-    #[doc(alias("lstsq", "pinv"))]
+    #[doc(alias("lstsq"))]
     pub fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
-        self.u
-            .device()
-            .filled(&solution_shape(&self.shape(), b.shape())?, |x| self.solve_into(b, x))
+        self.batch.solved(b, &|b, x| self.solve_into(b, x))
     }
 
     /// [`solve`](Self::solve) into an output.
     ///
     /// See the [example](crate::linalg#singular-values).
     pub fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
-        check_solve(&self.shape(), b, x)?;
+        self.batch.check_solve(b, x)?;
         self.u.device().check_same(x.device())?;
-        let rank = self.rank();
-        let (u, vh) = (self.u.slice(s![.., ..rank])?, self.vh.slice(s![..rank, ..])?);
-        Scaling::solve(self.scaling.as_ref(), b, x, &|b, x| {
-            let mut weights = b
-                .device()
-                .filled(&[&[rank], &b.shape()[1..]].concat(), |weights| project(&u, b, weights))?;
-            divide::launch(&mut weights.view_mut().into_t(), &self.divisors)?;
-            x.gemm(T::ONE, &vh, Form::Adjoint, &weights, Form::Plain, T::ZERO)
+        let (u, vh) = (self.batch.stack(&self.u)?, self.batch.stack(&self.vh)?);
+        let short = self.divisors.shape()[1];
+        let (u, vh) = (u.slice(s![.., .., ..short])?, vh.slice(s![.., ..short, ..])?);
+        self.batch.solve_stacked(b, x, &|b, x| {
+            Scaling::solve(self.scaling.as_ref(), b, x, &|b, x| {
+                let [count, _, width] = dimensions(b);
+                let mut weights =
+                    b.device().filled(&[count, short, width], |weights| project(&u, b, weights))?;
+                self.divide(&mut weights)?;
+                x.gemm(T::ONE, &vh, Form::Adjoint, &weights, Form::Plain, T::ZERO)
+            })
         })
-    }
-
-    fn shape(&self) -> [usize; 2] {
-        [self.u.shape()[0], self.vh.shape()[1]]
     }
 }

@@ -1,12 +1,21 @@
-//! Systems whose matrix is triangular already.
+//! Systems whose matrices are triangular.
 
-use super::{order, solution_shape, substitute};
-use crate::blas::{Diagonal, Triangle};
-use crate::{Field, Form, Result, Tensor, TensorRef};
+use super::batch::{Batch, dimensions};
+use super::check_system;
+use super::status::first_failure;
+use crate::blas::{self, Diagonal, Side, Triangle};
+use crate::kernel::{Input, Output, Value};
+use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::bail;
+use ndarray::s;
+
+/// Past so many products for each matrix, the CPU's vectors repay a call of BLAS.
+const MAX_CPU_PRODUCTS: usize = 1 << 13;
+/// A GPU's thread takes about as long over this many products as the host takes to launch a routine.
+const PRODUCTS_PER_LAUNCH: usize = 256;
 
 /// The `x` for which `a · x = b`, where only one triangle of `a` is read. `b` is a vector, or has one in each column. For
-/// the transposed system, give `a.t()` and the other triangle.
+/// the transposed system, give `a.mt()` and the other triangle.
 ///
 /// ```
 /// use anyaccel::{Device, blas::Triangle, linalg, ndarray::array};
@@ -27,11 +36,97 @@ pub fn solve_triangular<T: Field>(
     b: &TensorRef<T>,
     triangle: Triangle,
 ) -> Result<Tensor<T>> {
-    order(a.shape()).and(solution_shape(a.shape(), b.shape()))?;
-    a.device().check_same(b.device())?;
-    if let Some(row) = a.diagonal(0)?.download()?.iter().position(|&own| own == T::ZERO) {
-        bail!(Singular, "the triangular matrix is singular: element {row} of its diagonal is zero");
+    let batch = Batch::square(a.shape())?;
+    check_system(batch, a, b)?;
+    let a = batch.stack(a)?;
+    if let Some((position, _)) = first_failure(&is_zero::launch(a.diagonal(0)?)?)? {
+        let (name, row) = (batch.name(position / batch.rows), position % batch.rows);
+        bail!(Singular, "{name} is singular: element {row} of the triangle's diagonal is zero");
     }
-    let mut x = b.try_clone()?;
-    substitute(a, triangle, Diagonal::Stored, Form::Plain, &mut x).map(|()| x)
+    batch.solved(b, &|b, x| {
+        batch.solve_stacked(b, x, &|b, x| {
+            x.assign(b).and_then(|()| substitute(&a, triangle, Diagonal::Stored, Form::Plain, x))
+        })
+    })
+}
+
+#[kernel]
+fn is_zero<T: Field>(x: &T) -> i32 {
+    (*x == T::ZERO) as i32
+}
+
+#[derive(Clone, Copy, Value)]
+pub(super) struct Reading {
+    pub is_lower: bool,
+    pub is_unit: bool,
+    pub is_conjugated: bool,
+}
+
+/// Applies the inverse of one matrix's triangle to one column of `x`.
+#[kernel(helper)]
+pub(super) fn substitute_column<T: Field>(
+    a: &Input<T, 3>,
+    x: &Output<T, 3>,
+    [matrix, column]: [usize; 2],
+    reading: Reading,
+) {
+    let order = a.shape()[2];
+    for step in 0..order {
+        let row = if reading.is_lower { step } else { order - 1 - step };
+        let (start, end) = if reading.is_lower { (0, row) } else { (row + 1, order) };
+        let mut rest = x.get([matrix, row, column]);
+        for known in start..end {
+            let element = a[[matrix, row, known]];
+            let element = if reading.is_conjugated { element.conj() } else { element };
+            rest -= element * x.get([matrix, known, column]);
+        }
+        if !reading.is_unit {
+            let pivot = a[[matrix, row, row]];
+            rest /= if reading.is_conjugated { pivot.conj() } else { pivot };
+        }
+        x.set([matrix, row, column], rest);
+    }
+}
+
+#[kernel]
+fn substitute_each<T: Field>(
+    #[index] place: [usize; 2],
+    a: &Input<T, 3>,
+    x: &Output<T, 3>,
+    #[constant] reading: Reading,
+) {
+    substitute_column(a, x, place, reading);
+}
+
+/// `x = a⁻¹ · x` for stacks, with `a` plain or adjoint.
+pub(super) fn substitute<T: Field>(
+    a: &TensorRef<T>,
+    triangle: Triangle,
+    diagonal: Diagonal,
+    form: Form,
+    x: &mut TensorRef<T>,
+) -> Result<()> {
+    let [count, order, width] = dimensions(x);
+    let products = order.saturating_mul(order) / 2;
+    let is_small = match a.device().is_cpu() {
+        true => products.saturating_mul(width) <= MAX_CPU_PRODUCTS,
+        false => products / PRODUCTS_PER_LAUNCH <= count,
+    };
+    if count > 1 && is_small {
+        let is_adjoint = form == Form::Adjoint;
+        let reading = Reading {
+            is_lower: (triangle == Triangle::Lower) != is_adjoint,
+            is_unit: diagonal == Diagonal::Unit,
+            is_conjugated: is_adjoint,
+        };
+        let a = if is_adjoint { a.mt() } else { a.view() };
+        return substitute_each::with(&a, x, reading).over([count, width]).run();
+    }
+    a.unstack(0)?.enumerate().try_for_each(|(position, a)| match width {
+        1 => blas::trsv(&a, triangle, diagonal, form, &mut *x.slice_mut(s![position, .., 0])?),
+        _ => {
+            let mut x = x.slice_mut(s![position, .., ..])?;
+            blas::trsm(Side::Left, T::ONE, &a, triangle, diagonal, form, &mut x)
+        }
+    })
 }

@@ -1,15 +1,15 @@
-//! The copy of a matrix that a backend factorises in place.
+//! The copy of a stack of matrices that a backend factorises in place.
 
-use super::matrix_shape;
-use super::scaling::{NO_EXPONENT, element_size, exponent, size};
+use super::batch::{Batch, dimensions};
+use super::scaling::{NO_EXPONENT, element_size, exponent, is_ordinary, shifted, size};
+use super::status::{DEVICE_FAILURE, NOT_CONVERGED, NOT_FINITE, OK, Wait};
 use crate::device::View;
-use crate::{Field, Result, Tensor, TensorRef, kernel};
-use anyaccel_core::bail;
+use crate::{Field, Keep, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::{self, Decomposition};
 
 /// Leaves only what a Hermitian matrix's lower triangle means, and returns its size.
 #[kernel]
-fn keep_lower<T: Field>(#[index] [column, row]: [usize; 2], x: &mut T) -> f64 {
+fn keep_lower<T: Field>(#[index] [_, column, row]: [usize; 3], x: &mut T) -> f64 {
     if row < column {
         *x = T::ZERO;
     } else if row == column {
@@ -18,76 +18,151 @@ fn keep_lower<T: Field>(#[index] [column, row]: [usize; 2], x: &mut T) -> f64 {
     size(*x)
 }
 
-/// The exponent of a matrix's greatest element, or 0 if it has only zeros.
-pub(super) fn finite_exponent(greatest_size: f64) -> Result<i32> {
-    if !greatest_size.is_finite() {
-        bail!(InvalidArgument, "the matrix has an element that is NaN or infinite");
+#[kernel]
+fn classify(greatest: &f64, unit: &mut i32, status: &mut i32) {
+    let own = exponent(*greatest);
+    *unit = if own == NO_EXPONENT { 0 } else { own };
+    *status = if greatest.is_finite() { OK } else { NOT_FINITE };
+}
+
+/// What the greatest element of each matrix tells.
+pub(super) struct Survey {
+    /// Of shape `[count, 1, 1]`. It is 0 for a matrix that has only zeros, or is not finite.
+    pub exponents: Tensor<i32>,
+    pub status: Tensor<i32>,
+    /// Whether the host has seen that no matrix needs scaling.
+    pub is_ordinary: bool,
+}
+
+impl Survey {
+    /// `greatest` has the size of each matrix's greatest element.
+    pub(super) fn new<T: Field>(
+        greatest: &TensorRef<f64>,
+        batch: &Batch,
+        wait: Wait,
+    ) -> Result<Self> {
+        let (device, count) = (greatest.device(), greatest.len());
+        let (mut exponents, mut status) = (device.zeros([count])?, device.zeros([count])?);
+        classify::launch(greatest.reshape([count])?, &mut exponents, &mut status)?;
+        let mut all_ordinary = false;
+        if wait == Wait::Yes {
+            let sizes = greatest.download()?;
+            if let Some(position) = sizes.iter().position(|size| !size.is_finite()) {
+                return Err(batch.failure(position, NOT_FINITE, T::DTYPE));
+            }
+            all_ordinary = sizes.iter().all(|&own| own == 0.0 || is_ordinary::<T>(exponent(own)));
+        }
+        Ok(Self {
+            exponents: exponents.into_shape([count, 1, 1])?,
+            status,
+            is_ordinary: all_ordinary,
+        })
     }
-    Ok(Some(exponent(greatest_size)).filter(|&exponent| exponent != NO_EXPONENT).unwrap_or(0))
+
+    pub(super) fn of<T: Field>(stack: &TensorRef<T>, batch: &Batch, wait: Wait) -> Result<Self> {
+        let greatest = match stack.is_empty() {
+            true => stack.device().zeros([stack.shape()[0]])?,
+            false => element_size::with(stack).max_axes([1, 2])?,
+        };
+        Self::new::<T>(&greatest, batch, wait)
+    }
+}
+
+#[kernel]
+fn divide_or_clear<T: Field>(x: &mut T, exponent: &i32, status: &i32) {
+    *x = if *status == OK { shifted(*x, -*exponent) } else { T::ZERO };
+}
+
+#[kernel]
+fn note_failure(status: &mut i32, info: &i32, is_cholesky: bool, iterates: bool) {
+    if *status == OK && *info < 0 {
+        *status = DEVICE_FAILURE;
+    } else if *status == OK && *info > 0 {
+        *status = if is_cholesky {
+            *info
+        } else if iterates {
+            NOT_CONVERGED
+        } else {
+            OK
+        };
+    }
 }
 
 pub(super) struct Workpiece<T> {
-    /// The transpose, so that the matrix lies by columns.
+    /// The transposes, so that the matrices lie by columns.
     pub columns: Tensor<T>,
 }
 
 impl<T: Field> Workpiece<T> {
     /// A copy that the caller checks for NaN.
-    pub(super) fn unchecked(a: &TensorRef<T>) -> Result<Self> {
-        matrix_shape(a.shape())?;
-        Ok(Self { columns: a.t().try_clone()? })
+    pub(super) fn unchecked(stack: &TensorRef<T>) -> Result<Self> {
+        Ok(Self { columns: stack.mt().try_clone()? })
     }
 
-    /// A copy, and its [`finite_exponent`].
-    pub(super) fn general(a: &TensorRef<T>) -> Result<(Self, i32)> {
-        let this = Self::unchecked(a)?;
-        let greatest =
-            if a.is_empty() { 0.0 } else { element_size::with(&this.columns).max()?.item()? };
-        Ok((this, finite_exponent(greatest)?))
+    pub(super) fn general(
+        stack: &TensorRef<T>,
+        batch: &Batch,
+        wait: Wait,
+    ) -> Result<(Self, Survey)> {
+        let this = Self::unchecked(stack)?;
+        Survey::of(&this.columns, batch, wait).map(|survey| (this, survey))
     }
 
-    /// The same for the lower triangle.
-    pub(super) fn hermitian(a: &TensorRef<T>) -> Result<(Self, i32)> {
-        super::order(a.shape())?;
-        let mut this = Self::unchecked(a)?;
-        let greatest =
-            if a.is_empty() { 0.0 } else { keep_lower::with(&mut this.columns).max()?.item()? };
-        Ok((this, finite_exponent(greatest)?))
+    /// A copy of the lower triangles.
+    pub(super) fn hermitian(
+        stack: &TensorRef<T>,
+        batch: &Batch,
+        wait: Wait,
+    ) -> Result<(Self, Survey)> {
+        if stack.is_empty() {
+            return Self::general(stack, batch, wait);
+        }
+        let mut this = Self::unchecked(stack)?;
+        let greatest = keep_lower::with(&mut this.columns).max_axes(Keep([1, 2]))?;
+        Ok((this, Survey::new::<T>(&greatest, batch, wait)?))
     }
 
-    /// Factorises it and waits. Returns the status. `results` are new, and matrices among them are
-    /// given by their columns too.
-    pub(super) fn decompose(&mut self, kind: Decomposition, results: &[View<'_>]) -> Result<i32> {
-        self.decompose_with(kind, results, false)
+    /// Divides by `2^exponents`. A matrix that is not finite becomes zeros, since a library may hang on it.
+    pub(super) fn normalise(
+        &mut self,
+        exponents: &TensorRef<i32>,
+        status: &TensorRef<i32>,
+    ) -> Result<()> {
+        divide_or_clear::launch(&mut self.columns, exponents, status.reshape([status.len(), 1, 1])?)
     }
 
-    pub(super) fn decompose_with(
+    /// Has the backend factorise each matrix, and notes its failures in `status`. `results` are new stacks, and
+    /// matrices among them are given by their columns too.
+    pub(super) fn decompose(
         &mut self,
         kind: Decomposition,
         results: &[View<'_>],
         prefers_safety: bool,
-    ) -> Result<i32> {
+        status: &mut TensorRef<i32>,
+    ) -> Result<()> {
         if self.columns.is_empty() {
-            return Ok(0);
+            return Ok(());
         }
-        let status = self.columns.device().zeros::<i32>([])?;
-        let views =
-            [status.untyped(), self.columns.untyped()].into_iter().chain(results.iter().copied());
-        let (operands, storages): (Vec<_>, Vec<_>) = views
-            .map(|view| Ok((view.operand()?.transposed(), view.storage)))
-            .collect::<Result<_>>()?;
-        let op = ops::decompose(kind, operands, prefers_safety)?;
-        // SAFETY: the status and the results are new, and the borrow gives the right to write the matrix.
-        unsafe { self.columns.device().submit(&op, &storages)? };
-        match status.item()? {
-            status @ ..0 => bail!(
-                DeviceFailure,
-                "{} refused argument {} of {kind:?}",
-                self.columns.device(),
-                -status
-            ),
-            status => Ok(status),
+        let (device, [count, ..]) = (self.columns.device(), dimensions(&self.columns));
+        let info = device.zeros::<i32>([count])?;
+        let stacks = [&[info.untyped(), self.columns.untyped()], results].concat();
+        let storages = Vec::from_iter(stacks.iter().map(|stack| stack.storage));
+        for position in 0..count {
+            let own = |stack: &View<'_>| {
+                let region = stack.region.narrow(0, position..position + 1);
+                let region = region.with_layout(region.layout().select(1..region.shape().len()));
+                Ok(View { region, ..*stack }.operand()?.transposed())
+            };
+            let op = ops::decompose(
+                kind,
+                stacks.iter().map(own).collect::<Result<_>>()?,
+                prefers_safety,
+            )?;
+            // SAFETY: `info` and the results are new, and the borrow gives the right to write the matrices.
+            unsafe { device.submit(&op, &storages)? };
         }
+        let is_direct = matches!(kind, Decomposition::Lu | Decomposition::Qr);
+        note_failure::launch(status, &info, kind == Decomposition::Cholesky, !is_direct)
     }
 
     /// Zeroes what a factorisation has left above the diagonal, and in the diagonal's imaginary parts.
@@ -96,7 +171,7 @@ impl<T: Field> Workpiece<T> {
     }
 }
 
-/// Memory for a result, which is initialised only by [`Workpiece::decompose`].
+/// Memory for a result, all of which a factorisation then writes.
 pub(super) fn uninitialised<T: crate::Element>(
     device: &crate::Device,
     shape: &[usize],

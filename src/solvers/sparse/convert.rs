@@ -1,52 +1,11 @@
 //! Into and out of a sparse matrix.
 
 use super::assembly::place;
-use super::{Assembly, CsrMatrix, SparseIndex};
+use super::{Assembly, CsrArrays, CsrMatrix, SparseIndex};
 use crate::kernel::Input;
 use crate::linalg::matrix_shape;
 use crate::{Device, Element, Field, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::bail;
-
-/// A sparse matrix's arrays, on the host. Each row's columns rise strictly.
-#[derive(Clone, Debug, PartialEq)]
-pub struct CsrArrays<T> {
-    offsets: Vec<usize>,
-    columns: Vec<usize>,
-    values: Vec<T>,
-}
-
-impl<T> CsrArrays<T> {
-    /// Where each row's entries start, and where the last row's end.
-    ///
-    /// See the [example](crate::sparse#building-and-reading).
-    #[doc(alias("indptr"))]
-    pub fn offsets(&self) -> &[usize] {
-        &self.offsets
-    }
-
-    /// Each entry's column.
-    ///
-    /// See the [example](crate::sparse#building-and-reading).
-    #[doc(alias("indices"))]
-    pub fn columns(&self) -> &[usize] {
-        &self.columns
-    }
-
-    /// Each entry's value.
-    ///
-    /// See the [example](crate::sparse#building-and-reading).
-    #[doc(alias("data"))]
-    pub fn values(&self) -> &[T] {
-        &self.values
-    }
-
-    /// `(offsets, columns, values)`.
-    ///
-    /// See the [example](crate::sparse#building-and-reading).
-    pub fn into_parts(self) -> (Vec<usize>, Vec<usize>, Vec<T>) {
-        (self.offsets, self.columns, self.values)
-    }
-}
 
 #[kernel(helper)]
 fn find<T: Field>(

@@ -5,14 +5,20 @@
 #![doc = include_str!("examples.md")]
 
 mod apply;
+mod arrays;
 mod assembly;
 mod binary;
 mod convert;
+mod direct;
 mod expansion;
+mod host_factors;
+mod incomplete;
 
+pub use arrays::CsrArrays;
 pub(crate) use assembly::Assembly;
 pub use assembly::SparseIndex;
-pub use convert::CsrArrays;
+pub use direct::{Factorisation, cholesky, lu, solve};
+pub use incomplete::{IncompleteFactors, incomplete_cholesky, incomplete_lu};
 
 use crate::device::{View, unrecorded};
 use crate::{Device, Field, Form, Result, Tensor};

@@ -1,6 +1,6 @@
 //! Each factorisation multiplies back to its matrix, and keeps the documented conventions.
 
-use super::{Entry, adjoint, assert_near, norm, read, rounded, upload};
+use super::{Entry, adjoint, assert_near, bound, norm, rank, read, rounded, upload};
 use crate::support::dense::{Dense, UNUSED, place, place_vector, random_dense, written};
 use crate::support::devices::on_every_device;
 use crate::support::numbers::{Random, for_each_field};
@@ -13,12 +13,7 @@ const ORDERS: [usize; 6] = [0, 1, 2, 7, 33, 140];
 const SHAPES: [[usize; 2]; 10] =
     [[0, 3], [3, 0], [1, 1], [1, 4], [5, 1], [9, 7], [7, 9], [40, 6], [70, 150], [150, 130]];
 
-/// The documented bound on a factorisation's backward error, in ε.
-fn bound(a: &Dense) -> f64 {
-    10.0 * (a.nrows().max(a.ncols()) as f64).sqrt()
-}
-
-fn assert_orthonormal<T: Entry>(columns: &Dense, what: &str) {
+pub fn assert_orthonormal<T: Entry>(columns: &Dense, what: &str) {
     assert_near::<T>(
         &adjoint(columns).dot(columns),
         &Dense::eye(columns.ncols()),
@@ -27,14 +22,14 @@ fn assert_orthonormal<T: Entry>(columns: &Dense, what: &str) {
     );
 }
 
-fn assert_upper_with_real_diagonal(r: &Dense) {
+pub fn assert_upper_with_real_diagonal(r: &Dense) {
     assert!(r.indexed_iter().all(
         |((i, j), z)| i < j || (z.im == 0.0 && if i == j { z.re >= 0.0 } else { z.re == 0.0 })
     ));
 }
 
 /// Some element that is nearly the greatest of each column is real and positive.
-fn assert_leading_phases<T: Entry>(vectors: &Dense) {
+pub fn assert_leading_phases<T: Entry>(vectors: &Dense) {
     for vector in vectors.columns() {
         let greatest = vector.iter().fold(0.0, |size, z| z.norm().max(size));
         assert!(
@@ -45,7 +40,7 @@ fn assert_leading_phases<T: Entry>(vectors: &Dense) {
     }
 }
 
-fn assert_solves<T: Entry>(a: &Dense, x: &Dense, b: &Dense, what: &str) {
+pub fn assert_solves<T: Entry>(a: &Dense, x: &Dense, b: &Dense, what: &str) {
     let (residual, size) = (norm(&(a.dot(x) - b)), norm(a) * norm(x));
     assert!(
         residual <= bound(a) * T::EPSILON * size,
@@ -55,7 +50,7 @@ fn assert_solves<T: Entry>(a: &Dense, x: &Dense, b: &Dense, what: &str) {
     );
 }
 
-fn with_unused_upper(a: &Dense) -> Dense {
+pub fn with_unused_upper(a: &Dense) -> Dense {
     Dense::from_shape_fn(a.dim(), |(i, j)| {
         if i < j {
             UNUSED
@@ -112,11 +107,12 @@ fn determinant<T: Entry>(device: &Device, random: &mut Random, n: usize) {
     }
     let found = linalg::log_determinant(&upload::<T>(device, &upper)).unwrap();
     assert!(
-        (found.sign().exact() - sign).norm() <= 4.0 * T::EPSILON * n as f64,
+        (found.sign().item().unwrap().exact() - sign).norm() <= 4.0 * T::EPSILON * n as f64,
         "{found:?} for {sign}"
     );
     assert!(
-        (found.log() - n as f64 * 1e3f64.ln()).abs() <= (T::EPSILON + 1e-13) * n as f64,
+        (found.log().item().unwrap() - n as f64 * 1e3f64.ln()).abs()
+            <= (T::EPSILON + 1e-13) * n as f64,
         "{found:?}"
     );
 }
@@ -149,9 +145,9 @@ fn cholesky<T: Entry>(device: &Device, random: &mut Random, n: usize) {
         &Dense::eye(n),
         "Cholesky's inverse",
     );
-    let by_lu = linalg::log_determinant(&upload::<T>(device, &a)).unwrap().log();
+    let by_lu = linalg::log_determinant(&upload::<T>(device, &a)).unwrap().log().item().unwrap();
     assert!(
-        (factors.log_determinant() - by_lu).abs()
+        (factors.log_determinant().unwrap().item().unwrap() - by_lu).abs()
             <= bound(&a) * T::EPSILON * (n as f64 + by_lu.abs())
     );
 }
@@ -246,7 +242,7 @@ fn svd<T: Entry>(device: &Device, random: &mut Random, [m, n]: [usize; 2]) {
     {
         let found = found.unwrap();
         let (u, values, vh) = (read(found.u()), read(found.values()), read(found.vh()));
-        assert_eq!((u.dim(), vh.dim(), found.rank()), ((m, sides[0]), (sides[1], n), k));
+        assert_eq!((u.dim(), vh.dim(), rank(&found)), ((m, sides[0]), (sides[1], n), k));
         let leading = u.slice(s![.., ..k]).to_owned();
         assert_near::<T>(
             &(&leading * &values.t()).dot(&vh.slice(s![..k, ..])),

@@ -1,6 +1,6 @@
 //! The units of a matrix's rows and columns change neither its verdict nor its solution.
 
-use super::{Entry, assert_near, read, upload};
+use super::{Entry, assert_near, read, read_at, upload};
 use crate::support::assert_fails;
 use crate::support::dense::{Dense, random_dense};
 use crate::support::devices::on_every_device;
@@ -8,7 +8,7 @@ use crate::support::numbers::{Random, for_each_field};
 use anyaccel::ErrorKind::Singular;
 use anyaccel::ndarray::{Array2, array};
 use anyaccel::num_complex::Complex64;
-use anyaccel::{Device, Family, linalg};
+use anyaccel::{Device, Family, linalg, sparse};
 
 fn in_any_units<T: Entry>(device: &Device, random: &mut Random) {
     let reach = if T::EPSILON > 1e-10 { 50 } else { 480 };
@@ -43,8 +43,14 @@ fn in_any_units<T: Entry>(device: &Device, random: &mut Random) {
             "{x}"
         );
         assert_near::<T>(&x, &ones, 1e3, "the solution");
+        let twice = |a: &Dense| anyaccel::stack(&[&*scaled(a); 2], 0).unwrap();
+        let sparse = |a: &Dense| sparse::CsrMatrix::from_dense(&scaled(a)).unwrap();
+        let in_a_batch = read_at(&linalg::solve(&twice(&a), &b).unwrap(), 1);
+        for x in [in_a_batch, read(&sparse::solve(&sparse(&a), &b).unwrap())] {
+            assert_near::<T>(&(x * columns.t()), &ones, 1e3, "a batched or sparse solution");
+        }
         let [plain, found] = [upload::<T>(device, &a), scaled(&a)]
-            .map(|a| linalg::log_determinant(&a).unwrap().log());
+            .map(|a| linalg::log_determinant(&a).unwrap().log().item().unwrap());
         let units: f64 = rows.iter().chain(&columns).map(|unit| unit.ln()).sum();
         assert!((found - plain - units).abs() <= 1e3 * n as f64 * T::EPSILON, "{found}");
 
@@ -56,6 +62,8 @@ fn in_any_units<T: Entry>(device: &Device, random: &mut Random) {
             a.slice(anyaccel::ndarray::s![1.., ..]).sum_axis(anyaccel::ndarray::Axis(0));
         a.row_mut(0).assign(&dependent);
         assert_fails(linalg::solve(&scaled(&a), &b), Singular, &[]);
+        assert_fails(linalg::solve(&twice(&a), &b), Singular, &["[0]"]);
+        assert_fails(sparse::solve(&sparse(&a), &b), Singular, &[]);
     }
 }
 
@@ -91,7 +99,8 @@ fn ordinary_systems_in_mixed_units_are_solved() {
         let found =
             linalg::log_determinant(&device.upload(&array![[1e-310, 0.0], [0.0, 1.0]]).unwrap())
                 .unwrap();
-        assert!(found.sign() == 1.0 && (found.log() - 1e-310f64.ln()).abs() < 1e-12, "{found:?}");
+        let (sign, log) = (found.sign().item().unwrap(), found.log().item().unwrap());
+        assert!(sign == 1.0 && (log - 1e-310f64.ln()).abs() < 1e-12, "{found:?}");
 
         // The greatest singular value overflows, but the answer does not.
         let (a, b) = (device.full([4, 2], 3e38f32).unwrap(), device.full([4], 3e38).unwrap());

@@ -1,7 +1,7 @@
 //! Every dense solver on families of hard matrices, scaled from near underflow to near overflow, at sizes
 //! on both sides of each change of method.
 
-use super::{Entry, adjoint, assert_near, norm, read, rounded, upload};
+use super::{Entry, adjoint, assert_near, bound, norm, read, rounded, upload};
 use crate::support::assert_fails;
 use crate::support::dense::{Dense, random_dense};
 use crate::support::devices::on_every_device;
@@ -15,7 +15,7 @@ use anyaccel::{Device, Family, TensorRef, linalg};
 const ORDERS: [usize; 9] = [2, 3, 10, 32, 33, 64, 65, 127, 129];
 /// An SVD goes through QR from twice as many rows as columns, whose sums are cut at 512.
 const OBLONG: [[usize; 2]; 4] = [[19, 10], [20, 10], [70, 140], [600, 5]];
-const FAMILIES: usize = 12;
+pub const FAMILIES: usize = 12;
 
 /// The matrix with this diagonal, between two reflections.
 fn with_spectrum<T: Entry>(
@@ -36,7 +36,7 @@ fn with_spectrum<T: Entry>(
 }
 
 /// A square one is Hermitian, with elements of at most about 1.
-fn member<T: Entry>(family: usize, random: &mut Random, shape @ [m, n]: [usize; 2]) -> Dense {
+pub fn member<T: Entry>(family: usize, random: &mut Random, shape @ [m, n]: [usize; 2]) -> Dense {
     let (epsilon, noise) = (T::EPSILON, random_dense::<T>(random, [m.max(n); 2]));
     let symmetric = |i: usize, j: usize| noise[[i, j]] + noise[[j, i]].conj();
     let real = |element: &dyn Fn(usize, usize) -> f64| {
@@ -65,10 +65,6 @@ fn member<T: Entry>(family: usize, random: &mut Random, shape @ [m, n]: [usize; 
         10 => real(&|i, j| 1.0 / (1 + i + j) as f64),
         _ => Dense::from_shape_fn((m, n), |(i, j)| symmetric(i, j).re.round().into()),
     }
-}
-
-fn bound(a: &Dense) -> f64 {
-    10.0 * (a.nrows().max(a.ncols()) as f64).sqrt()
 }
 
 #[track_caller]

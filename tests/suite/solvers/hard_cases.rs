@@ -1,6 +1,6 @@
 //! Matrices that are singular, indefinite, not finite, badly scaled or of the wrong shape.
 
-use super::{Entry, adjoint, assert_near, read, rounded, upload};
+use super::{Entry, adjoint, assert_near, rank, read, rounded, upload};
 use crate::support::assert_fails;
 use crate::support::dense::{Dense, random_dense};
 use crate::support::devices::on_every_device;
@@ -42,11 +42,11 @@ fn singular<T: Entry>(device: &Device, random: &mut Random) {
         assert!(read(&lu.u().unwrap()).iter().all(|z| z.is_finite()));
         let determinant = lu.log_determinant().unwrap();
         assert_eq!(
-            (determinant.sign().exact(), determinant.log()),
+            (determinant.sign().item().unwrap().exact(), determinant.log().item().unwrap()),
             (Complex64::ZERO, f64::NEG_INFINITY)
         );
         assert_fails(linalg::qr(&a).unwrap().solve(&b), Singular, &[]);
-        assert!(linalg::svd(&a).unwrap().rank() < n);
+        assert!(rank(&linalg::svd(&a).unwrap()) < n);
     }
 }
 
@@ -82,8 +82,8 @@ fn an_indefinite_matrix_is_the_same_error_everywhere() {
 }
 
 fn not_finite<T: Entry>(device: &Device) {
-    for bad in [f64::NAN, f64::NEG_INFINITY] {
-        let mut matrix = Dense::eye(40);
+    for (bad, n) in [(f64::NAN, 40), (f64::NEG_INFINITY, 40), (f64::NAN, 70)] {
+        let mut matrix = Dense::eye(n);
         matrix[[30, 7]] = bad.into();
         let a = upload::<T>(device, &matrix);
         let outcomes = [
@@ -99,7 +99,7 @@ fn not_finite<T: Entry>(device: &Device) {
             .into_iter()
             .for_each(|outcome| assert_fails(outcome, InvalidArgument, &["NaN or infinite"]));
         // In a right-hand side it only spreads through its own column.
-        let x = read(&linalg::solve(&device.eye(40).unwrap(), &a).unwrap());
+        let x = read(&linalg::solve(&device.eye(n).unwrap(), &a).unwrap());
         assert!(!x[[30, 7]].is_finite() && x.column(8).iter().all(|z| z.is_finite()));
     }
 }
@@ -174,7 +174,7 @@ fn a_tall_matrix_keeps_columns_that_are_nearly_parallel() {
             300.0,
             "u · σ · vᴴ",
         );
-        assert_eq!(svd.rank(), 3);
+        assert_eq!(rank(&svd), 3);
     });
 }
 
@@ -191,10 +191,13 @@ fn wrong_shapes_are_named() {
         ] {
             assert_fails(outcome, InvalidShape, &["square", "[2, 3]"]);
         }
-        assert_fails(linalg::svd(&batch), InvalidShape, &["[3, 3, 3]"]);
         assert_fails(linalg::qr(&vector), InvalidShape, &["[2]"]);
         assert_fails(linalg::solve(&square, &vector), InvalidShape, &["[3, 3]", "[2]"]);
-        assert_fails(linalg::lstsq(&square, &batch), InvalidShape, &["[3, 3, 3]"]);
+        assert_fails(
+            linalg::lstsq(&batch, &device.ones([2, 3, 3]).unwrap()),
+            InvalidShape,
+            &["[3, 3, 3]", "[2, 3, 3]"],
+        );
         assert_fails(linalg::qr(&oblong).unwrap().solve(&vector), InvalidShape, &["lstsq"]);
         let (b, mut x) = (square.slice(s![0, ..]).unwrap(), vector.try_clone().unwrap());
         assert_fails(

@@ -19,13 +19,19 @@ fn solve_takes_any_strides_and_keeps_the_dimension() {
             arr1(&[1.0, 2.0])
         );
         assert_eq!(runtime.solve(&a, &a).unwrap(), Array2::<f32>::eye(2));
+        // The CPU has kernels for small matrices.
+        let before = runtime.cpu().stats().operations_of(Family::Decomposition);
+        runtime.solve(&Array2::eye(70), &Array2::<f32>::ones((70, 1))).unwrap();
         let device = runtime.device().unwrap();
         let solver = if device.supports(Family::Decomposition, anyaccel::DType::F32) {
             device
         } else {
             runtime.cpu().clone()
         };
-        assert_eq!(solver.stats().operations_of(Family::Decomposition), 2);
+        assert_eq!(
+            solver.stats().operations_of(Family::Decomposition),
+            if solver.is_cpu() { before + 1 } else { 3 }
+        );
         assert_fails(runtime.solve(&Array2::ones((2, 2)), &a), Singular, &["[2, 2]"]);
         assert_fails(runtime.solve(&a, &arr1(&[1.0])), InvalidShape, &["[2, 2]", "[1]"]);
     });
@@ -44,13 +50,13 @@ fn a_small_solve_starts_no_gpu() {
 
 #[test]
 fn the_cpu_finishes_a_solve_that_the_gpu_cannot() {
-    let a = Random(1).array::<f64>(&[50, 50]);
+    let a = Random(1).array::<f64>(&[70, 70]);
     for fault in [Fault::OutOfMemory, Fault::FailedCopy, Fault::LostDevice] {
         let runtime = simulated(Simulation::new(1)).fallback(true).build().unwrap();
         let device = runtime.device().unwrap();
         sim::inject(&device, fault).unwrap();
         let x = runtime.solve(&a, &a).unwrap();
-        assert!((x - Array2::<f64>::eye(50)).iter().all(|error| error.abs() < 1e-11));
+        assert!((x - Array2::<f64>::eye(70)).iter().all(|error| error.abs() < 1e-11));
         assert_eq!(
             (
                 device.stats().fallbacks(),

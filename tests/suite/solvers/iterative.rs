@@ -1,4 +1,4 @@
-//! Conjugate gradient and GMRES: what they find, and what they say of it.
+//! The iterative solvers of systems: what they find, and what they say of it.
 
 use super::{Entry, adjoint, norm, read, rounded, upload};
 use crate::support::assert_fails;
@@ -58,6 +58,86 @@ fn both_converge<T: Entry>(device: &Device, random: &mut Random) {
         }
         placed.assert_unchanged();
     }
+}
+
+fn preconditioned<T: Entry>(device: &Device, random: &mut Random) {
+    let (general, tolerance) = (rounded::<T>(&band::<T>(random)), 100.0 * T::EPSILON);
+    let (hermitian, b) =
+        (rounded::<T>(&(&general + adjoint(&general))), random_dense::<T>(random, [ORDER, 1]));
+    let target = upload::<T>(device, &b).into_shape([ORDER]).unwrap();
+    type Method<T> = fn(Solver<'_, T>, &CsrMatrix<T>, &TensorRef<T>) -> Result<Solution<T>>;
+    let cases: [(Method<T>, _, _); 3] = [
+        (|solver, a, b| solver.cg(a, b), &hermitian, Preconditioner::IncompleteCholesky),
+        (|solver, a, b| solver.gmres(a, b), &general, Preconditioner::IncompleteLu),
+        (|solver, a, b| solver.bicgstab(a, b), &general, Preconditioner::IncompleteLu),
+    ];
+    for (method, dense, incomplete) in cases {
+        let a = CsrMatrix::from_dense(&upload::<T>(device, dense)).unwrap();
+        let (exact, solver) =
+            (anyaccel::sparse::lu(&a).unwrap(), || Solver::new().tolerance(tolerance));
+        let solvers =
+            [solver().precondition_with(&exact), solver().preconditioner(incomplete), solver()];
+        let counts = solvers.map(|solver| {
+            let solution = method(solver, &a, &target).unwrap();
+            assert!(norm(&(dense.dot(&read(solution.x())) - &b)) <= 1.1 * tolerance * norm(&b));
+            solution.iterations()
+        });
+        assert!(counts[0] == 1 && counts[1] < counts[2], "{} {counts:?}", T::DTYPE);
+    }
+}
+
+#[test]
+fn a_better_preconditioner_takes_fewer_iterations() {
+    on_every_device(Some(Family::Sparse), |_, device| {
+        for_each_field!(preconditioned(device, &mut Random(2)))
+    });
+}
+
+fn least_squares<T: Entry>(device: &Device, random: &mut Random) {
+    for [m, n, rank] in [[60, 20, 20], [20, 60, 20], [40, 30, 7], [1, 1, 1]] {
+        // Whole numbers keep the rank exact.
+        let [left, right] = [[m, rank], [rank, n]].map(|shape| {
+            let whole = |z: Complex64| Complex64::new((z.re * 2.0).round(), (z.im * 2.0).round());
+            random_dense::<T>(random, shape).mapv(whole)
+                + Dense::from_shape_fn(shape, |(i, j)| (9.0 * f64::from(i == j)).into())
+        });
+        let (a, b) = (
+            upload::<T>(device, &left.dot(&right)),
+            upload::<T>(device, &random_dense::<T>(random, [m, 1])),
+        );
+        let (wanted, b) =
+            (read(&anyaccel::linalg::lstsq(&a, &b).unwrap()), b.into_shape([m]).unwrap());
+        let solver = || Solver::new().tolerance(10.0 * T::EPSILON);
+        for found in [solver().lsqr(&a, &b), solver().lsqr(&CsrMatrix::from_dense(&a).unwrap(), &b)]
+        {
+            super::assert_near::<T>(
+                &read(found.unwrap().x()),
+                &wanted,
+                3e3,
+                "the shortest least-squares answer",
+            );
+        }
+    }
+}
+
+#[test]
+fn lsqr_finds_the_shortest_least_squares_answer() {
+    on_every_device(Some(Family::Sparse), |_, device| {
+        for_each_field!(least_squares(device, &mut Random(3)));
+        let (a, b) = (device.normal::<f64>([9, 5], 1).unwrap(), device.ones([9]).unwrap());
+        assert_fails(
+            Solver::new().max_iterations(2).lsqr(&a, &b),
+            NotConverged,
+            &["IterationLimit"],
+        );
+        assert_fails(Solver::new().lsqr(&a.t(), &b), InvalidShape, &["[5, 9]", "[9]"]);
+        assert_fails(Solver::new().lsqr(&Difference, &b), InvalidArgument, &["extent"]);
+        let incomplete = || Solver::new().preconditioner(Preconditioner::IncompleteLu);
+        assert_fails(incomplete().lsqr(&a, &b), InvalidArgument, &["preconditioner"]);
+        assert_fails(incomplete().bicgstab(&Difference, &b), InvalidArgument, &["entries"]);
+        let nothing = Solver::new().lsqr(&a.mul(0.0).unwrap(), &b).unwrap();
+        assert_eq!((norm(&read(nothing.x())), nothing.residual()), (0.0, 1.0));
+    });
 }
 
 #[test]
@@ -233,7 +313,7 @@ fn bad_shapes_and_options_are_named() {
         let oblong = CsrMatrix::from_triplets(device, [3, 2], &[0], &[0], &[1.0]).unwrap();
         for method in METHODS {
             assert_fails(method(Solver::new(), &a, &b), InvalidShape, &["[3, 3]", "[2]"]);
-            assert_fails(method(Solver::new(), &oblong, &b), InvalidShape, &["[3]", "[2]"]);
+            assert_fails(method(Solver::new(), &oblong, &b), InvalidShape, &["square", "[3, 2]"]);
             assert_fails(
                 method(Solver::new(), &a, &a),
                 InvalidShape,

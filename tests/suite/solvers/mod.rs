@@ -1,8 +1,13 @@
 //! Sparse matrices, factorisations, iterative solvers and Matrix Market files.
 
+mod batches;
 mod dense;
+mod direct;
 mod equilibration;
 mod families;
+mod few_eigenvalues;
+mod functions;
+mod general_eigenvalues;
 mod hard_cases;
 mod host;
 mod iterative;
@@ -25,6 +30,20 @@ fn upload<T: Entry>(device: &Device, matrix: &Dense) -> Tensor<T> {
 /// A vector becomes a column.
 fn read<T: Number>(tensor: &TensorRef<T>) -> Dense {
     widened(&tensor.download().unwrap())
+}
+
+/// One matrix of a stack, or one vector as a column.
+fn read_at<T: Number>(stack: &TensorRef<T>, position: usize) -> Dense {
+    read(&stack.unstack(0).unwrap().nth(position).unwrap())
+}
+
+/// The documented bound on a factorisation's backward error, in ε.
+fn bound(a: &Dense) -> f64 {
+    10.0 * (a.nrows().max(a.ncols()) as f64).sqrt()
+}
+
+fn rank<T: Entry>(factors: &anyaccel::linalg::Svd<T>) -> usize {
+    factors.rank().unwrap().item().unwrap() as usize
 }
 
 fn rounded<T: Entry>(matrix: &Dense) -> Dense {

@@ -4,10 +4,11 @@ use super::{Entry, norm, read};
 use crate::support::devices::on_every_selection;
 use crate::support::{announce, assert_fails};
 use anyaccel::ErrorKind::{NotPositiveDefinite, Singular};
+use anyaccel::iterative::{Eigensolver, Which};
 use anyaccel::matrix_market::{self, MatrixMarket};
 use anyaccel::ndarray::{Array1, ArrayD, Dimension};
 use anyaccel::num_complex::Complex64;
-use anyaccel::{Device, DeviceKind, Tensor, TensorRef, linalg};
+use anyaccel::{Device, DeviceKind, Tensor, TensorRef, linalg, sparse};
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 
@@ -69,6 +70,11 @@ fn check_matrix<T: Entry>(device: &Device, file: &MatrixMarket, figures: &mut Fi
     figures.check("frobenius", &reals(&dense.norm().unwrap()), 1e-12);
     let values = reals(&linalg::svdvals(&dense).unwrap());
     figures.check("top_singular_values", &values, 1e-12);
+    let few = reals(Eigensolver::new(columns.min(3)).svds(&a).unwrap().values());
+    assert!(
+        few.iter().zip(&values).all(|(own, dense)| (own - dense).abs() <= 1e-12 * dense),
+        "{few:?}"
+    );
     let condition = values[0] / values[values.len() - 1];
     if figures.left["cond"].is_null() {
         figures.left.remove("cond");
@@ -76,6 +82,8 @@ fn check_matrix<T: Entry>(device: &Device, file: &MatrixMarket, figures: &mut Fi
     } else if rows == columns {
         let b = a.matmul(&ones).unwrap();
         let residual = a.matmul(&linalg::solve(&dense, &b).unwrap()).unwrap().sub(&b).unwrap();
+        assert!(norm(&read(&residual)) <= 1e-12 * norm(&read(&b)), "{}", figures.name);
+        let residual = a.matmul(&sparse::solve(&a, &b).unwrap()).unwrap().sub(&b).unwrap();
         assert!(norm(&read(&residual)) <= 1e-12 * norm(&read(&b)), "{}", figures.name);
     }
     if condition.is_infinite() {
@@ -86,12 +94,24 @@ fn check_matrix<T: Entry>(device: &Device, file: &MatrixMarket, figures: &mut Fi
     if figures.has("eig_min_max") {
         let values = reals(&linalg::eigvalsh(&dense).unwrap());
         figures.check("eig_min_max", &[values[0], values[rows - 1]], 1e-12);
+        let least = if values[0] > 0.0 {
+            Eigensolver::new(3).near(T::ZERO)
+        } else {
+            Eigensolver::new(3).which(Which::Smallest)
+        };
+        let few = reals(least.eigsh(&a).unwrap().values());
+        assert!(
+            few.iter()
+                .zip(&values)
+                .all(|(own, dense)| (own - dense).abs() <= 1e-12 * values[rows - 1]),
+            "{few:?}"
+        );
     }
     match figures.left.remove("positive_definite").map(|value| value == true) {
         Some(true) => {
             let logs = [
-                linalg::cholesky(&dense).unwrap().log_determinant(),
-                linalg::log_determinant(&dense).unwrap().log(),
+                linalg::cholesky(&dense).unwrap().log_determinant().unwrap().item().unwrap(),
+                linalg::log_determinant(&dense).unwrap().log().item().unwrap(),
             ];
             assert!((logs[0] / logs[1] - 1.0).abs() < 1e-10, "{} has {logs:?}", figures.name);
             figures.check("logdet", &logs, 1e-10);
@@ -154,7 +174,7 @@ fn check_array(a: &Tensor<f64>, figures: &mut Figures<'_>) {
     if a.ndim() == 2 {
         figures.check("norm_A_ones", &[norm(&read(&a.sum_axes([1]).unwrap()))], 1e-12);
         let svd = linalg::svd(a).unwrap();
-        figures.check("rank", &[svd.rank() as f64], 0.0);
+        figures.check("rank", &[super::rank(&svd) as f64], 0.0);
         figures.check("top_singular_values", &reals(svd.values()), 1e-12);
         let centred = reals(&linalg::svdvals(&a.sub(a.mean_axes([0]).unwrap()).unwrap()).unwrap());
         figures.check("centred_top_singular_values", &centred, 1e-12);
