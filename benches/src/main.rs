@@ -9,6 +9,7 @@ mod cpu_fft;
 mod cpu_kernels;
 mod cpu_small;
 mod data;
+mod factorisations;
 mod gpu_kernels;
 mod host;
 mod kernels;
@@ -121,6 +122,12 @@ enum Benchmark {
     },
     /// Sparse products, factorisations and conjugate gradient on the GPU, against CuPy.
     Solvers,
+    /// Dense factorisations on the device that ACCEL selects, against PyTorch, CuPy and JAX, or NumPy and SciPy.
+    Factorisations {
+        /// Those to run, if not all.
+        #[arg(value_parser = ["lu", "solve", "cholesky", "qr", "eigh", "svd", "eig"])]
+        functions: Vec<String>,
+    },
     /// Conjugate gradient on the CPU, against SciPy.
     CpuSolvers,
     /// Products of host arrays against CuPy, and transfers against PyTorch.
@@ -181,6 +188,7 @@ fn main() -> Outcome {
         Benchmark::Resident => resident::run(headlines),
         Benchmark::Wgpu { burn, parts } => wgpu::run(burn.as_deref(), &parts),
         Benchmark::Solvers => solvers::on_gpu(),
+        Benchmark::Factorisations { functions } => factorisations::run(&functions),
         Benchmark::CpuSolvers => solvers::on_cpu(),
         Benchmark::Host => host::against_peers(headlines),
         Benchmark::Placement => host::placement(),
