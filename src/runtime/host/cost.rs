@@ -87,14 +87,12 @@ impl Work {
         })
     }
 
-    /// A system of this order, whose right-hand sides have `elements` in all.
-    pub(super) fn solve(dtype: DType, order: usize, elements: usize) -> Self {
-        let (order, elements) = (order as f64, elements as f64);
-        let flops = 2.0
-            * order
-            * (order * order / 3.0 + elements)
-            * if dtype.is_complex() { 4.0 } else { 1.0 };
-        let bytes = (order * order + 2.0 * elements) * dtype.size() as f64;
+    /// Systems of this order, whose matrices and whose solutions have so many elements in all.
+    pub(super) fn solve(dtype: DType, order: usize, lens: [usize; 2]) -> Self {
+        let (order, [matrices, elements]) = (order as f64, lens.map(|len| len as f64));
+        let flops =
+            2.0 * order * (matrices / 3.0 + elements) * if dtype.is_complex() { 4.0 } else { 1.0 };
+        let bytes = (matrices + 2.0 * elements) * dtype.size() as f64;
         let steps = order + SOLVE_OVERHEAD_STEPS;
         Self { family: Family::Decomposition, dtype, flops, bytes, shared_bytes: 0.0, steps }
     }

@@ -67,9 +67,10 @@ pub(super) fn search<T: Field>(
     for restarts in 1usize.. {
         arnoldi.extend(capacity)?;
         let mut pairs = arnoldi.ritz_pairs(goal.is_hermitian)?;
-        pairs.sort_by(|a, b| {
-            score(b.value).total_cmp(&score(a.value)).then(b.value.im.total_cmp(&a.value.im))
-        });
+        // Conjugates stay together where scores tie, since a real basis keeps both.
+        let key =
+            |pair: &Ritz| [score(pair.value), pair.value.re, pair.value.im.abs(), pair.value.im];
+        pairs.sort_by(|a, b| key(b).partial_cmp(&key(a)).expect("checked values are not NaN"));
         norm = arnoldi
             .projected
             .iter()
@@ -203,6 +204,10 @@ impl<T: Field> Arnoldi<'_, T> {
                 let both = || vec![vector.mapv(|x| x.re.into()), vector.mapv(|x| x.im.into())];
                 if twins(value.conj()) > twins(*value) { Vec::new() } else { both() }
             };
+            // A restart must leave room for a step, unless the basis is the whole space.
+            if rotation.nrows() + parts.len() >= len && len < self.basis.shape()[1] {
+                break;
+            }
             for mut part in parts {
                 for row in rotation.rows().into_iter().chain(rotation.rows()) {
                     let share = inner(row, &part);

@@ -42,13 +42,13 @@ pub use svd::{Svd, svd, svd_full, svdvals};
 pub use systems::LogDeterminant;
 pub use triangular::solve_triangular;
 
+pub(crate) use batch::Batch;
 pub(crate) use phases::with_settled_phases;
 pub(crate) use schur::eigenpairs;
 
 use crate::kernel::{Cast, RealFloat};
 use crate::{Device, DeviceKind, Field, Form, Result, Tensor, TensorRef};
 use anyaccel_core::bail;
-use batch::Batch;
 use status::Wait;
 use systems::Systems;
 

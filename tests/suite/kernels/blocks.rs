@@ -270,37 +270,6 @@ fn the_code_round_the_phases_can_loop_on_what_they_computed() {
 }
 
 const STRAY_LINE: u32 = line!() + 6;
-/// The loops and branches that only read have no barriers of their own, and each is left for a phase that writes.
-#[kernel]
-fn take_turns(block: &Block<64>, rounds: &u32) -> u32 {
-    let mut values = block.shared::<[u32; 64]>();
-    let mut total = 0;
-    for round in 0..*rounds + 2 {
-        block.each(|thread| values[thread] += thread as u32);
-        for other in (0..64).rev() {
-            if values[other] % 5 == 1 {
-                break;
-            }
-            total += values[other];
-        }
-        if values[1] == 2 {
-            continue;
-        } else if values[1] == *rounds {
-            break;
-        }
-        total += values[63] * round;
-    }
-    block.each(|thread| values[thread] = 0);
-    total + values[9]
-}
-
-#[test]
-fn a_write_waits_for_the_loops_and_branches_that_read() {
-    let wanted = values(take_turns::launch(vector(&Device::cpu(), &[1, 3, 7])));
-    assert_eq!(wanted[0], 63 + 62);
-    everywhere(|device| assert_eq!(values(take_turns::launch(vector(device, &[1, 3, 7]))), wanted));
-}
-
 #[kernel]
 fn search(block: &Block<8>, stray: &u32, table: &Input<u32, 1>) -> u32 {
     let mut found = block.per_thread(0);
@@ -384,4 +353,35 @@ fn a_kernel_that_needs_more_than_a_device_has_goes_to_the_cpu_or_says_why_not() 
     let device = device(true);
     assert_eq!(values(greedy::launch(vector(&device, &[3]))), [3]);
     assert_eq!(device.stats().fallbacks(), 1);
+}
+
+/// The loops and branches that only read have no barriers of their own, and each is left for a phase that writes.
+#[kernel]
+fn take_turns(block: &Block<64>, rounds: &u32) -> u32 {
+    let mut values = block.shared::<[u32; 64]>();
+    let mut total = 0;
+    for round in 0..*rounds + 2 {
+        block.each(|thread| values[thread] += thread as u32);
+        for other in (0..64).rev() {
+            if values[other] % 5 == 1 {
+                break;
+            }
+            total += values[other];
+        }
+        if values[1] == 2 {
+            continue;
+        } else if values[1] == *rounds {
+            break;
+        }
+        total += values[63] * round;
+    }
+    block.each(|thread| values[thread] = 0);
+    total + values[9]
+}
+
+#[test]
+fn a_write_waits_for_the_loops_and_branches_that_read() {
+    let wanted = values(take_turns::launch(vector(&Device::cpu(), &[1, 3, 7])));
+    assert_eq!(wanted[0], 63 + 62);
+    everywhere(|device| assert_eq!(values(take_turns::launch(vector(device, &[1, 3, 7]))), wanted));
 }

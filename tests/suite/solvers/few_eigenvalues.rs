@@ -140,6 +140,23 @@ fn every_copy_of_a_repeated_value_is_found() {
 }
 
 #[test]
+fn a_search_ends_when_every_value_is_as_wanted_as_the_next() {
+    on_every_device(None, |_, device| {
+        // Quarter turns at a few speeds have the real parts 0, and each value many times.
+        let turns = Array2::from_shape_fn((60, 60), |(i, j)| {
+            f64::from(i / 2 == j / 2) * (i as f64 - j as f64) * (1 + i / 2 % 3) as f64
+        });
+        let solver = Eigensolver::new(9).basis(15).which(Which::Largest);
+        let values = read_complex(solver.eigs(&device.upload(&turns).unwrap()).unwrap().values());
+        assert!(
+            values.iter().all(|z| z.re.abs() < 1e-9
+                && (z.im - z.im.round()).abs() < 1e-9
+                && z.im.abs() > 0.5)
+        );
+    });
+}
+
+#[test]
 fn a_search_that_cannot_succeed_says_why() {
     on_every_device(None, |_, device| {
         let ramp = device.upload(&Array2::from_diag(&Array1::range(0.0f64, 100.0, 1.0))).unwrap();

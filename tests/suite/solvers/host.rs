@@ -33,6 +33,12 @@ fn solve_takes_any_strides_and_keeps_the_dimension() {
             if solver.is_cpu() { before + 1 } else { 3 }
         );
         assert_fails(runtime.solve(&Array2::ones((2, 2)), &a), Singular, &["[2, 2]"]);
+        let (batch, b) = (a.broadcast([3, 2, 2]).unwrap(), arr1(&[1.0, 6.0]));
+        assert_eq!(
+            runtime.solve(&batch, &b.view().into_dyn()).unwrap(),
+            Array2::<f32>::ones((3, 2)).into_dyn()
+        );
+        assert_fails(runtime.solve(&batch, &b), InvalidShape, &["[3, 2]", "axes"]);
         assert_fails(runtime.solve(&a, &arr1(&[1.0])), InvalidShape, &["[2, 2]", "[1]"]);
     });
 }
