@@ -14,6 +14,7 @@ mod exponential;
 mod factors;
 mod functions;
 mod general_eigen;
+mod inverse_iteration;
 mod lu;
 pub(crate) mod matching;
 mod phases;

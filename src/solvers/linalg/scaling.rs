@@ -3,6 +3,7 @@
 use super::batch::Solve;
 use crate::kernel::{Analytic, Cast};
 use crate::{Field, Keep, Result, Tensor, TensorRef, kernel};
+use num_complex::Complex64;
 
 /// Stands for the exponent of zero, and of what is not finite.
 pub(crate) const NO_EXPONENT: i32 = -1 << 20;
@@ -110,4 +111,13 @@ impl Scaling {
         solve(&scaled, x)?;
         shift_each::launch(&mut x.view_mut().into_mt(), columns, &units, [-1, 1])
     }
+}
+
+/// Brings the greatest element to about 1, and returns the exponent that it had.
+#[inline]
+pub(super) fn normalise(x: &mut [Complex64]) -> i32 {
+    let own = exponent(x.iter().map(|&x| size(x)).fold(0.0, f64::max));
+    let unit = if own == NO_EXPONENT { 0 } else { own };
+    x.iter_mut().for_each(|x| *x = shifted(*x, -unit));
+    unit
 }

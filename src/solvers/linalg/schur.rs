@@ -1,19 +1,19 @@
 //! The checked eigenpairs of one general matrix on the host, by way of faer's Schur form. faer does not tell when it has
-//! not converged, and its eigenvectors overflow for a very defective matrix.
+//! not converged, and its eigenvectors are coarse for close values and overflow for a very defective matrix.
 //!
 //! These functions are generic, so that only a program which calls them compiles faer's part.
 
 use super::balancing::Balance;
 use super::epsilon;
+use super::inverse_iteration::{Hessenberg, scratch};
 use super::phases::NEARLY_GREATEST;
-use super::scaling::{NO_EXPONENT, exponent, shifted, size};
+use super::scaling::{normalise, shifted};
 use crate::ops::philox;
 use crate::{Field, Result};
-use anyaccel_core::error;
 use anyaccel_core::host_memory::zeroed_vec;
 use anyaccel_cpu::Workers;
 use faer::diag::DiagMut;
-use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::dyn_stack::MemStack;
 use faer::linalg::evd::{ComputeEigenvectors, evd_cplx, evd_real, evd_scratch};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
@@ -90,15 +90,6 @@ pub(crate) fn eigenpairs<T: Field>(
     }))
 }
 
-/// Brings the greatest element to about 1, and returns the exponent that it had.
-#[inline]
-fn normalise(x: &mut [Complex64]) -> i32 {
-    let own = exponent(x.iter().map(|&x| size(x)).fold(0.0, f64::max));
-    let unit = if own == NO_EXPONENT { 0 } else { own };
-    x.iter_mut().for_each(|x| *x = shifted(*x, -unit));
-    unit
-}
-
 #[inline]
 fn length(x: &[Complex64]) -> f64 {
     x.iter().map(|x| x.norm_sqr()).sum::<f64>().sqrt()
@@ -142,36 +133,59 @@ fn checked<T: Field>(
         return Ok(None);
     }
 
-    let mut mended: Option<(Complex64, Vec<Complex64>)> = None;
-    for (vector, &value) in found.vectors.chunks_mut(order).zip(&found.values) {
+    for vector in found.vectors.chunks_mut(order) {
         if !vector.iter().all(|x| x.is_finite()) {
-            mended.take_if(|(known, _)| *known != value);
-            vector.copy_from_slice(
-                &mended.get_or_insert_with(|| (value, null_vector(&b, value, order))).1,
-            );
+            vector.fill(Complex64::ONE);
         }
         normalise(vector);
         vector.iter_mut().zip(&balance.scales).for_each(|(x, scale)| *x *= scale);
-        normalise(vector);
-        let length = length(vector);
-        vector.iter_mut().for_each(|x| *x /= length);
+        to_unit_length(vector);
     }
     found.values.iter_mut().for_each(|value| *value = shifted(*value, unit));
-    if has_vectors {
-        for ((residual, vector), value) in
-            b.chunks_mut(order).zip(found.vectors.chunks(order)).zip(&found.values)
-        {
-            residual.iter_mut().zip(vector).for_each(|(residual, x)| *residual = -x * value);
+
+    // Between close values faer divides by ε times the sum of all the elements' sizes, which is coarser than the bound.
+    let limit = bound * length(a);
+    let poor = poor_vectors(a, &found, limit, &mut b, par);
+    if !poor.is_empty() && order > 1 {
+        let mut hessenberg = Hessenberg::new(a, order, par)?;
+        for &index in &poor {
+            let vector = &mut found.vectors[index * order..][..order];
+            hessenberg.improve(found.values[index], vector);
+            to_unit_length(vector);
         }
-        let [matrix, vectors] =
-            [a, &found.vectors].map(|own| MatRef::from_column_major_slice(own, order, order));
-        let residuals = MatMut::from_column_major_slice_mut(&mut b, order, order);
-        matmul(residuals, Accum::Add, matrix, vectors, Complex64::ONE, par);
-        // Between close values, faer divides by ε times the sum of all the elements' sizes, which grows with the order.
-        let limit = bound * (order as f64).sqrt() * length(a);
-        return Ok(b.chunks(order).all(|residual| length(residual) <= limit).then_some(found));
     }
-    Ok(Some(found))
+    Ok((poor.is_empty() || poor_vectors(a, &found, limit, &mut b, par).is_empty()).then_some(found))
+}
+
+#[inline]
+fn to_unit_length(vector: &mut [Complex64]) {
+    normalise(vector);
+    let length = length(vector);
+    vector.iter_mut().for_each(|x| *x /= length);
+}
+
+/// The places of the vectors, if there are any, whose residuals are past the limit.
+#[inline]
+fn poor_vectors(
+    a: &[Complex64],
+    Eigenpairs { values, vectors }: &Eigenpairs,
+    limit: f64,
+    residuals: &mut [Complex64],
+    par: Par,
+) -> Vec<usize> {
+    if vectors.is_empty() {
+        return Vec::new();
+    }
+    let order = values.len();
+    for (position, (residual, x)) in residuals.iter_mut().zip(vectors).enumerate() {
+        *residual = -x * values[position / order];
+    }
+    let [matrix, vectors] =
+        [a, vectors].map(|own| MatRef::from_column_major_slice(own, order, order));
+    let sums = MatMut::from_column_major_slice_mut(residuals, order, order);
+    matmul(sums, Accum::Add, matrix, vectors, Complex64::ONE, par);
+    let is_small = |index: usize| length(&residuals[index * order..][..order]) <= limit;
+    (0..order).filter(|&index| !is_small(index)).collect()
 }
 
 fn unchecked<T: Field>(
@@ -184,10 +198,6 @@ fn unchecked<T: Field>(
         ComputeEigenvectors::No,
         if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No },
     );
-    let scratch = |need| {
-        MemBuffer::try_new(need)
-            .map_err(|_| error!(OutOfMemory, "cannot allocate the eigenvalues' workspace"))
-    };
     let (mut values, mut vectors) =
         (zeroed_vec::<Complex64>(order)?, zeroed_vec(if has_vectors { b.len() } else { 0 })?);
     if const { T::DTYPE.is_complex() } {
@@ -234,33 +244,4 @@ fn unchecked<T: Field>(
         index += 1 + usize::from(is_pair);
     }
     Ok(outcome.is_ok().then_some(Eigenpairs { values, vectors }))
-}
-
-/// What `b − value` sends nearly to zero, by one step of inverse iteration that is rescaled as it grows.
-#[inline]
-fn null_vector(b: &[Complex64], value: Complex64, order: usize) -> Vec<Complex64> {
-    let mut rows = Vec::from_iter(
-        (0..order).map(|row| Vec::from_iter(b[row..].iter().step_by(order).copied())),
-    );
-    (0..order).for_each(|own| rows[own][own] -= value);
-    for k in 0..order {
-        let best = (k..order).rev().max_by(|&a, &b| size(rows[a][k]).total_cmp(&size(rows[b][k])));
-        rows.swap(k, best.unwrap_or(k));
-        let (pivots, below) = rows.split_at_mut(k + 1);
-        let pivots = &mut pivots[k][k..];
-        if size(pivots[0]) < f64::EPSILON {
-            pivots[0] = f64::EPSILON.into();
-        }
-        for row in below.iter_mut().filter(|row| row[k] != Complex64::ZERO) {
-            let factor = row[k] / pivots[0];
-            row[k..].iter_mut().zip(&*pivots).for_each(|(x, pivot)| *x -= factor * pivot);
-        }
-    }
-    let mut x = vec![Complex64::ONE; order];
-    for k in (0..order).rev() {
-        let known: Complex64 = (k + 1..order).map(|other| rows[k][other] * x[other]).sum();
-        x[k] = (x[k] - known) / rows[k][k];
-        normalise(&mut x);
-    }
-    x
 }

@@ -27,7 +27,7 @@ fn check<T: Entry>(device: &Device, a: &Dense, unit: f64) -> Vec<Complex64> {
         let [residual, length] =
             [residual, vector].map(|own| norm(&own.to_owned().insert_axis(Axis(1))));
         assert!(
-            residual <= 10.0 * a.nrows() as f64 * T::EPSILON * norm(&a)
+            residual <= 10.0 * (a.nrows() as f64).sqrt() * T::EPSILON * norm(&a)
                 && (length - 1.0).abs() <= bound(&a) * T::EPSILON
         );
     }
@@ -86,6 +86,30 @@ fn every_pair_has_a_small_residual() {
     // The CPU does the work for every device.
     let device = crate::support::devices::builder("cpu").build().unwrap().device().unwrap();
     for_each_field!(hard(&device, &mut Random(crate::support::seed())));
+}
+
+#[test]
+fn the_vectors_of_close_values_are_accurate_and_independent() {
+    // The values lie closer than the sum of all the elements' sizes can tell apart.
+    let (n, device) = (200, Device::cpu());
+    let a = Dense::from_shape_fn((n, n), |(i, j)| {
+        match j.checked_sub(i) {
+            Some(0) => f64::from(i >= 2) * i as f64 / n as f64 + 1.0,
+            Some(1) if i == 0 => 3e-12,
+            Some(_) => 1.0,
+            None => 0.0,
+        }
+        .into()
+    });
+    check::<f64>(&device, &a, 1.0);
+    // Each value of a projection is repeated, and has as many vectors.
+    let basis = upload::<f64>(&device, &random_dense::<f64>(&mut Random(7), [n, n / 2]));
+    let other = upload::<f64>(&device, &random_dense::<f64>(&mut Random(8), [n / 2, n]));
+    let projection = basis.matmul(&linalg::solve(&other.matmul(&basis).unwrap(), &other).unwrap());
+    let projection = projection.unwrap();
+    check::<f64>(&device, &read_complex(&projection), 1.0);
+    let spread = linalg::svdvals(linalg::eig(&projection).unwrap().vectors()).unwrap();
+    assert!(spread.min().unwrap().item().unwrap() > 1e-7);
 }
 
 #[test]
