@@ -12,15 +12,16 @@ const BATCHED: [&str; 4] = ["solve", "cholesky", "eigh", "svd"];
 const SINGLE: [&str; 7] = ["lu", "solve", "cholesky", "qr", "eigh", "svd", "eig"];
 
 /// `only` names the functions to run, or is empty.
-pub fn run(only: &[String]) -> Outcome {
+pub fn run(only: &[String], only_single: bool) -> Outcome {
     let device = Device::auto()?;
     println!("{}", device.info());
     let place = if device.is_cpu() { "cpu" } else { "gpu" };
     let peer = Peer::start_script(include_str!("../factorisations.py"), place)?;
     let mut bench = Bench { device, peer, only };
     heading(&["Work", "anyaccel, ms", "Peer", "Which", "Ratio"]);
-    for shape in [[100_000, 3, 3], [10_000, 16, 16], [1000, 64, 64], [30_000, 6, 6], [4000, 24, 24]]
-    {
+    let batches =
+        [[100_000, 3, 3], [10_000, 16, 16], [1000, 64, 64], [30_000, 6, 6], [4000, 24, 24]];
+    for shape in batches.into_iter().filter(|_| !only_single) {
         bench.rows::<f32>(&BATCHED, &shape)?;
         if place == "cpu" {
             bench.rows::<f64>(&BATCHED, &shape)?;

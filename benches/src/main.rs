@@ -127,6 +127,9 @@ enum Benchmark {
         /// Those to run, if not all.
         #[arg(value_parser = ["lu", "solve", "cholesky", "qr", "eigh", "svd", "eig"])]
         functions: Vec<String>,
+        /// Leaves the batches out.
+        #[arg(long)]
+        single: bool,
     },
     /// Conjugate gradient on the CPU, against SciPy.
     CpuSolvers,
@@ -188,7 +191,7 @@ fn main() -> Outcome {
         Benchmark::Resident => resident::run(headlines),
         Benchmark::Wgpu { burn, parts } => wgpu::run(burn.as_deref(), &parts),
         Benchmark::Solvers => solvers::on_gpu(),
-        Benchmark::Factorisations { functions } => factorisations::run(&functions),
+        Benchmark::Factorisations { functions, single } => factorisations::run(&functions, single),
         Benchmark::CpuSolvers => solvers::on_cpu(),
         Benchmark::Host => host::against_peers(headlines),
         Benchmark::Placement => host::placement(),

@@ -353,8 +353,8 @@ fn without_cusparse_products_run_as_kernels_and_without_cusolver_the_cpu_solves(
             let solve =
                 |runtime: &Runtime| runtime.solve(&(Array2::eye(2) * 2.0), &arr1(&[1.0f32, 2.0]));
             let lenient = confined().select("cuda").fallback(true).build().unwrap();
-            // The double runs no kernels, so only the counts mean anything.
-            _ = solve(&lenient);
+            // The double runs no kernels, so the matrix may seem singular, and only the counts mean anything.
+            assert!(!solve(&lenient).is_err_and(|error| error.is_device_failure()));
             assert!(lenient.cpu().stats().operations_of(Family::Decomposition) > 0);
             assert_fails(
                 solve(&confined().select("cuda").build().unwrap()),

@@ -33,12 +33,14 @@ fn columns<T: Entry>(a: MatMut<'_, T>) -> impl Iterator<Item = &mut [T]> {
 
 /// Brings the first of the greatest elements to the top and divides the rest by it. Returns its row.
 fn eliminate<T: Entry>(column: &mut [T]) -> usize {
-    let (mut row, mut greatest) = (0, column[0].size());
-    for (candidate, element) in column.iter().enumerate() {
-        if element.size() > greatest {
-            (row, greatest) = (candidate, element.size());
-        }
-    }
+    // Several maxima at once take no branches.
+    let greater = |a: T::Part, b: T::Part| if b > a { b } else { a };
+    let (groups, rest) = column.as_chunks::<4>();
+    let lanes = groups.iter().fold([column[0].size(); 4], |lanes, group| {
+        std::array::from_fn(|lane| greater(lanes[lane], group[lane].size()))
+    });
+    let greatest = rest.iter().map(|x| x.size()).chain(lanes).fold(lanes[0], greater);
+    let row = column.iter().position(|x| x.size() == greatest).unwrap_or(0);
     column.swap(0, row);
     let pivot = column[0];
     if pivot != T::ZERO {
@@ -48,7 +50,15 @@ fn eliminate<T: Entry>(column: &mut [T]) -> usize {
 }
 
 fn exchange<T: Entry>(a: MatMut<'_, T>, swaps: &[i32]) {
-    for column in columns(a) {
-        swaps.iter().enumerate().for_each(|(row, &other)| column.swap(row, other as usize - 1));
+    // A column's swaps wait for each other, but not for another column's.
+    let mut rest = columns(a);
+    loop {
+        let mut group: [_; 4] = std::array::from_fn(|_| rest.next());
+        for (row, &other) in swaps.iter().enumerate() {
+            group.iter_mut().flatten().for_each(|column| column.swap(row, other as usize - 1));
+        }
+        if group[3].is_none() {
+            return;
+        }
     }
 }

@@ -16,6 +16,8 @@ use num_complex::{Complex32, Complex64};
 
 /// The multiplications that make another of faer's threads, which spin, worth having.
 const GRAIN: f64 = 3e7;
+/// How many times as much work a spectrum is as an elimination.
+const SPECTRAL_WORK: f64 = 6.0;
 
 trait Entry: Number + ComplexField {}
 impl<T: Number + ComplexField> Entry for T {}
@@ -32,7 +34,9 @@ pub(crate) unsafe fn run(workers: &Workers, op: &Decompose) -> Result<()> {
         other => bail!(Unsupported, "the CPU cannot factorise {other}"),
     };
     let [rows, columns] = [0, 1].map(|axis| op.matrix().shape()[axis] as f64);
-    let width = workers.width(rows * columns * rows.min(columns), GRAIN);
+    let is_spectral = matches!(op.kind(), Decomposition::Eigenvectors | Decomposition::Svd);
+    let passes = if is_spectral { SPECTRAL_WORK } else { 1.0 };
+    let width = workers.width(passes * rows * columns * rows.min(columns), GRAIN);
     let status = workers.in_own_pool(width, |threads| {
         // SAFETY: the caller vouches for the operands, which have this function's type.
         unsafe { run_as(op, if threads > 1 { Par::rayon(threads) } else { Par::Seq }) }

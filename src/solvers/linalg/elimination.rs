@@ -12,6 +12,7 @@ use super::triangular::substitute;
 use super::workpiece::{Survey, Workpiece};
 use super::{epsilon, matching};
 use crate::blas::{Diagonal, Triangle};
+use crate::kernel::Cast;
 use crate::{Field, Form, Keep, Result, Tensor, TensorRef, kernel};
 use ndarray::{Array1, ArrayD, s};
 use num_complex::Complex64;
@@ -22,9 +23,17 @@ pub(super) const LIKE_ROWS: i32 = 4;
 /// In a matrix that needed scaling, a pivot this small beside its column suggests that it needs more.
 const SMALL_PIVOT: f64 = 1.0 / 256.0;
 
+/// No part is above its row's size. The square underflows only in a column that must be scaled anyway.
 #[kernel]
-fn relative_size<T: Field>(x: &T, row_size: &f64) -> f64 {
-    if *row_size > 0.0 { size(*x) / *row_size } else { 0.0 }
+fn relative_square<T: Field>(x: &T, row_reciprocal: &f64) -> f64 {
+    let re = x.real().cast::<f64>() * *row_reciprocal;
+    let im = x.imag().cast::<f64>() * *row_reciprocal;
+    re * re + im * im
+}
+
+#[kernel]
+fn finite_reciprocal(x: &f64) -> f64 {
+    1.0 / x.max(f64::MIN_POSITIVE)
 }
 
 /// A term of `|m|² · weights`, where `m` is a matrix's upper factor, its lower one, or all of it.
@@ -64,7 +73,9 @@ pub(super) struct Elimination<T> {
 /// The size of each row, and the length of each column once the rows are alike.
 fn weights<T: Field>(work: &Workpiece<T>) -> Result<Weights> {
     let rows = element_size::with(&work.columns).max_axes(Keep([1]))?;
-    let columns = relative_size::with(&work.columns, &rows).norm_axes([2])?;
+    let columns = relative_square::with(&work.columns, finite_reciprocal::launch(&rows)?)
+        .sum_axes([2])?
+        .sqrt()?;
     Ok(Weights { columns: columns.into_shape(rows.shape())?, rows })
 }
 
@@ -160,7 +171,7 @@ impl<T: Field> Elimination<T> {
 
     fn has_a_pivot_below(&self, share: f64) -> Result<bool> {
         let least = self.weights.rows.mul(&self.weights.columns)?.download()? * share;
-        Ok(self.pivots()?.iter().zip(least).any(|(pivot, least)| pivot.norm() <= least))
+        Ok(self.pivots()?.iter().zip(least).any(|(&pivot, least)| size(pivot) <= least))
     }
 
     fn estimated_status(&self) -> Result<Tensor<i32>> {

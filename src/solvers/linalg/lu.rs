@@ -60,7 +60,7 @@ impl<T: Field> Lu<T> {
     }
 
     pub(super) fn status(&self) -> Result<Tensor<i32>> {
-        self.systems.batch.unstack(self.systems.status()?.try_clone()?)
+        self.systems.statuses()
     }
 
     /// A stack that has this shape for each matrix.

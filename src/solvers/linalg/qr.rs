@@ -119,8 +119,10 @@ impl<T: Field> Qr<T> {
             return finish(q, r, None, a.device().zeros([1])?);
         }
         let basis = if is_full { rows } else { rows.min(columns) };
-        // A square factor can dwarf the matrix, so it is refused before any work.
-        uninitialised::<T>(a.device(), &[count, basis, rows])?;
+        if is_full {
+            // A square factor can dwarf the matrix, so it is refused before any work.
+            uninitialised::<T>(a.device(), &[count, basis, rows])?;
+        }
         let (mut work, Survey { mut status, .. }) = Workpiece::general(&a, &batch, wait)?;
         let exponents = column_exponents(&work, wait == Wait::Yes && !small::suits_qr(&a, basis))?;
         if let Some(exponents) = &exponents {

@@ -18,9 +18,11 @@ pub(crate) fn size<T: Analytic>(x: T) -> f64 {
     }
 }
 
+/// [`size`] written out, since a helper counts as heavy enough to wake threads for a small matrix.
 #[kernel]
 pub(super) fn element_size<T: Field>(x: &T) -> f64 {
-    size(*x)
+    let greater = x.real().cast::<f64>().abs().max(x.imag().cast::<f64>().abs());
+    if x.is_nan() { f64::INFINITY } else { greater }
 }
 
 /// The logarithm to base 2, rounded down.

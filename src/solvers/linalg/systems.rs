@@ -89,6 +89,11 @@ impl<T: Field> Systems<T> {
         Ok(self.status.get_or_init(|| status))
     }
 
+    /// [`status`](Self::status) in the batch's shape.
+    pub(super) fn statuses(&self) -> Result<Tensor<i32>> {
+        self.batch.unstack(self.status()?.try_clone()?)
+    }
+
     pub(super) fn solve(&self, b: &TensorRef<T>) -> Result<Tensor<T>> {
         self.batch.solved(b, &|b, x| self.solve_into(b, x))
     }

@@ -35,7 +35,7 @@ fn from_lu<T: Field, R>(
     result: impl FnOnce(&Systems<T>) -> Result<R>,
 ) -> WithStatus<R> {
     let systems = Systems::new(a, Wait::No)?;
-    Ok((result(&systems)?, systems.batch.unstack(systems.status()?.try_clone()?)?))
+    Ok((result(&systems)?, systems.statuses()?))
 }
 
 /// [`linalg::solve`](super::solve), with a status. See the [example](self).

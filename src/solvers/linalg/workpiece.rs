@@ -1,21 +1,17 @@
 //! The copy of a stack of matrices that a backend factorises in place.
 
 use super::batch::{Batch, dimensions};
-use super::scaling::{NO_EXPONENT, element_size, exponent, is_ordinary, shifted, size};
+use super::scaling::{NO_EXPONENT, element_size, exponent, is_ordinary, shifted};
 use super::status::{DEVICE_FAILURE, NOT_CONVERGED, NOT_FINITE, OK, Wait};
 use crate::device::View;
-use crate::{Field, Keep, Result, Tensor, TensorRef, kernel};
+use crate::{Field, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::{self, Decomposition};
 
-/// Leaves only what a Hermitian matrix's lower triangle means, and returns its size.
+/// Leaves only what a Hermitian matrix's lower triangle means.
 #[kernel]
-fn keep_lower<T: Field>(#[index] [_, column, row]: [usize; 3], x: &mut T) -> f64 {
-    if row < column {
-        *x = T::ZERO;
-    } else if row == column {
-        *x = T::ONE.scale(x.real());
-    }
-    size(*x)
+fn keep_lower<T: Field>(#[index] [_, column, row]: [usize; 3], x: &mut T) {
+    let own = if row == column { T::ONE.scale(x.real()) } else { *x };
+    *x = if row < column { T::ZERO } else { own };
 }
 
 #[kernel]
@@ -114,12 +110,9 @@ impl<T: Field> Workpiece<T> {
         batch: &Batch,
         wait: Wait,
     ) -> Result<(Self, Survey)> {
-        if stack.is_empty() {
-            return Self::general(stack, batch, wait);
-        }
         let mut this = Self::unchecked(stack)?;
-        let greatest = keep_lower::with(&mut this.columns).max_axes(Keep([1, 2]))?;
-        Ok((this, Survey::new::<T>(&greatest, batch, wait)?))
+        this.keep_lower()?;
+        Survey::of(&this.columns, batch, wait).map(|survey| (this, survey))
     }
 
     /// Divides by `2^exponents`. A matrix that is not finite becomes zeros, since a library may hang on it.
@@ -165,9 +158,9 @@ impl<T: Field> Workpiece<T> {
         note_failure::launch(status, &info, kind == Decomposition::Cholesky, !is_direct)
     }
 
-    /// Zeroes what a factorisation has left above the diagonal, and in the diagonal's imaginary parts.
+    /// Zeroes what lies above the diagonal, and in the diagonal's imaginary parts.
     pub(super) fn keep_lower(&mut self) -> Result<()> {
-        keep_lower::with(&mut self.columns).sum().map(drop)
+        keep_lower::launch(&mut self.columns)
     }
 }
 
