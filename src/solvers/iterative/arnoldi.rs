@@ -2,7 +2,7 @@
 //! on the device, and the small projected problem is the host's.
 
 use super::Operator;
-use super::vectors::{divide, orthogonalise};
+use super::vectors::{Sums, divide};
 use crate::kernel::Cast;
 use crate::linalg::{self, eigenpairs, epsilon};
 use crate::{Device, Field, Form, Result, Tensor, TensorRef};
@@ -133,7 +133,8 @@ impl<T: Field> Arnoldi<'_, T> {
         }
         let random = || device.normal::<T::Part>([order], self.products as u64)?.cast();
         let mut next = given.map_or_else(random, TensorRef::try_clone)?;
-        let remainder = orthogonalise(&*self.basis.slice(s![..len, ..])?, &mut next)?[len].re;
+        let remainder =
+            Sums::default().orthogonalise(&*self.basis.slice(s![..len, ..])?, &mut next)?[len].re;
         if !(remainder.is_finite() && remainder > 0.0) {
             bail!(InvalidArgument, "the start vector must be finite, and not all zeros");
         }
@@ -145,8 +146,9 @@ impl<T: Field> Arnoldi<'_, T> {
         let mut next = self.basis.device().zeros([self.basis.shape()[1]])?;
         for step in self.len..capacity {
             self.a.apply(&*self.basis.slice(s![step, ..])?, &mut next)?;
-            let column =
-                Array1::from(orthogonalise(&*self.basis.slice(s![..=step, ..])?, &mut next)?);
+            let column = Array1::from(
+                Sums::default().orthogonalise(&*self.basis.slice(s![..=step, ..])?, &mut next)?,
+            );
             let (remainder, whole) =
                 (column[step + 1].re, column.fold(0.0, |whole, x| x.norm().hypot(whole)));
             if !whole.is_finite() {

@@ -1,6 +1,6 @@
 //! BiCGSTAB, preconditioned on the right. It keeps six vectors, however long it runs.
 
-use super::vectors::{add_multiple, combined_length, length};
+use super::vectors::add_multiple;
 use super::{Cycle, Stop};
 use crate::{Field, Result, TensorRef, kernel};
 use num_complex::Complex64;
@@ -14,19 +14,18 @@ fn inner_term<T: Field>(x: &T, y: &T) -> Complex64 {
     x.conj().cast::<Complex64>() * y.cast::<Complex64>()
 }
 
-fn inner<T: Field>(x: &TensorRef<T>, y: &TensorRef<T>) -> Result<Complex64> {
-    inner_term::with(x, y).sum()?.item()
-}
-
 pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
-    let Cycle { a, preconditioning, x, r, length: unit, monitor, .. } = cycle;
+    let Cycle { a, sums, preconditioning, x, r, length: unit, monitor, .. } = cycle;
     let (device, one) = (r.device().clone(), Complex64::ONE);
     let add = |y: &mut TensorRef<T>, x: &TensorRef<T>, weight: Complex64| {
         add_multiple::launch(y, T::ONE, x, T::narrow(weight))
     };
+    let inner =
+        |x: &TensorRef<T>, y: &TensorRef<T>| sums.total(inner_term::with(x, y).sum()?.item()?);
     // The residual is the usual shadow, but structure often makes that orthogonal to what follows.
-    let shadow =
-        device.normal::<T::Part>(r.shape(), monitor.progress.iterations as u64)?.cast::<T>()?;
+    let part = sums.0.map_or(0, |partition| partition.index()) as u64;
+    let seed = (part << 32) + monitor.progress.iterations as u64;
+    let shadow = device.normal::<T::Part>(r.shape(), seed)?.cast::<T>()?;
     let (mut p, mut eased) = (r.try_clone()?, device.zeros(r.shape())?);
     let (mut v, mut t) = (device.zeros(r.shape())?, device.zeros(r.shape())?);
     let mut alignment = inner(&shadow, r)?;
@@ -39,7 +38,7 @@ pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
             return Ok(());
         }
         add(x, &eased, step * *unit)?;
-        let halfway = combined_length((r, one), (&v, -step))?;
+        let halfway = sums.combined_length((r, one), (&v, -step))?;
         if !monitor.is_short_of(halfway) {
             monitor.goes_on(halfway);
             return Ok(());
@@ -47,7 +46,7 @@ pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
 
         preconditioning.apply(r, &mut eased)?;
         a.apply(&eased, &mut t)?;
-        let image = length(&t)?;
+        let image = sums.length(&t)?;
         let cosine = inner(&t, r)? / image / halfway;
         let weight =
             Complex64::from_polar(cosine.norm().max(MIN_COSINE) * halfway / image, cosine.arg());
@@ -56,7 +55,7 @@ pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
             return Ok(());
         }
         add(x, &eased, weight * *unit)?;
-        let share = combined_length((r, one), (&t, -weight))?;
+        let share = sums.combined_length((r, one), (&t, -weight))?;
         let next = inner(&shadow, r)?;
         if !monitor.goes_on(share) || next == Complex64::ZERO {
             return Ok(());

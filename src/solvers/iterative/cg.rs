@@ -40,25 +40,26 @@ fn turn<T: Field>(p: &mut T, r: &T, weight: &T, kept: f64) {
 }
 
 pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
-    let Cycle { a, preconditioning, x, r, length, monitor, .. } = cycle;
+    let Cycle { a, sums, preconditioning, x, r, length, monitor, .. } = cycle;
     let (weights, device) = (&preconditioning.weights, preconditioning.weights.device());
     let (mut p, mut q) = (device.zeros::<T>(r.shape())?, device.zeros::<T>(r.shape())?);
-    let (mut curvature, mut sums) = (device.zeros([])?, device.zeros([])?);
+    let (mut curvature, mut terms) = (device.zeros([])?, device.zeros([])?);
     preconditioning.apply(r, &mut p)?;
-    let mut alignment = inner::with(&**r, &p).sum()?.item()?;
+    let mut alignment = sums.total(inner::with(&**r, &p).sum()?.item()?)?.re;
     loop {
         a.apply(&p, &mut q)?;
         inner::with(&p, &q).sum_into([0], &mut curvature)?;
+        sums.complete(&mut curvature)?;
         advance::with(x, r, &p, &q, weights, &curvature, alignment, *length)
-            .sum_into([0], &mut sums)?;
-        let Complex64 { re: mut next, im: square } = sums.item()?;
+            .sum_into([0], &mut terms)?;
+        let Complex64 { re: mut next, im: square } = sums.total(terms.item()?)?;
         if !monitor.goes_on(square.sqrt()) {
             return Ok(());
         }
         let mut eased = &**r;
         if let Some(operator) = &preconditioning.operator {
             operator.apply(r, &mut q)?;
-            (next, eased) = (inner::with(&**r, &q).sum()?.item()?, &q);
+            (next, eased) = (sums.total(inner::with(&**r, &q).sum()?.item()?)?.re, &q);
         }
         turn::launch(&mut p, eased, weights, next / alignment)?;
         alignment = next;

@@ -131,7 +131,7 @@ impl<'a, T: Field> Eigensolver<'a, T> {
     ///
     /// See the [example](crate::iterative#a-few-eigenvalues).
     pub fn svds(self, a: &(impl Operator<T> + ?Sized)) -> Result<Svd<T>> {
-        let (device, shape @ [rows, columns]) = a.extent()?;
+        let (device, shape @ [rows, columns]) = whole_extent(&a)?;
         if self.which == Which::Smallest || self.shift.is_some() {
             bail!(InvalidArgument, "`svds` finds only the greatest singular values");
         }
@@ -179,7 +179,7 @@ impl<'a, T: Field> Eigensolver<'a, T> {
     }
 
     fn solve(self, a: &dyn Operator<T>, is_hermitian: bool) -> Result<Eig<T>> {
-        let (device, shape) = a.extent()?;
+        let (device, shape) = whole_extent(a)?;
         let order = linalg::order(&shape)?;
         self.check(&device, shape)?;
         let score = |value: Complex64| match self.which {
@@ -217,6 +217,13 @@ impl<'a, T: Field> Eigensolver<'a, T> {
             .fill((self.tolerance + ROUNDING * epsilon::<T>()) * (norm + shift.widen().norm()));
         checked(a, found, &goal)
     }
+}
+
+fn whole_extent<T: Field>(a: &dyn Operator<T>) -> Result<(Device, [usize; 2])> {
+    if a.partition().is_some() {
+        bail!(InvalidArgument, "the eigensolver takes no matrix that is divided among processes");
+    }
+    a.extent()
 }
 
 /// The product with each row of `vectors`.

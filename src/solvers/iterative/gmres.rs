@@ -2,23 +2,24 @@
 //! on the device, and the small least-squares problem is the host's.
 
 use super::Cycle;
-use super::vectors::{divide, orthogonalise};
+use super::vectors::divide;
 use crate::linalg::epsilon;
 use crate::{Field, Result};
 use ndarray::{Array1, s};
 use num_complex::Complex64;
 
 pub(super) fn improve<T: Field>(cycle: &mut Cycle<'_, '_, T>) -> Result<()> {
-    let Cycle { a, preconditioning, x, r: next, length, restart, monitor } = cycle;
+    let Cycle { a, sums, preconditioning, x, r: next, length, restart, monitor } = cycle;
     let (device, len) = (preconditioning.weights.device(), next.len());
-    let most = (*restart).min(len).min(monitor.limit - monitor.progress.iterations);
+    let order = sums.0.map_or(len, |partition| partition.shape()[0]);
+    let most = (*restart).min(order).min(monitor.limit - monitor.progress.iterations);
     let (mut basis, mut weighted) = (device.zeros::<T>([most, len])?, device.zeros::<T>([len])?);
     let mut problem = LeastSquares::new(epsilon::<T>());
     for step in 0..most {
         basis.slice_mut(s![step, ..])?.assign(next)?;
         preconditioning.apply(next, &mut weighted)?;
         a.apply(&weighted, next)?;
-        let column = orthogonalise(&*basis.slice(s![..=step, ..])?, next)?;
+        let column = sums.orthogonalise(&*basis.slice(s![..=step, ..])?, next)?;
         let remainder = column[step + 1].re;
         let share = problem.add_column(column);
         if !monitor.goes_on(share) || remainder == 0.0 || problem.columns.len() == step {

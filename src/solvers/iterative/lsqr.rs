@@ -1,6 +1,6 @@
 //! LSQR (Paige and Saunders, 1982), started again from the true residual until that passes the test.
 
-use super::vectors::{add_multiple, combined_length, divide, length};
+use super::vectors::{Sums, add_multiple, divide};
 use super::{Monitor, Operator, Stop};
 use crate::linalg::epsilon;
 use crate::{Field, Result, Tensor, TensorRef};
@@ -22,22 +22,23 @@ pub(super) fn solve<T: Field>(
     x: &mut TensorRef<T>,
     monitor: &mut Monitor<'_>,
 ) -> Result<Stop> {
+    let sums = Sums(a.partition());
     let (u, v) = (b.device().zeros(b.shape())?, b.device().zeros(x.shape())?);
     let (mut state, b_norm, mut previous) =
-        (State { a, x, u, v, norm: 0.0 }, length(b)?, [f64::INFINITY; 2]);
+        (State { a, x, u, v, norm: 0.0 }, sums.length(b)?, [f64::INFINITY; 2]);
     loop {
         a.apply(state.x, &mut state.u)?;
-        let residual = combined_length((&mut state.u, (-1.0).into()), (b, 1.0.into()))?;
+        let residual = sums.combined_length((&mut state.u, (-1.0).into()), (b, 1.0.into()))?;
         monitor.progress.residual = if residual == 0.0 { 0.0 } else { residual / b_norm };
         if monitor.progress.residual <= monitor.tolerance {
             return Ok(Stop::Converged);
         }
         divide::launch(&mut state.u, residual)?;
         a.apply_adjoint(&state.u, &mut state.v)?;
-        let slope = length(&state.v)?;
+        let slope = sums.length(&state.v)?;
         state.norm = state.norm.max(slope);
         // Rounding leaves about this much in the residual, in any direction.
-        let noise = epsilon::<T>() * (b_norm + state.norm * length(state.x)?);
+        let noise = epsilon::<T>() * (b_norm + state.norm * sums.length(state.x)?);
         let share_of_noise =
             if noise < b_norm * epsilon::<T>().sqrt() { noise / residual } else { 0.0 };
         match monitor.stop {
@@ -61,17 +62,18 @@ impl<T: Field> State<'_, T> {
     /// `u` is the residual divided by its length, and `v` is `aᴴ · u` divided by `alpha`.
     fn improve(&mut self, residual: f64, mut alpha: f64, monitor: &mut Monitor<'_>) -> Result<()> {
         let Self { a, x, u, v, norm } = self;
+        let sums = Sums(a.partition());
         let (mut direction, mut image, mut back) = (v.try_clone()?, u.try_clone()?, v.try_clone()?);
         let (mut share, mut lead) = (1.0, alpha);
         loop {
             a.apply(v, &mut image)?;
-            let beta = combined_length((u, (-alpha).into()), (&image, 1.0.into()))?;
+            let beta = sums.combined_length((u, (-alpha).into()), (&image, 1.0.into()))?;
             *norm = norm.max(alpha.hypot(beta));
             alpha = 0.0;
             if beta > 0.0 {
                 divide::launch(u, beta)?;
                 a.apply_adjoint(u, &mut back)?;
-                alpha = combined_length((v, (-beta).into()), (&back, 1.0.into()))?;
+                alpha = sums.combined_length((v, (-beta).into()), (&back, 1.0.into()))?;
             }
             let pivot = lead.hypot(beta);
             let (cosine, sine) = (lead / pivot, beta / pivot);

@@ -11,22 +11,23 @@ mod eigensolver;
 mod gmres;
 mod lsqr;
 mod operator;
+mod partition;
 mod preconditioning;
 mod solution;
 mod vectors;
 
 pub use eigensolver::{Eigensolver, Which};
 pub use operator::Operator;
+pub use partition::Partition;
 pub use preconditioning::Preconditioner;
 pub use solution::{Progress, Solution, Stop};
 
-use crate::kernel::Cast;
 use crate::linalg::{self, epsilon};
 use crate::{DType, Field, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::bail;
 use preconditioning::Preconditioning;
 use std::ops::ControlFlow;
-use vectors::{combined_length, divide};
+use vectors::{Sums, divide};
 
 type Callback<'a> = Box<dyn FnMut(Progress) -> ControlFlow<()> + 'a>;
 
@@ -180,7 +181,7 @@ impl<'a, T: Field> Solver<'a, T> {
         if !matches!(self.preconditioner, (Preconditioner::None | Preconditioner::Jacobi, None)) {
             bail!(InvalidArgument, "`lsqr` takes no preconditioner");
         }
-        let (mut x, _, mut monitor) = self.begin(b, shape[1])?;
+        let (mut x, _, mut monitor) = self.begin(Sums(a.partition()), b, shape[1])?;
         let stop = lsqr::solve(&a, b, &mut x, &mut monitor)?;
         self.finish(Solution { x, stop, progress: monitor.progress })
     }
@@ -188,6 +189,7 @@ impl<'a, T: Field> Solver<'a, T> {
     /// Checks the options. Returns the first iterate, the length of `b`, and what watches the method.
     fn begin(
         &mut self,
+        sums: Sums<'_>,
         b: &TensorRef<T>,
         unknowns: usize,
     ) -> Result<(Tensor<T>, f64, Monitor<'a>)> {
@@ -209,13 +211,14 @@ impl<'a, T: Field> Solver<'a, T> {
         if self.restart == 0 {
             bail!(InvalidArgument, "the restart is at least 1, not 0");
         }
-        let (mut x, b_norm) = (b.device().zeros::<T>([unknowns])?, vectors::length(b)?);
+        let (mut x, b_norm) = (b.device().zeros::<T>([unknowns])?, sums.length(b)?);
         if let Some(start) = self.start.filter(|_| b_norm != 0.0) {
             x.assign(start)?;
         }
+        let [rows, columns] = sums.0.map_or([b.len(), unknowns], Partition::shape);
         let monitor = Monitor {
             tolerance: self.tolerance,
-            limit: self.max_iterations.unwrap_or(b.len().max(unknowns).saturating_mul(10)),
+            limit: self.max_iterations.unwrap_or(rows.max(columns).saturating_mul(10)),
             callback: self.callback.take(),
             progress: Progress { iterations: 0, residual: f64::INFINITY },
             stop: None,
@@ -237,10 +240,11 @@ impl<'a, T: Field> Solver<'a, T> {
         b: &TensorRef<T>,
         method: Method<T>,
     ) -> Result<Solution<T>> {
-        if let Ok((_, shape)) = a.extent() {
+        let sums = Sums(a.partition());
+        if let Some(shape) = sums.0.map(Partition::shape).or_else(|| Some(a.extent().ok()?.1)) {
             linalg::order(&shape)?;
         }
-        let (mut x, b_norm, mut monitor) = self.begin(b, b.len())?;
+        let (mut x, b_norm, mut monitor) = self.begin(sums, b, b.len())?;
         let mut r = b.device().zeros::<T>(b.shape())?;
         let (mut length, mut residual) = true_residual(a, &x, (b, b_norm), &mut r)?;
         let preconditioning = Preconditioning::new(self.preconditioner, a, b.device())?;
@@ -257,6 +261,7 @@ impl<'a, T: Field> Solver<'a, T> {
             let before = method.is_monotone.then(|| x.try_clone()).transpose()?;
             (method.improve)(&mut Cycle {
                 a,
+                sums,
                 preconditioning: &preconditioning,
                 x: &mut x,
                 r: &mut r,
@@ -310,8 +315,9 @@ fn true_residual<T: Field>(
     a.apply(x, r)?;
     a.apply(&*x.mul(factor)?, &mut again)?;
     let noise = excess::with(&again, &*r, factor).norm()?;
-    let length = combined_length((r, (-1.0).into()), (b, 1.0.into()))?;
-    let noise = noise.item()?.cast::<f64>();
+    let sums = Sums(a.partition());
+    let length = sums.combined_length((r, (-1.0).into()), (b, 1.0.into()))?;
+    let noise = sums.norm(&noise)?;
     let bound = if noise > b_norm * epsilon::<T>().sqrt() { length + noise } else { length };
     Ok((length, if bound == 0.0 { 0.0 } else { bound / b_norm }))
 }
@@ -324,6 +330,7 @@ fn excess<T: Field>(x: &T, y: &T, factor: &T) -> T {
 /// One run of a method, from a true residual.
 struct Cycle<'a, 'b, T> {
     a: &'a dyn Operator<T>,
+    sums: Sums<'a>,
     preconditioning: &'a Preconditioning<'a, T>,
     x: &'a mut TensorRef<T>,
     /// The residual divided by its `length`, so that no square overflows. The method may change it.

@@ -1,5 +1,6 @@
 //! What a solver needs of a matrix.
 
+use super::Partition;
 use crate::sparse::{CsrMatrix, Factorisation, IncompleteFactors};
 use crate::{Device, Field, Form, Result, Tensor, TensorRef, TensorView, linalg};
 use anyaccel_core::bail;
@@ -39,6 +40,12 @@ pub trait Operator<T: Field> {
             InvalidArgument,
             "this needs the operator's entries: give a matrix, or implement `to_csr`"
         )
+    }
+
+    /// How the matrix is divided, if several processes share it. The other methods then speak of this process's rows and
+    /// its parts of the vectors, and [`to_csr`](Self::to_csr) gives its block of the diagonal.
+    fn partition(&self) -> Option<&dyn Partition> {
+        None
     }
 }
 
@@ -133,5 +140,9 @@ impl<T: Field, A: Operator<T> + ?Sized> Operator<T> for &A {
 
     fn to_csr(&self) -> Result<CsrMatrix<T>> {
         (**self).to_csr()
+    }
+
+    fn partition(&self) -> Option<&dyn Partition> {
+        (**self).partition()
     }
 }
