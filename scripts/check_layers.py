@@ -24,6 +24,7 @@ LAYERS = {
         "solvers",
         "multi",
         "runtime",
+        "dlpack",
     ],
     "backend-cuda/src": ["sys", "loader", "context", "ops", "backend"],
 }

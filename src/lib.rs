@@ -49,6 +49,7 @@ extern crate self as anyaccel;
 // `scripts/check_layers.py` lists these from the bottom up. Each imports only from those below it.
 mod config;
 mod device;
+pub mod dlpack;
 pub mod kernel;
 mod multi;
 pub mod npy;
@@ -101,7 +102,7 @@ pub use tensor::{
 };
 pub use {half, ndarray, num_complex};
 
-/// What the `#[kernel]` macro's output and the drop-in BLAS use. None of it is a stable interface.
+/// What the `#[kernel]` macro's output, the drop-in BLAS and the cluster crate use. None of it is a stable interface.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::launch::{

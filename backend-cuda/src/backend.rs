@@ -571,4 +571,8 @@ unsafe impl CudaInterop for CudaBackend {
     unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<StreamId> {
         Ok(self.session()?.add_stream(Handle(stream), false).id())
     }
+
+    fn synchronize_context(&self) -> Result<()> {
+        self.enter()?.1.synchronize()
+    }
 }

@@ -1,4 +1,4 @@
-//! Shares memory and streams with other CUDA libraries.
+//! Shares memory and streams with other libraries.
 
 use super::accelerator::Accelerator;
 use super::deferred::Causes;
@@ -8,9 +8,12 @@ use super::replay_lock::lock_for_user_code;
 use super::{Access, Device, Storage, recorder};
 use crate::Result;
 use anyaccel_core::kernel::NativeStream;
-use anyaccel_core::{CudaInterop, Operand, error};
+use anyaccel_core::{Address, CudaInterop, Operand, error};
 use std::ffi::c_void;
 use std::sync::Arc;
+
+/// `CU_STREAM_LEGACY`. It and null name the default stream, which is never destroyed.
+const LEGACY_STREAM: usize = 1;
 
 /// Another library's memory, and the stream that orders its other uses.
 pub(crate) struct Loan {
@@ -26,20 +29,30 @@ impl Device {
         both.ok_or_else(|| error!(Unsupported, "{self} is not a CUDA device"))
     }
 
+    pub(crate) fn check_cuda(&self) -> Result<()> {
+        self.cuda().map(drop)
+    }
+
+    /// Calls `work` while it may use the elements' memory, on the CPU at once and on a GPU through the stream.
     pub(crate) fn lend(
         &self,
         accesses: &[Access<'_>],
-        work: &mut dyn FnMut(NativeStream),
+        work: &mut dyn FnMut(Option<NativeStream>),
     ) -> Result<()> {
         self.check_all_here(accesses)?;
         recorder::refuse("another library's work")?;
         flush_readers(accesses)?;
-        let ((accelerator, cuda), _guard) = (self.cuda()?, lock_for_user_code(accesses));
+        let _guard = lock_for_user_code(accesses);
+        if self.is_cpu() {
+            work(None);
+            return Ok(());
+        }
+        let (accelerator, cuda) = self.cuda()?;
         // The other library could not pass a fault on.
         accesses.iter().try_for_each(|access| access.view.storage.rule_out_faults())?;
         accelerator.in_order(accesses, true, |stream| {
             // SAFETY: this thread's stream is open.
-            unsafe { cuda.with_native_stream(stream, work) }.map(|()| None)
+            unsafe { cuda.with_native_stream(stream, &mut |on| work(Some(on))) }.map(|()| None)
         })
     }
 
@@ -47,11 +60,63 @@ impl Device {
     ///
     /// As for [`raw::borrow`](crate::raw::borrow).
     pub(crate) unsafe fn borrow(&self, operand: &Operand, stream: *mut c_void) -> Result<Loan> {
-        let (accelerator, cuda) = self.cuda()?;
         // SAFETY: the caller vouches for the stream, which the loan gives back.
-        let queue = Queue::around(&accelerator.backend, unsafe { cuda.adopt_stream(stream)? });
-        let storage = Storage::borrowed(self, operand, queue.lazy_event()?);
+        let queue = unsafe { self.adopt(stream)? };
+        let ready = Some(queue.lazy_event()?);
+        let storage = Storage::borrowed(self, operand.address(), operand.bytes(), ready);
         Ok(Loan { storage: Arc::new(storage), queue: Some(queue) })
+    }
+
+    /// # Safety
+    ///
+    /// The stream belongs to this device's context, and is live until the queue is closed.
+    unsafe fn adopt(&self, stream: *mut c_void) -> Result<Arc<Queue>> {
+        let (accelerator, cuda) = self.cuda()?;
+        // SAFETY: the caller vouches for the stream.
+        Ok(Queue::around(&accelerator.backend, unsafe { cuda.adopt_stream(stream)? }))
+    }
+}
+
+impl Storage {
+    /// Another library's memory, which is ready for this thread's stream.
+    pub(crate) fn imported(device: &Device, address: Address, bytes: usize) -> Result<Arc<Self>> {
+        let ready = device.accelerator()?.map(|own| own.current_queue()?.lazy_event());
+        Ok(Arc::new(Self::borrowed(device, address, bytes, ready.transpose()?)))
+    }
+
+    /// Computes the contents and the pending results that read them, since another library's uses go unseen.
+    pub(crate) fn prepare_export(&self) -> Result<()> {
+        recorder::refuse("another library's work")?;
+        self.compute().and_then(|()| self.flush_readers())
+    }
+
+    /// Makes another library's stream wait for every use so far.
+    ///
+    /// # Safety
+    ///
+    /// The stream is live, and belongs to the device's context.
+    pub(crate) unsafe fn order_before(&self, stream: *mut c_void) -> Result<()> {
+        // SAFETY: the caller vouches for the stream, and the queue is closed below.
+        let queue = unsafe { self.device.adopt(stream)? };
+        let ordered = self.before_write(&queue, true, &mut Causes::default());
+        queue.close();
+        ordered.and_then(|()| self.rule_out_faults())
+    }
+
+    /// Puts later uses, and the freeing, after what a library that named this stream has queued.
+    pub(crate) fn order_after_consumer(&self, stream: Option<*mut c_void>) -> Result<()> {
+        match stream {
+            _ if self.device.is_cpu() => Ok(()),
+            Some(stream) if stream.addr() <= LEGACY_STREAM => {
+                // SAFETY: the default stream lives as long as the context.
+                let queue = unsafe { self.device.adopt(stream)? };
+                let noted = queue.lazy_event().and_then(|event| self.after_read(&event));
+                queue.close();
+                noted
+            }
+            // Any other may have been destroyed by now.
+            _ => self.device.cuda()?.1.synchronize_context(),
+        }
     }
 }
 

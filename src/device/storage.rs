@@ -124,17 +124,22 @@ impl Storage {
     }
 
     /// Keeps the memory alive, unless it is another library's.
-    pub(super) fn share(&self) -> Option<Arc<Self>> {
+    pub(crate) fn share(&self) -> Option<Arc<Self>> {
         self.owner.as_ref()?.upgrade()
     }
 
     /// Memory that is ready at `write`, and is never freed.
-    pub(super) fn borrowed(device: &Device, operand: &Operand, write: LazyEvent) -> Self {
-        let history = Uninherited::new(History { write: Some(write), ..History::default() }.into());
+    pub(super) fn borrowed(
+        device: &Device,
+        address: Address,
+        bytes: usize,
+        write: Option<LazyEvent>,
+    ) -> Self {
+        let history = Uninherited::new(History { write, ..History::default() }.into());
         Self {
             device: device.clone(),
-            address: operand.address().into(),
-            bytes: operand.bytes(),
+            address: address.into(),
+            bytes,
             owner: None,
             recording_state: RecordingState::new(),
             deferral: Deferral::default(),
@@ -225,6 +230,15 @@ impl Storage {
         write.wait().map_err(|error| error.context(&self.device))?;
         self.with_history(|history| Ok(history.deferred.clone()))?
             .map_or(Ok(()), |deferred| deferred.resolve())
+    }
+
+    /// Waits for every read and write that has been queued.
+    pub(crate) fn wait_for_uses(&self) -> Result<()> {
+        if self.device.is_cpu() {
+            return Ok(());
+        }
+        let uses = self.with_history(|history| Ok(Vec::from_iter(history.uses().cloned())))?;
+        uses.iter().try_for_each(|used| used.wait().or_else(|_| used.wait_without_event()))
     }
 
     /// [`wait`](Self::wait), but only if a kernel behind the contents may yet turn out to have faulted.

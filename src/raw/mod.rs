@@ -10,7 +10,7 @@ pub use anyaccel_core::kernel::NativeStream;
 pub use arguments::{Argument, Arguments};
 pub use kernel::{Grid, RawKernel};
 
-use crate::device::Buffer;
+use crate::device::{Access, Buffer};
 use crate::{Device, Element, Result, Tensor, TensorRef};
 use anyaccel_core::{Address, Layout, Operand, bail, error};
 use std::ffi::c_void;
@@ -40,13 +40,36 @@ pub fn lend<A: Arguments, R>(
     arguments: A,
     work: impl FnOnce(NativeStream, A::Pointers) -> R,
 ) -> Result<R> {
-    let given = arguments.given();
+    let accesses = arguments::accesses(&arguments.given())?;
+    device.check_cuda()?;
+    lend_for(device, &accesses, |stream| {
+        work(stream.expect("a CUDA device has streams"), arguments.pointers())
+    })
+}
+
+/// [`lend`] for lists of row-major tensors, on the CPU too. `work` gets the inputs' addresses, and then the outputs'.
+#[doc(hidden)]
+pub fn lend_all<T: Element, R>(
+    device: &Device,
+    inputs: &[&TensorRef<T>],
+    outputs: &mut [&mut TensorRef<T>],
+    work: impl FnOnce(Option<NativeStream>, &[*mut u8]) -> R,
+) -> Result<R> {
+    let given = inputs.iter().map(Argument::given).chain(outputs.iter().map(Argument::given));
+    let accesses = arguments::accesses(&Vec::from_iter(given))?;
+    let addresses = Vec::from_iter(accesses.iter().map(|own| own.view.stored().address().as_ptr()));
+    lend_for(device, &accesses, |stream| work(stream, &addresses))
+}
+
+fn lend_for<R>(
+    device: &Device,
+    accesses: &[Access<'_>],
+    work: impl FnOnce(Option<NativeStream>) -> R,
+) -> Result<R> {
     let (mut work, mut outcome) = (Some(work), None);
-    device.lend(&arguments::accesses(&given)?, &mut |stream| {
+    device.lend(accesses, &mut |stream| {
         // What it queued before a panic must still be waited for.
-        outcome = work
-            .take()
-            .map(|work| catch_unwind(AssertUnwindSafe(|| work(stream, arguments.pointers()))));
+        outcome = work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(stream))));
     })?;
     let outcome = outcome.ok_or_else(|| error!(DeviceFailure, "{device} gave no stream"))?;
     Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))

@@ -7,6 +7,7 @@ mod blas;
 mod churn;
 mod convolution;
 mod copies;
+mod dlpack;
 mod errors;
 mod faults;
 mod fft;

@@ -84,4 +84,7 @@ pub unsafe trait CudaInterop {
 
     /// Names another library's stream, which `destroy_stream` leaves alive.
     unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<StreamId>;
+
+    /// Waits for all the context's work, other libraries' too.
+    fn synchronize_context(&self) -> Result<()>;
 }
