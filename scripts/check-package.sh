@@ -25,13 +25,16 @@ run_program() {
 }
 export CARGO_TARGET_DIR=$root/target/outside CARGO_PROFILE_DEV_DEBUG=false
 
+mkdir -p "$scratch/from-packages/examples"
+cp "$scratch"/anyaccel-cluster-*/examples/cluster_cg.rs "$scratch/from-packages/examples"
 {
-    printf 'anyaccel = "*"\n[patch.crates-io]\n'
+    printf 'anyaccel = "*"\nanyaccel-cluster = "*"\n[patch.crates-io]\n'
     for folder in "$scratch"/anyaccel-*; do
         name=${folder##*/}
         [[ $name =~ -(cli|blas)- ]] || echo "${name%-*} = { path = \"$folder\" }"
     done
 } | run_program from-packages
+(cd "$scratch/from-packages" && cargo run --quiet --example cluster_cg)
 
 # A repository of its own, since cargo cannot fetch from a shallow checkout.
 repository=$scratch/repository
@@ -40,7 +43,7 @@ tar -c --exclude=target --exclude=./dist --exclude=./.git . | tar -x -C "$reposi
 git -C "$repository" init --quiet
 git -C "$repository" add --all
 git -C "$repository" -c user.name=check -c user.email= commit --quiet --message=check
-echo "anyaccel = { git = \"file://$repository\" }" | run_program from-git
+printf '%s = { git = "file://%s" }\n' anyaccel "$repository" anyaccel-cluster "$repository" | run_program from-git
 
 # The workspace's own profiles apply here, and `dev` would optimise every dependency again.
 cargo install --quiet --profile unoptimised --target-dir "$root/target" --locked \

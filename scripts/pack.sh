@@ -25,10 +25,13 @@ done
 executables test --workspace --no-run | while read -r path; do
     name=${path##*/}
     case $name in
-        suite-* | quickstart-* | flow-*) strip -o "$root/tests/${name%-*}" "$path" ;;
+        suite-* | cluster-* | quickstart-* | flow-*) strip -o "$root/tests/${name%-*}" "$path" ;;
     esac
 done
 rustc --edition=2024 --crate-type=cdylib -O -Cstrip=symbols tests/double/cuda.rs -o "$root/tests/cuda-double.so"
+cargo build --locked --release --manifest-path examples/python/Cargo.toml --target-dir target
+strip -o "$root/tests/libkernels.so" target/release/libkernels.so
+cp examples/python/check.py scripts/cluster-examples.sh "$root/tests"
 cp scripts/run-packed.sh "$root/run.sh"
 [ -z "${ANYACCEL_TEST_DATA:-}" ] || cp -r "$ANYACCEL_TEST_DATA" "$root/data"
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [netlib] [sanitizer] [benchmarks] [soak] [churn]
+# Runs what pack.sh packed: run.sh [doctor] [tests] [examples] [cluster] [python] [netlib] [sanitizer] [benchmarks] [soak] [churn]
 # With no arguments it runs all but the last two. ACCEL defaults to cuda, so a missing GPU is a failure.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
@@ -41,7 +41,7 @@ soak() {
     done
 }
 
-[ $# -gt 0 ] || set -- doctor tests examples netlib sanitizer benchmarks
+[ $# -gt 0 ] || set -- doctor tests examples cluster python netlib sanitizer benchmarks
 for part; do
     case $part in
         doctor) for command in doctor check bench; do step bin/anyaccel "$command"; done ;;
@@ -53,6 +53,12 @@ for part; do
             step tests/flow --quiet
             ;;
         examples) for example in examples/*; do step "$example"; done ;;
+        cluster)
+            step tests/cluster --quiet --include-ignored
+            ACCEL_NCCL=0 step tests/cluster --quiet --include-ignored
+            step tests/cluster-examples.sh examples mpirun
+            ;;
+        python) step python3 tests/check.py tests/libkernels.so numpy torch torch-cuda cupy ;;
         netlib) NETLIB_CACHE=blas/testers step blas/netlib.sh blas ;;
         sanitizer) step sanitize ;;
         soak) step soak ;;

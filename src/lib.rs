@@ -108,6 +108,7 @@ pub mod __private {
     pub use crate::kernel::launch::{
         Launch, Pending, TensorOrScalar, constant, index, input, output, resource, value,
     };
+    pub use crate::npy::parts::{PartReader, SharedDraft, write_part};
     pub use crate::ops::formula;
     pub use crate::runtime::host::blas;
     pub use crate::{Result, Tensor, TensorRef};

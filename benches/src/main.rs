@@ -4,6 +4,7 @@
 mod blas;
 mod block_kernels;
 mod chart;
+mod cluster;
 mod cpu;
 mod cpu_fft;
 mod cpu_kernels;
@@ -133,6 +134,14 @@ enum Benchmark {
     },
     /// Conjugate gradient on the CPU, against SciPy.
     CpuSolvers,
+    /// One and two ranks on this machine, against no cluster and against mpi4py.
+    Cluster {
+        /// mpirun and its options, after `--`.
+        #[arg(last = true, default_value = "mpirun")]
+        launcher: Vec<String>,
+    },
+    #[command(hide = true)]
+    ClusterRank { part: String },
     /// Products of host arrays against CuPy, and transfers against PyTorch.
     Host,
     /// ACCEL=auto against the forced CPU and the forced GPU.
@@ -193,6 +202,8 @@ fn main() -> Outcome {
         Benchmark::Solvers => solvers::on_gpu(),
         Benchmark::Factorisations { functions, single } => factorisations::run(&functions, single),
         Benchmark::CpuSolvers => solvers::on_cpu(),
+        Benchmark::Cluster { launcher } => cluster::run(&launcher),
+        Benchmark::ClusterRank { part } => cluster::ranks::run(&part),
         Benchmark::Host => host::against_peers(headlines),
         Benchmark::Placement => host::placement(),
         Benchmark::Latency { samples } => latency::run(samples),

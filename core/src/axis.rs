@@ -102,3 +102,10 @@ pub fn resolve_axes(shape: &[usize], listed: &[isize]) -> Result<Dims<usize>> {
     }
     Ok(axes)
 }
+
+/// One of so many parts of an axis. Where the length does not divide, the first are longer by one.
+#[inline]
+pub fn even_range(len: usize, parts: usize, part: usize) -> std::ops::Range<usize> {
+    let start = |part: usize| part * (len / parts) + part.min(len % parts);
+    start(part)..start(part + 1)
+}

@@ -44,6 +44,8 @@ pub enum ErrorKind {
     /// A device's result disagrees with the CPU's, or an operation made a NaN, and a check that was asked
     /// for found it.
     VerificationFailed,
+    /// The ranks of a cluster disagree on a call, or one has ended, or they cannot reach each other.
+    Cluster,
 }
 
 /// Why a call failed: a [`kind`](Error::kind) for programs, and a message for people.

@@ -22,7 +22,7 @@ mod region;
 mod report;
 
 pub use anyaccel_ir as ir;
-pub use axis::{Axes, AxisIndex, AxisList, resolve_axes, resolve_axis};
+pub use axis::{Axes, AxisIndex, AxisList, even_range, resolve_axes, resolve_axis};
 pub use backend::{
     Backend, Captured, Compiler, CudaInterop, EventId, Graphs, Peers, Priority, Queued, Routines,
     StreamId, Streams,

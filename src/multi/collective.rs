@@ -22,7 +22,7 @@
 use crate::device::{Buffer, View};
 use crate::{AxisIndex, Device, Element, Reduction, Result, Tensor, TensorRef};
 use anyaccel_core::ops::check_output;
-use anyaccel_core::{Dims, Layout, bail, resolve_axis};
+use anyaccel_core::{Dims, Layout, bail, even_range, resolve_axis};
 use anyaccel_kernels::routines;
 use std::ops::Range;
 
@@ -124,17 +124,13 @@ unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
     };
     let reduce = |(owner, range): (&View<'_>, Range<usize>)| -> Result<(Buffer, Range<usize>)> {
         let stack = owner.device().allocate(first.dtype(), &[tensors.len(), range.len()])?;
-        let share = owner.device().allocate(first.dtype(), &[range.len()])?;
-        // SAFETY: both buffers are new, and every row of the stack is written before the fold.
-        unsafe {
-            for (row, tensor) in tensors.iter().enumerate() {
-                let row = stack.region.narrow(0, row..row + 1).with_layout(*share.region.layout());
-                stack.view().with(row).receive(&tensor.with(share_of(tensor, &range)))?;
-            }
-            let fold = routines::fold(reduction, &stack.operand()?, &share.operand()?)?;
-            owner.device().submit(&fold, &[&stack.storage, &share.storage])?;
+        let row_layout = Layout::contiguous(&[range.len()])?;
+        for (row, tensor) in tensors.iter().enumerate() {
+            let row = stack.region.narrow(0, row..row + 1).with_layout(row_layout);
+            // SAFETY: the stack is new.
+            unsafe { stack.view().with(row).receive(&tensor.with(share_of(tensor, &range)))? };
         }
-        Ok((share, range))
+        Ok((fold_rows(stack.view(), reduction)?, range))
     };
     // Every share is ready before any tensor changes, so running out of memory changes none.
     let shares = tensors
@@ -151,13 +147,27 @@ unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
     Ok(())
 }
 
+/// Combines the rows of a matrix that has some, in their order.
+#[doc(hidden)]
+pub fn fold<T: Element>(stack: &Tensor<T>, reduction: Reduction) -> Result<Tensor<T>> {
+    reduction.check(T::DTYPE).and(crate::linalg::matrix_shape(stack.shape()))?;
+    fold_rows(stack.untyped(), reduction).map(Tensor::new)
+}
+
+fn fold_rows(stack: View<'_>, reduction: Reduction) -> Result<Buffer> {
+    let folded = stack.device().allocate(stack.region.dtype(), &stack.region.shape()[1..])?;
+    let fold = routines::fold(reduction, &stack.operand()?, &folded.operand()?)?;
+    // SAFETY: the result is new, and holding a view keeps writers from the stack.
+    unsafe { stack.device().submit(&fold, &[stack.storage, &folded.storage])? };
+    Ok(folded)
+}
+
 fn views<T: Element>(tensors: &[Tensor<T>]) -> Vec<View<'_>> {
     tensors.iter().map(|tensor| tensor.untyped()).collect()
 }
 
 fn even_ranges(len: usize, parts: usize) -> impl Iterator<Item = Range<usize>> {
-    let start = move |part: usize| part * (len / parts) + part.min(len % parts);
-    (0..parts).map(move |part| start(part)..start(part + 1))
+    (0..parts).map(move |part| even_range(len, parts, part))
 }
 
 fn joined_shape(parts: &[View<'_>], axis: usize) -> Result<Dims<usize>> {

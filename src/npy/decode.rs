@@ -30,7 +30,7 @@ fn take(source: &mut dyn Read, bytes: u64, into: &mut Vec<u8>) -> Result<()> {
 }
 
 /// The parser allocates what the length says, and recurses through brackets, so both are looked at first.
-fn header(source: &mut dyn Read) -> Result<Header> {
+pub(super) fn header(source: &mut dyn Read) -> Result<Header> {
     let mut bytes = Vec::new();
     take(source, PREFIX, &mut bytes)?;
     let end = match bytes.strip_prefix(MAGIC) {
@@ -93,15 +93,8 @@ fn decoder(descriptor: &str) -> Option<(usize, Decoder)> {
     })
 }
 
-/// Gives `sink` all the elements, in the file's order.
-fn read_chunks(
-    source: &mut dyn Read,
-    header: &Header,
-    target: DType,
-    sink: &mut dyn FnMut(Chunk) -> Result<()>,
-) -> Result<()> {
-    let (shape, descriptor) =
-        (&header.shape, header.type_descriptor.as_string().map_or("", String::as_str));
+fn descriptor(header: &Header) -> Result<(&str, usize, Decoder)> {
+    let descriptor = header.type_descriptor.as_string().map_or("", String::as_str);
     let Some((size, decode)) = decoder(descriptor) else {
         bail!(
             InvalidFile,
@@ -109,6 +102,21 @@ fn read_chunks(
             header.type_descriptor
         )
     };
+    Ok((descriptor, size, decode))
+}
+
+pub(super) fn element_size(header: &Header) -> Result<usize> {
+    descriptor(header).map(|(_, size, _)| size)
+}
+
+/// Gives `sink` all the elements, in the file's order.
+fn read_chunks(
+    source: &mut dyn Read,
+    header: &Header,
+    target: DType,
+    sink: &mut dyn FnMut(Chunk) -> Result<()>,
+) -> Result<()> {
+    let (shape, (descriptor, size, decode)) = (&header.shape, descriptor(header)?);
     match descriptor.as_bytes()[1] {
         b'c' if !target.is_complex() => {
             bail!(InvalidFile, "it holds complex numbers, which {target} cannot")
@@ -143,7 +151,12 @@ fn read_chunks(
 }
 
 pub(super) fn array<T: Element>(source: &mut dyn Read) -> Result<ArrayD<T>> {
-    let (header, mut all) = (header(source)?, Vec::<T>::new());
+    header(source).and_then(|header| body(source, header))
+}
+
+/// The elements that follow a header.
+pub(super) fn body<T: Element>(source: &mut dyn Read, header: Header) -> Result<ArrayD<T>> {
+    let mut all = Vec::<T>::new();
     let is_float = T::DTYPE.real().is_real_float();
     let misfit =
         |x: &dyn std::fmt::Display| error!(InvalidFile, "it holds {x}, which {} cannot", T::DTYPE);

@@ -26,10 +26,17 @@ pub(super) fn descriptor(dtype: DType) -> Result<String> {
     Ok(format!("{}{kind}{}", if dtype.size() == 1 { '|' } else { order }, dtype.size()))
 }
 
+pub(super) fn header(target: &mut dyn Write, dtype: DType, shape: &[usize]) -> Result<()> {
+    let type_descriptor = py_literal::Value::String(descriptor(dtype)?);
+    let header = Header { type_descriptor, layout: Layout::Standard, shape: shape.into() };
+    header.write(target).map_err(invalid)
+}
+
 pub(super) fn array<T: Element>(target: &mut dyn Write, array: ArrayViewD<'_, T>) -> Result<()> {
-    let type_descriptor = py_literal::Value::String(descriptor(T::DTYPE)?);
-    let header = Header { type_descriptor, layout: Layout::Standard, shape: array.shape().into() };
-    header.write(&mut *target).map_err(invalid)?;
+    header(target, T::DTYPE, array.shape()).and_then(|()| elements(target, array))
+}
+
+pub(super) fn elements<T: Element>(target: &mut dyn Write, array: ArrayViewD<'_, T>) -> Result<()> {
     let mut bytes = Bytes::new();
     for element in array {
         element.write(&mut bytes);
@@ -46,27 +53,33 @@ pub(super) struct Draft {
     /// `None` for a pipe or a device, which is written directly.
     own: Option<PathBuf>,
     target: PathBuf,
+    pub id: [u64; 2],
+}
+
+/// A link stays one.
+pub(super) fn target_of(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
+pub(super) fn draft_of(target: &Path, [process, count]: [u64; 2]) -> PathBuf {
+    target.with_file_name(format!(".anyaccel-{process}-{count}"))
 }
 
 impl Draft {
     pub(super) fn create(path: &Path) -> Result<(Self, File)> {
         static DRAFTS: AtomicU64 = AtomicU64::new(0);
-        // A link stays one.
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let (target, id) =
+            (target_of(path), [std::process::id().into(), DRAFTS.fetch_add(1, Relaxed)]);
         let old = fs::metadata(&target).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Ok((Self { own: None, target }, File::create(path).map_err(invalid)?));
+            return Ok((Self { own: None, target, id }, File::create(path).map_err(invalid)?));
         }
         if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
             bail!(InvalidFile, "the file is read-only");
         }
-        let own = target.with_file_name(format!(
-            ".anyaccel-{}-{}",
-            std::process::id(),
-            DRAFTS.fetch_add(1, Relaxed)
-        ));
+        let own = draft_of(&target, id);
         let file = File::create_new(&own).map_err(invalid)?;
-        let draft = Self { own: Some(own), target };
+        let draft = Self { own: Some(own), target, id };
         old.map_or(Ok(()), |old| file.set_permissions(old.permissions())).map_err(invalid)?;
         Ok((draft, file))
     }

@@ -5,6 +5,7 @@
 mod archive;
 mod decode;
 mod encode;
+pub(crate) mod parts;
 
 pub use archive::{NpzReader, NpzWriter};
 

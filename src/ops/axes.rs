@@ -29,8 +29,8 @@ pub trait ReducedAxes<A> {
 /// The axes as they were given.
 #[doc(hidden)]
 pub struct Listed {
-    pub(super) axes: AxisList,
-    pub(super) are_kept: bool,
+    pub axes: AxisList,
+    pub are_kept: bool,
 }
 
 impl<A, L: Axes<A>> ReducedAxes<A> for L {

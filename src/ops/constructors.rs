@@ -41,6 +41,14 @@ impl Device {
         fill(&mut tensor).map(|()| tensor)
     }
 
+    /// # Safety
+    ///
+    /// No element is read before it has been written.
+    #[doc(hidden)]
+    pub unsafe fn unwritten<T: Element>(&self, shape: &[usize]) -> Result<Tensor<T>> {
+        self.filled(shape, |_| Ok(()))
+    }
+
     /// A new tensor with one value everywhere.
     pub fn full<T: Element>(&self, shape: impl AsRef<[usize]>, value: T) -> Result<Tensor<T>> {
         self.filled(shape.as_ref(), |tensor| tensor.fill(value))

@@ -33,6 +33,7 @@ pub struct RuntimeBuilder {
     memory_limit: Option<u64>,
     cache_folder: Option<Option<PathBuf>>,
     threads: Option<usize>,
+    cores: Option<usize>,
     precision: Option<Precision>,
     fusion: Option<Fusion>,
     verify: Option<Verify>,
@@ -144,6 +145,12 @@ impl RuntimeBuilder {
     /// is one for each core.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// The default number of threads, for a process that shares its cores with others.
+    #[doc(hidden)]
+    pub fn share_of_cores(self, cores: usize) -> Self {
+        Self { cores: Some(cores.max(1)), ..self }
     }
 
     /// Which arithmetic products may use, as `ACCEL_PRECISION` says.
@@ -260,7 +267,7 @@ impl RuntimeBuilder {
             cuda_path,
             only_cuda_path: self.only_cuda_path,
             memory_limit: self.or_environment(memory_limit, &settings::MEMORY_LIMIT)?,
-            threads: threads.unwrap_or_else(cores),
+            threads: threads.or(self.cores).unwrap_or_else(cores),
             precision: self
                 .or_environment(self.precision, &settings::PRECISION)?
                 .unwrap_or_default(),
