@@ -2,7 +2,7 @@
 # Holds the cluster's examples on 3 ranks to their answers in one process: cluster-examples.sh FOLDER MPIRUN...
 set -euo pipefail
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo UCX_TLS=self,sm
+export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl_tcp_if_include=lo UCX_TLS=self,sm
 
 for example in "$1"/cluster_{heat,cg}; do
     checksum=$("$example" | grep '^checksum: ')

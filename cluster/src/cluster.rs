@@ -6,7 +6,8 @@ use crate::nccl::{Id, Nccl};
 use crate::node::Node;
 use anyaccel::ndarray::Ix1;
 use anyaccel::{
-    DType, Device, DeviceKind, PinnedArray, Priority, Result, Runtime, RuntimeBuilder, Stream, raw,
+    DType, Device, DeviceKind, Element, PinnedArray, Priority, Result, Runtime, RuntimeBuilder,
+    Stream, TensorRef, raw,
 };
 use anyaccel_core::{bail, error, lock};
 use std::fmt;
@@ -179,6 +180,26 @@ impl Cluster {
             (_, Ok(_)) => Transport::Nccl,
             (_, Err(_)) => Transport::Mpi,
         }
+    }
+
+    /// Runs a call of all ranks.
+    pub(crate) fn call<R>(
+        &self,
+        name: &'static str,
+        body: impl FnOnce(&mut Call<'_>) -> Result<R>,
+    ) -> Result<R> {
+        Call::run(self.0.membership.as_ref(), None, name, body)
+    }
+
+    pub(crate) fn check_device<T: Element>(&self, tensor: &TensorRef<T>) -> Result<()> {
+        let (own, found) = (self.device(), tensor.device());
+        if own != found {
+            bail!(
+                DeviceMismatch,
+                "the tensor is on {found}, not on this rank's {own}: make it on `cluster.device()`"
+            );
+        }
+        Ok(())
     }
 }
 

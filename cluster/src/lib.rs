@@ -8,6 +8,7 @@ mod link;
 mod mpi;
 mod nccl;
 mod node;
+mod overlap;
 mod parts;
 mod sparse;
 mod staging;

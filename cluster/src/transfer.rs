@@ -6,7 +6,7 @@ use crate::mpi::Message;
 use crate::parts::{narrow_mut, with_len};
 use crate::staging::Work;
 use anyaccel::{DType, Element, Result, Tensor, TensorRef};
-use anyaccel_core::{Dims, bail};
+use anyaccel_core::Dims;
 use std::fmt;
 use std::ops::Range;
 
@@ -19,26 +19,6 @@ pub(crate) struct Piece {
 }
 
 impl Cluster {
-    /// Runs a call of all ranks.
-    pub(crate) fn call<R>(
-        &self,
-        name: &'static str,
-        body: impl FnOnce(&mut Call<'_>) -> Result<R>,
-    ) -> Result<R> {
-        Call::run(self.0.membership.as_ref(), None, name, body)
-    }
-
-    pub(crate) fn check_device<T: Element>(&self, tensor: &TensorRef<T>) -> Result<()> {
-        let (own, found) = (self.device(), tensor.device());
-        if own != found {
-            bail!(
-                DeviceMismatch,
-                "the tensor is on {found}, not on this rank's {own}: make it on `cluster.device()`"
-            );
-        }
-        Ok(())
-    }
-
     /// Agrees on a step, and sends and receives its pieces. Those that two ranks share come in the same order on both, and
     /// none is from this rank to itself. What no piece fills in an output is left with any values.
     pub(crate) fn transfer<T: Element>(
@@ -255,30 +235,5 @@ impl Cluster {
             }
         }
         Ok(())
-    }
-
-    /// Runs both at once, where `is_long` says that the arithmetic is worth a thread. Neither writes what the other uses.
-    pub(crate) fn overlap<R>(
-        &self,
-        is_long: bool,
-        arithmetic: impl FnOnce() -> Result<()> + Send,
-        communication: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
-        if !self.device().is_cpu() {
-            return arithmetic().and_then(|()| self.0.side_stream.run(communication));
-        }
-        if !is_long {
-            return arithmetic().and_then(|()| communication());
-        }
-        // MPI moves data only while it is being called, and only this thread may call it.
-        std::thread::scope(|scope| {
-            let worker = std::thread::Builder::new().spawn_scoped(scope, arithmetic);
-            let worker = worker.map_err(|cause| {
-                anyaccel_core::error!(OutOfMemory, "cannot start a thread: {cause}")
-            })?;
-            let moved = communication();
-            let computed = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            moved.and_then(|moved| computed.map(|()| moved))
-        })
     }
 }

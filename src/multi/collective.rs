@@ -150,7 +150,10 @@ unsafe fn reduce_all(tensors: &[View<'_>], reduction: Reduction) -> Result<()> {
 /// Combines the rows of a matrix that has some, in their order.
 #[doc(hidden)]
 pub fn fold<T: Element>(stack: &Tensor<T>, reduction: Reduction) -> Result<Tensor<T>> {
-    reduction.check(T::DTYPE).and(crate::linalg::matrix_shape(stack.shape()))?;
+    reduction.check(T::DTYPE)?;
+    if !matches!(stack.shape(), [rows, _] if *rows > 0) {
+        bail!(InvalidShape, "shape {:?} is not that of some rows", stack.shape());
+    }
     fold_rows(stack.untyped(), reduction).map(Tensor::new)
 }
 

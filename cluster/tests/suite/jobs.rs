@@ -77,27 +77,24 @@ pub fn run(launcher: Option<&Launcher>, case: &str, ranks: &[&str]) -> Outcome {
     // Jobs would fight for the cores.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = anyaccel_core::lock(&TURN);
-    let (folder, mut command) =
-        (tempfile::tempdir().unwrap(), Command::new(launcher.map_or("env", |own| own.program)));
-    for (rank, variables) in ranks.iter().enumerate() {
-        command
-            .args((rank > 0).then_some(":"))
-            .args(launcher.iter().flat_map(|_| ["-n", "1", "env"]));
-        // NCCL refuses two ranks on one GPU of one host.
-        command.args(variables.split_whitespace()).arg(format!("NCCL_HOSTID=rank-{rank}"));
-        command.arg(std::env::current_exe().unwrap()).args([
-            "--exact",
-            &test_name(),
-            "--include-ignored",
-            "--nocapture",
-        ]);
+    let (folder, program) = (tempfile::tempdir().unwrap(), std::env::current_exe().unwrap());
+    let mut command =
+        Command::new(launcher.map_or(program.as_os_str(), |own| own.program.as_ref()));
+    for (rank, variables) in ranks.iter().map(|own| own.split_whitespace()).enumerate() {
+        if launcher.is_some() {
+            command.args((rank > 0).then_some(":")).args(["-n", "1", "env"]).args(variables);
+            // NCCL refuses two ranks on one GPU of one host.
+            command.arg(format!("NCCL_HOSTID=rank-{rank}")).arg(&program);
+        } else {
+            command.envs(variables.filter_map(|own| own.split_once('=')));
+        }
+        command.args(["--exact", &test_name(), "--include-ignored", "--nocapture"]);
     }
     command.env(CASE, case).env(FOLDER, folder.path()).env("RUST_BACKTRACE", "0").envs([
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
         ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
         ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-        ("OMPI_MCA_oob_tcp_if_include", "lo"),
         ("OMPI_MCA_btl_tcp_if_include", "lo"),
         ("NCCL_SOCKET_IFNAME", "lo"),
         ("UCX_TLS", "self,sm"),
