@@ -35,6 +35,17 @@ pub(crate) fn with_len(shape: &[usize], axis: usize, len: usize) -> Dims<usize> 
     changed
 }
 
+/// Ranges of these lengths that lie one after another, and where the last one ends.
+pub(crate) fn consecutive(lens: impl IntoIterator<Item = usize>) -> (Vec<Range<usize>>, usize) {
+    let (mut ranges, mut end) = (Vec::new(), 0usize);
+    for len in lens {
+        let start = end;
+        end = end.saturating_add(len);
+        ranges.push(start..end);
+    }
+    (ranges, end)
+}
+
 /// The part that holds a position, where an axis is cut by `even_range`.
 pub(crate) fn owner(len: usize, parts: usize, position: usize) -> usize {
     let (short, longer) = (len / parts, len % parts);

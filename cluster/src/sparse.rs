@@ -2,7 +2,7 @@
 
 use crate::call::Call;
 use crate::collectives::references;
-use crate::parts::owner;
+use crate::parts::{consecutive, owner};
 use crate::transfer::Piece;
 use crate::{Cluster, DistributedTensor};
 use anyaccel::iterative::{Operator, Partition};
@@ -37,14 +37,11 @@ pub struct DistributedCsr<T> {
     receives: Vec<Piece>,
 }
 
-/// Pieces of one vector that lie one after another, given each rank's length.
-fn consecutive(lens: impl Iterator<Item = usize>) -> Vec<Piece> {
-    let mut end = 0;
-    let piece = |(peer, len): (usize, usize)| {
-        end += len;
-        Piece { peer, tensor: 0, range: end - len..end }
-    };
-    lens.enumerate().filter(|&(_, len)| len > 0).map(piece).collect()
+/// The pieces of one vector that has an element for each in the ranks' lists.
+fn pieces(lists: &[Vec<i64>]) -> Vec<Piece> {
+    let ranges = consecutive(lists.iter().map(Vec::len)).0.into_iter().enumerate();
+    let filled = ranges.filter(|(_, range)| !range.is_empty());
+    filled.map(|(peer, range)| Piece { peer, tensor: 0, range }).collect()
 }
 
 /// Sends each rank its list, and returns the list that each has sent here.
@@ -157,9 +154,9 @@ impl<T: Field> DistributedCsr<T> {
         far_columns
             .iter()
             .for_each(|&column| wanted[owner(shape[1], size, column)].push(column as i64));
-        let receives = consecutive(wanted.iter().map(Vec::len));
+        let receives = pieces(&wanted);
         let asked = route(cluster, call, wanted)?;
-        let (sends, asked) = (consecutive(asked.iter().map(Vec::len)), asked.concat());
+        let (sends, asked) = (pieces(&asked), asked.concat());
         let picks = asked
             .iter()
             .enumerate()

@@ -3,7 +3,7 @@
 use crate::Cluster;
 use crate::call::Call;
 use crate::mpi::Message;
-use crate::parts::{narrow_mut, with_len};
+use crate::parts::{consecutive, narrow_mut, with_len};
 use crate::staging::Work;
 use anyaccel::{DType, Element, Result, Tensor, TensorRef};
 use anyaccel_core::Dims;
@@ -91,12 +91,7 @@ impl Cluster {
         lens: &[usize],
     ) -> Result<Tensor<T>> {
         let (inputs, outgoing, own) = self.sort_sends(sends)?;
-        let (own, mut end) = (own[0], 0usize);
-        let ranges = Vec::from_iter(lens.iter().map(|&len| {
-            let start = end;
-            end = end.saturating_add(len);
-            start..end
-        }));
+        let (own, (ranges, end)) = (own[0], consecutive(lens.iter().copied()));
         // SAFETY: each range is written below, or else the tensor is dropped.
         let mut joined = unsafe { self.device().unwritten(&with_len(own.shape(), axis, end))? };
         let others = || ranges.iter().cloned().enumerate().filter(|&(peer, _)| peer != self.rank());

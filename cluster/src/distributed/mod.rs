@@ -13,7 +13,7 @@ pub use halo::{Boundary, Halo};
 use crate::Cluster;
 use crate::call::Call;
 use crate::collectives::addressed;
-use crate::parts::{narrow, with_len};
+use crate::parts::{consecutive, narrow, with_len};
 use anyaccel::{AxisIndex, Device, Element, Result, Tensor, TensorRef};
 use anyaccel_core::{Dims, Layout, bail, even_range, resolve_axis};
 use std::fmt;
@@ -123,11 +123,7 @@ impl<T: Element> DistributedTensor<T> {
         cluster.call("from_local", |call| {
             let axis = resolve_axis(local.shape(), axis.signed())
                 .and_then(|axis| cluster.check_device(&local).map(|()| axis))?;
-            let (mut held, mut end) = (Vec::new(), 0usize);
-            for len in cluster.lengths_along(call, &local, axis)? {
-                held.push(end..end.saturating_add(len));
-                end = end.saturating_add(len);
-            }
+            let (held, end) = consecutive(cluster.lengths_along(call, &local, axis)?);
             let division =
                 Division::new(cluster, &with_len(local.shape(), axis, end), axis as isize)?;
             if held.iter().enumerate().all(|(rank, range)| *range == division.range_of(rank)) {
