@@ -1,15 +1,13 @@
-//! The second look at a small matrix that elimination has found suspect. Few are, so one thread does for each.
+//! The second look at a small matrix that elimination has found suspect.
 
 use super::{MAX_ORDER, SUSPECT};
-use crate::kernel::{Input, Output};
-use crate::linalg::conditioning::POWER_STEPS;
+use crate::kernel::{Block, Input, Output, RealFloat};
+use crate::linalg::batch::dimensions;
+use crate::linalg::conditioning::{MARGIN, POWER_STEPS, noise};
 use crate::linalg::scaling::{NO_EXPONENT, exponent, shifted, size};
 use crate::linalg::status::{NOT_FINITE, OK, SINGULAR};
-use crate::linalg::triangular::{Reading, substitute_column};
-use crate::{Field, kernel};
+use crate::{Field, Result, TensorRef, kernel};
 
-pub(super) const LOWER: Reading = Reading { is_lower: true, is_unit: true, is_conjugated: false };
-pub(super) const UPPER: Reading = Reading { is_lower: false, is_unit: false, is_conjugated: false };
 const NONE: u32 = u32::MAX;
 
 /// Improves the exponents as [`matching::tighten`](crate::linalg::matching::tighten) does on the host.
@@ -68,7 +66,8 @@ fn tighten<T: Field>(
     true
 }
 
-/// Gives a suspect the scaling of a matching, unless that shows what is wrong with it.
+/// Gives a suspect the scaling of a matching, unless that shows what is wrong with it. Suspects are few, so one
+/// thread does for each.
 #[kernel]
 pub(super) fn rescale<T: Field>(
     #[index] matrix: usize,
@@ -115,40 +114,69 @@ pub(super) fn rescale<T: Field>(
 }
 
 /// Clears a matrix that is suspect still, if the square of the condition number which no scaling changes is below `limit`.
-/// That is bounded as for a large matrix, but the inverse's columns are found anew at each step.
+/// That is bounded as for a large matrix.
 #[kernel]
-pub(super) fn judge<T: Field>(
+fn bound_condition<T: Field<Part = R>, R: RealFloat, const N: usize, const PITCH: usize>(
+    block: &Block<N>,
     #[index] matrix: usize,
     status: &mut i32,
     both: &Input<T, 3>,
-    vector: &Output<T, 3>,
     limit: f64,
 ) {
     if *status != SUSPECT {
         return;
     }
     *status = SINGULAR;
-    let (order, mut weights) = (both.shape()[1], [1.0f64; MAX_ORDER]);
-    for _ in 0..POWER_STEPS {
-        let (mut upper, mut next) = ([0.0f64; MAX_ORDER], [0.0f64; MAX_ORDER]);
-        for k in 0..order {
-            let mut lower = 0.0;
-            for column in 0..order {
-                let own = size(both[[matrix, k, column]]);
-                if column < k {
-                    lower += own * upper[column] * own;
-                } else {
-                    upper[k] += own * weights[column] * own;
-                }
-                vector.set([matrix, column, 0], if column == k { T::ONE } else { T::ZERO });
+    let order = both.shape()[1].min(N);
+    let mut inverse = block.shared::<[[T; PITCH]; N]>();
+    let mut weights = block.shared::<[f64; N]>();
+    let mut upper = block.shared::<[f64; N]>();
+    let mut lower = block.shared::<[f64; N]>();
+    let mut next = block.shared::<[f64; N]>();
+    block.each(|column| {
+        weights[column] = 1.0;
+        for row in 0..order {
+            let mut rest = if row == column { T::ONE } else { T::ZERO };
+            for known in 0..row {
+                rest -= both[[matrix, row, known]] * inverse[known][column];
             }
-            substitute_column(both, vector, [matrix, 0], LOWER);
-            substitute_column(both, vector, [matrix, 0], UPPER);
-            for row in 0..order {
-                let own = size(vector.get([matrix, row, 0]));
-                next[row] += own * (lower + upper[k]) * own;
-            }
+            inverse[row][column] = rest;
         }
+        for row in (0..order).rev() {
+            let mut rest = inverse[row][column];
+            for known in row + 1..order {
+                rest -= both[[matrix, row, known]] * inverse[known][column];
+            }
+            inverse[row][column] = rest / both[[matrix, row, row]];
+        }
+    });
+    for _ in 0..POWER_STEPS {
+        block.each(|row| {
+            let mut sum = 0.0;
+            for column in row..order {
+                let own = size(both[[matrix, row, column]]);
+                sum += own * weights[column] * own;
+            }
+            upper[row] = sum;
+        });
+        block.each(|row| {
+            if row < order {
+                let mut sum = upper[row];
+                for column in 0..row {
+                    let own = size(both[[matrix, row, column]]);
+                    sum += own * upper[column] * own;
+                }
+                lower[row] = sum;
+            }
+        });
+        block.each(|row| {
+            let mut sum = 0.0;
+            for column in 0..order {
+                let own = size(inverse[row][column]);
+                sum += own * lower[column] * own;
+            }
+            next[row] = sum;
+        });
         let (mut is_below, mut greatest) = (true, 0.0f64);
         for row in 0..order {
             is_below &= next[row] < limit * weights[row];
@@ -158,8 +186,13 @@ pub(super) fn judge<T: Field>(
             *status = OK;
             return;
         }
-        for row in 0..order {
-            weights[row] = next[row] / greatest;
-        }
+        block.each(|row| weights[row] = next[row] / greatest);
     }
+}
+
+/// Settles the status of each suspect, given both its factors.
+pub(super) fn judge<T: Field>(status: &mut TensorRef<i32>, both: &TensorRef<T>) -> Result<()> {
+    let [count, order, _] = dimensions(both);
+    let limit = (noise::<T>(order) * MARGIN).powi(-2);
+    super::launch!(bound_condition::<T>(status, both, limit), count, order)
 }
