@@ -10,7 +10,7 @@ use crate::context::stream::Stream;
 use crate::loader::Installation;
 use crate::ops::graph::Graph;
 use crate::ops::routines::Launch;
-use crate::ops::{Caches, blas, decompose, fft, portable, product, raw, routines, sparse};
+use crate::ops::{Caches, decompose, fft, portable, product, raw, routines, sparse};
 use crate::sys::Handle;
 use crate::sys::driver::*;
 use crate::sys::life::{self, Permit};
@@ -46,8 +46,9 @@ pub struct CudaBackend {
 
 impl CudaBackend {
     /// Uses the GPU's primary context, which is then kept for the life of the process.
-    pub fn new(gpu: Gpu, installation: &'static Installation, settings: Settings) -> Self {
+    pub fn new(mut gpu: Gpu, installation: &'static Installation, settings: Settings) -> Self {
         let caches = Arc::new(Caches::new(&gpu.info, installation.compiler.version));
+        gpu.info = gpu.info.with_leaf_order(caches.products.leaf_order());
         Self { gpu, installation, settings, session: OnceLock::new(), caches, lease: None }
     }
 
@@ -425,7 +426,10 @@ unsafe impl Routines for CudaBackend {
 
     unsafe fn blas(&self, stream: StreamId, op: &Blas) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| blas::run(call, op)) }.map(|()| None)
+        unsafe {
+            self.operate(stream, |call| product::halving::run(call, &self.caches.products, op))
+        }
+        .map(|()| None)
     }
 
     unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<Queued> {

@@ -64,6 +64,7 @@ pub struct DeviceInfo {
     free_memory: Option<u64>,
     unified_addressing: bool,
     capabilities: Capabilities,
+    leaf_order: Option<usize>,
 }
 
 impl DeviceInfo {
@@ -80,6 +81,7 @@ impl DeviceInfo {
             free_memory: None,
             unified_addressing: false,
             capabilities: Capabilities::FULL,
+            leaf_order: None,
         }
     }
 
@@ -139,6 +141,19 @@ impl DeviceInfo {
     #[must_use]
     pub fn with_capabilities(self, capabilities: Capabilities) -> Self {
         Self { capabilities, ..self }
+    }
+
+    /// Where products in single precision far outrun the device's other routines: the order of the triangles that are
+    /// left to those. Such a device takes the LU of a tall matrix too.
+    #[doc(hidden)]
+    pub fn leaf_order(&self) -> Option<usize> {
+        self.leaf_order
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_leaf_order(self, leaf_order: Option<usize>) -> Self {
+        Self { leaf_order, ..self }
     }
 
     /// The same hardware under another name.

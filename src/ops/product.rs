@@ -55,9 +55,20 @@ impl<T: Float> TensorRef<T> {
 
     /// Subtracts [`a.strict_product(b, form)`](Self::strict_product).
     pub(crate) fn subtract_strict_product(&mut self, a: &Self, b: &Self, form: Form) -> Result<()> {
+        self.subtract_product(a, b, form, Precision::Strict)
+    }
+
+    /// Subtracts `a · b`, with `b` in a form, whatever precision the device was asked for.
+    pub(crate) fn subtract_product(
+        &mut self,
+        a: &Self,
+        b: &Self,
+        form: Form,
+        precision: Precision,
+    ) -> Result<()> {
         let factors = [(&a.untyped(), Form::Plain), (&b.untyped(), form)];
         // SAFETY: the borrows give the right to write `self` and keep writers from the factors.
-        unsafe { gemm(&self.untyped(), (-1.0).into(), factors, 1.0.into(), Precision::Strict) }
+        unsafe { gemm(&self.untyped(), (-1.0).into(), factors, 1.0.into(), precision) }
     }
 }
 

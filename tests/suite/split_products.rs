@@ -4,10 +4,11 @@ use crate::products::check_gemm;
 use crate::support::announce;
 use crate::support::devices::{builder, has_gpu};
 use crate::support::numbers::{Number, Random};
+use anyaccel::blas::{self, Diagonal, Side, Triangle};
 use anyaccel::kernel::Cast;
 use anyaccel::ndarray::{Array2, ArrayD, s};
 use anyaccel::num_complex::{Complex32, Complex64};
-use anyaccel::{Device, Field, Precision, Runtime, TensorRef};
+use anyaccel::{Device, Field, Form, Precision, Runtime, Tensor, TensorRef};
 
 const N: usize = 1500;
 
@@ -190,4 +191,56 @@ fn it_is_more_exact_than_cublas_which_serves_where_it_must_on_a_real_gpu() {
         2.0 * relative_error::<_, Complex64>(&complex)
             < relative_error::<_, Complex64>(&complex.to(&strict).unwrap())
     );
+}
+
+/// Runs each level-3 routine that has a square matrix, on views that are ragged and lie either way.
+fn level_3<T: Number + Field>(device: &Device) -> Vec<Tensor<T>> {
+    const ORDER: usize = 4300;
+    let random = |seed, shape: [usize; 2]| device.upload(&Random(seed).array::<T>(&shape)).unwrap();
+    let (mut a, b) = (random(1, [ORDER; 2]), random(2, [ORDER, 2100]));
+    let mut results = Vec::new();
+    let mut on = |given: &TensorRef<T>,
+                  routine: &dyn Fn(&mut TensorRef<T>) -> anyaccel::Result<()>| {
+        let mut output = given.try_clone().unwrap();
+        routine(&mut output).unwrap();
+        results.push(output);
+    };
+    let (alpha, beta) = (0.5.cast::<T>(), (-2.0).cast::<T>());
+    for triangle in [Triangle::Lower, Triangle::Upper] {
+        on(&a, &|c| blas::syrk(alpha, &b, Form::Plain, beta, c, triangle));
+        on(&a, &|c| blas::herk(alpha.real(), &b.t(), Form::Adjoint, beta.real(), c, triangle));
+        on(&b, &|c| blas::symm(Side::Left, alpha, &a, triangle, &b, beta, c));
+        on(&b.t(), &|c| blas::hemm(Side::Right, alpha, &a.t(), triangle, &b.t(), beta, c));
+        on(&b, &|x| blas::trmm(Side::Left, alpha, &a, triangle, Diagonal::Unit, Form::Adjoint, x));
+    }
+    a.diagonal_mut(0).unwrap().add_assign(200.0.cast::<T>()).unwrap();
+    for (triangle, form) in [(Triangle::Lower, Form::Plain), (Triangle::Upper, Form::Adjoint)] {
+        on(&b, &|x| blas::trsm(Side::Left, alpha, &a, triangle, Diagonal::Stored, form, x));
+        on(&b.t(), &|x| blas::trsm(Side::Right, alpha, &a, triangle, Diagonal::Stored, form, x));
+    }
+    results
+}
+
+#[test]
+fn level_3_agrees_with_cublas_on_a_real_gpu() {
+    fn check<T: Number + Field>(device: &Device) {
+        let strict = builder("cuda").precision(Precision::Strict).build().unwrap();
+        let pairs = level_3::<T>(device).into_iter().zip(level_3::<T>(&strict.device().unwrap()));
+        for (position, (ours, cublas)) in pairs.enumerate() {
+            let cublas = device.upload(&cublas.download().unwrap()).unwrap();
+            let norm = |x: &TensorRef<T>| x.norm().unwrap().item().unwrap().cast::<f64>();
+            let epsilons =
+                norm(&ours.sub(&cublas).unwrap()) / norm(&cublas) / <T as Number>::EPSILON;
+            // No difference at all would show that nothing was split.
+            assert!(
+                epsilons > 0.0 && epsilons < 64.0,
+                "{} routine {position}: {epsilons} ε",
+                T::DTYPE
+            );
+        }
+    }
+    if let Some((_runtime, device)) = gpu("level_3_agrees_with_cublas_on_a_real_gpu") {
+        check::<f32>(&device);
+        check::<Complex32>(&device);
+    }
 }

@@ -50,6 +50,15 @@ pub enum Precision {
     Fast,
 }
 
+impl Precision {
+    /// That of the products within another routine, whose error bound TF32 would break.
+    #[doc(hidden)]
+    #[inline]
+    pub fn without_tf32(self) -> Self {
+        if self == Self::Fast { Self::Default } else { self }
+    }
+}
+
 /// A product as the user wrote it: `alpha · a · b + beta · output`.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]

@@ -30,7 +30,10 @@ fn run<O: Element, T: Element, const N: usize>(
 ) -> Result<()> {
     let (output, inputs) = (output.untyped(), inputs.map(TensorRef::untyped));
     inputs.iter().try_for_each(|input| input.storage.compute())?;
-    let op = describe(&output.operand()?, inputs.each_ref().map(View::stored).each_ref())?;
+    let mut op = describe(&output.operand()?, inputs.each_ref().map(View::stored).each_ref())?;
+    if let Op::Blas(routine) = &mut op {
+        routine.allow(output.device().precision());
+    }
     // SAFETY: the borrows give the right to write the output and keep writers from the inputs.
     unsafe { submit(&op, &output, &inputs) }
 }

@@ -12,6 +12,16 @@ use anyaccel_core::ops::Op;
 /// The operands are valid host memory, and nothing else uses the outputs.
 #[inline]
 pub unsafe fn execute(runtime: &Runtime, op: &Op) -> Result<()> {
+    let allowed;
+    let op = match op {
+        Op::Blas(routine) if routine.is_level_3() => {
+            let mut routine = *routine;
+            routine.allow(precision(runtime));
+            allowed = Op::Blas(routine);
+            &allowed
+        }
+        _ => op,
+    };
     // SAFETY: the caller gives valid host memory, and no other thread uses the output.
     unsafe { runtime.execute(op) }
 }

@@ -1,5 +1,6 @@
 //! Chooses what multiplies: one of our two kernels where it is faster, and otherwise cuBLAS.
 
+pub(crate) mod halving;
 pub(crate) mod small;
 pub(crate) mod split;
 
@@ -16,6 +17,10 @@ pub(crate) struct Kernels {
 impl Kernels {
     pub(crate) fn new(gpu: &DeviceInfo, nvrtc: Version) -> Self {
         Self { small: small::Kernels::default(), split: split::Kernels::new(gpu, nvrtc) }
+    }
+
+    pub(crate) fn leaf_order(&self) -> Option<usize> {
+        self.split.exist().then_some(halving::LEAF_ORDER)
     }
 }
 

@@ -8,6 +8,7 @@ pub use describe::*;
 pub use matrix::{Diagonal, Matrix, Side, Storage, Structure, Triangle};
 
 use crate::Operand;
+use crate::ops::Precision;
 use num_complex::Complex64;
 
 /// What a [`Blas`] does. Each variant starts with its operands, in order.
@@ -72,6 +73,8 @@ pub struct Blas {
     operands: [Operand; 3],
     count: u8,
     conjugate: [bool; 2],
+    /// That of the products which it is cut into.
+    precision: Precision,
     alpha: Complex64,
     beta: Complex64,
 }
@@ -114,6 +117,7 @@ impl Blas {
             operands: std::array::from_fn(|index| *operands[index.min(N - 1)]),
             count: N as u8,
             conjugate: [false; 2],
+            precision: Precision::Strict,
             alpha: Complex64::ONE,
             beta: Complex64::ZERO,
         }
@@ -187,6 +191,12 @@ impl Blas {
     pub fn inverse(&self) -> Option<Self> {
         let Routine::Solve(matrix) = self.routine else { return None };
         Some(Self { routine: Routine::Apply(matrix), alpha: self.alpha.inv(), ..*self })
+    }
+
+    /// Lets its products use any method that keeps the error bound, unless the user is strict. That is never TF32.
+    #[inline]
+    pub fn allow(&mut self, precision: Precision) {
+        self.precision = precision.without_tf32();
     }
 
     /// The same routine on other operands.

@@ -1,17 +1,11 @@
-//! Rewrites a BLAS call as smaller ones and products, for the CPU's caches and threads and for
-//! devices that cannot hold it whole.
+//! Rewrites a BLAS call as smaller ones and products, for the CPU's caches and threads, for
+//! devices that cannot hold it whole, and for those whose products are the faster.
 
 use super::{Blas, Matrix, Routine, Storage, Terms};
 use crate::Operand;
-use crate::ops::{Form, Gemm, Op, Precision, weigh};
+use crate::ops::{Form, Gemm, Op, weigh};
 use num_complex::Complex64;
 use std::ops::Range;
-
-fn product(alpha: Complex64, [a, b]: [(Operand, bool); 2], beta: Complex64, c: &Operand) -> Op {
-    let (conjugate, precision) = ([a.1, b.1], Precision::Strict);
-    let [a, b, c] = [&a.0, &b.0, c].map(Operand::as_matrix);
-    Op::Gemm(Gemm { a, b, c, conjugate, alpha, beta, precision })
-}
 
 fn block(matrix: &Operand, rows: &Range<usize>, columns: &Range<usize>) -> Operand {
     matrix.narrow(0, rows.clone()).narrow(1, columns.clone())
@@ -20,6 +14,18 @@ fn block(matrix: &Operand, rows: &Range<usize>, columns: &Range<usize>) -> Opera
 // For anyaccel's own crates.
 #[doc(hidden)]
 impl Blas {
+    fn product(
+        &self,
+        alpha: Complex64,
+        [a, b]: [(Operand, bool); 2],
+        beta: Complex64,
+        c: &Operand,
+    ) -> Op {
+        let (conjugate, precision) = ([a.1, b.1], self.precision);
+        let [a, b, c] = [&a.0, &b.0, c].map(Operand::as_matrix);
+        Op::Gemm(Gemm { a, b, c, conjugate, alpha, beta, precision })
+    }
+
     /// Whether each position along this axis of the output can be computed alone.
     pub fn splits_along(&self, axis: usize) -> bool {
         match self.routine {
@@ -74,7 +80,7 @@ impl Blas {
         };
         let (alpha, one) = (self.alpha, Complex64::ONE);
         let across = |alpha, source: &Operand, beta| {
-            product(alpha, [corner, (rows(source, &from), false)], beta, &rows(output, &to))
+            self.product(alpha, [corner, (rows(source, &from), false)], beta, &rows(output, &to))
         };
         match self.routine {
             Solve(_) => [
@@ -91,7 +97,7 @@ impl Blas {
             ],
             _ => {
                 let mirrored = (corner.0.transposed(), corner.1 != matrix.is_hermitian());
-                let back = product(
+                let back = self.product(
                     alpha,
                     [mirrored, (rows(input, &to), false)],
                     one,
@@ -140,7 +146,7 @@ impl Blas {
                 (self.operands[1 + left].narrow(0, rows.clone()), self.conjugate[left]),
                 (row, self.conjugate[right] != matrix.is_hermitian()),
             ];
-            product(alpha, factors, beta, output)
+            self.product(alpha, factors, beta, output)
         };
         match terms {
             Terms::None => [weigh(output, beta), Op::Nothing],

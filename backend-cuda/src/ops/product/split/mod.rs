@@ -81,6 +81,10 @@ impl Kernels {
             && gpu.processors() as usize == PROCESSORS;
         Self((is_measured && nvrtc >= Dialect::Hopper.oldest_nvrtc()).then(Default::default))
     }
+
+    pub(super) fn exist(&self) -> bool {
+        self.0.is_some()
+    }
 }
 
 /// Both mirror their namesakes in `job.cu`.
@@ -251,6 +255,21 @@ fn load(session: &Session, current: &Current, is_complex: bool) -> Result<Vec<Mo
     KERNELS.iter().map(load).collect()
 }
 
+/// How the product is split, if it may be and that is the faster.
+fn shape(op: &Gemm) -> Option<Shape> {
+    let applies = op.c().dtype().real() == DType::F32 && op.precision() == Precision::Default;
+    applies.then(|| Shape::of(op, op.batch().take_longest())).filter(Shape::is_worthwhile)
+}
+
+pub(super) fn suits(op: &Gemm) -> bool {
+    shape(op).is_some()
+}
+
+/// Whether a result of so many elements has a tile for nearly every multiprocessor.
+pub(super) fn fills_the_gpu(results: usize) -> bool {
+    results >= (PROCESSORS - 4) * TILE * TILE
+}
+
 /// Does the product and returns true, if this method suits it and there is room.
 ///
 /// # Safety
@@ -258,16 +277,11 @@ fn load(session: &Session, current: &Current, is_complex: bool) -> Result<Vec<Mo
 /// The operands are live on the call's stream.
 pub(super) unsafe fn run(call: &mut Call<'_>, kernels: &Kernels, op: &Gemm) -> Result<bool> {
     let (session, dtype) = (call.session, op.c().dtype());
-    let applies = dtype.real() == DType::F32 && op.precision() == Precision::Default;
-    let Some(kernels) = kernels.0.as_ref().filter(|_| applies) else {
+    let Some((kernels, shape)) = kernels.0.as_ref().and_then(|own| Some((own, shape(op)?))) else {
         return Ok(false);
     };
     let mut outer = op.batch();
-    let batch @ (count, steps) = outer.take_longest();
-    let shape = Shape::of(op, batch);
-    if !shape.is_worthwhile() {
-        return Ok(false);
-    }
+    let (count, steps) = outer.take_longest();
     let kernels = &kernels[shape.parts - 1];
     let modules = kernels.get(|| load(session, &call.current, dtype.is_complex()));
     let bytes = shape.pieces() * PIECE_BYTES + shape.note_bytes();
