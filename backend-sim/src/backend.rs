@@ -67,6 +67,8 @@ pub unsafe fn devices(
         let info = DeviceInfo::new(DeviceKind::Simulated, format!("sim:{index}"), "simulated GPU")
             .with_compute_capability(Version::new(9, 0))
             .with_capabilities(anyaccel_core::Capabilities::CUDA)
+            // So small that modest matrices take the paths of huge ones.
+            .with_leaf_order(Some(16))
             .with_total_memory(simulation.memory)
             .with_unified_addressing(true);
         Arc::new(SimBackend(Arc::new(State {

@@ -145,7 +145,7 @@ impl DeviceStats {
         self.fallbacks
     }
 
-    /// How often an `eigh` or an SVD failed its check, and was done again by a safer method.
+    /// How often an `eigh`, an SVD or a refined `solve` failed its check, and was done again by a safer method.
     pub fn recomputations(&self) -> u64 {
         self.recomputations
     }

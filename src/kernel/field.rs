@@ -15,24 +15,31 @@ pub trait Field: Float + Analytic<Part: Real> {
     /// The type of the same kind in double precision.
     #[doc(hidden)]
     type InDoublePrecision: Field;
+    /// The type of the same kind in single precision.
+    #[doc(hidden)]
+    type InSinglePrecision: Field;
 }
 
 impl Field for f32 {
     type Complex = Complex32;
     type InDoublePrecision = f64;
+    type InSinglePrecision = Self;
 }
 
 impl Field for f64 {
     type Complex = Complex64;
     type InDoublePrecision = Self;
+    type InSinglePrecision = f32;
 }
 
 impl Field for Complex32 {
     type Complex = Self;
     type InDoublePrecision = Complex64;
+    type InSinglePrecision = Self;
 }
 
 impl Field for Complex64 {
     type Complex = Self;
     type InDoublePrecision = Self;
+    type InSinglePrecision = Complex32;
 }

@@ -99,7 +99,7 @@ pub fn decompose(
             };
             let is_spectrum = |&(of, shape): &(DType, &[usize])| of == dtype.real() && shape == [n];
             match (kind, results) {
-                (Decomposition::Lu, &[(DType::I32, swaps)]) => m == n && swaps == [n],
+                (Decomposition::Lu, &[(DType::I32, swaps)]) => m >= n && swaps == [n],
                 (Decomposition::Cholesky, []) => m == n,
                 (Decomposition::Qr, [q]) => is_basis(q),
                 (Decomposition::Eigenvalues | Decomposition::Eigenvectors, [values]) => {

@@ -59,12 +59,12 @@ pub(super) unsafe fn check(op: &Decompose, evidence: &Evidence<'_>) -> Result<()
         _ if status.integer(0) != 0 && op.kind() != Decomposition::Lu => return Ok(()),
         (Decomposition::Lu, [swaps]) => {
             for (row, other) in swaps.iter().enumerate() {
-                expected.swap(row, (other.re as usize).clamp(1, n) - 1);
+                expected.swap(row, (other.re as usize).clamp(1, m) - 1);
             }
             // Pivoting lets the elements grow, though seldom by much.
             size = size.max(factors.greatest().min(size * 2f64.powi(n as i32 - 1).min(1e6)));
             let unit = |i, j| if i == j { Complex64::ONE } else { lower(i, j) };
-            times(n, unit, &times(n, upper, &probe))
+            times(m, unit, &times(n, upper, &probe))
         }
         (Decomposition::Cholesky, _) => times(n, lower, &times(n, adjoint(lower), &probe)),
         (Decomposition::Qr, [q]) => times(m, whole(q), &times(m.min(n), upper, &probe)),

@@ -5,7 +5,7 @@ use super::scaling::{is_ordinary, times_power_of_two};
 use super::status::{OK, Wait, spoil};
 use super::triangular::substitute;
 use super::workpiece::{Survey, Workpiece};
-use super::{identity, small};
+use super::{blocked, identity, small};
 use crate::blas::{Diagonal, Triangle};
 use crate::kernel::Cast;
 use crate::{Field, Form, Result, Tensor, TensorRef, TensorView, kernel};
@@ -70,7 +70,10 @@ fn factorise<T: Field>(
         work.normalise(&exponents.mul(2)?, &status)?;
     }
     let before = work.columns.diagonal(0)?.try_clone()?;
-    work.decompose(Decomposition::Cholesky, &[], false, &mut status)?;
+    match blocked::panel_width(&work.columns) {
+        Some(width) => blocked::cholesky(&mut work.columns, width, &mut status)?,
+        None => work.decompose(Decomposition::Cholesky, &[], false, &mut status)?,
+    }
     let first =
         failure::with(work.columns.diagonal(0)?, &before, status.insert_axis(1)?).min_axes([1])?;
     work.keep_lower()?;

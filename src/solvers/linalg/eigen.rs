@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::phases::with_settled_phases;
 use super::scaling::times_power_of_two;
 use super::spectrum::{Request, Spectrum};
-use super::status::{Wait, spoil};
+use super::status::{OK, Wait, spoil};
 use super::workpiece::Workpiece;
 use super::{Cholesky, small};
 use crate::kernel::Input;
@@ -93,22 +93,36 @@ pub fn eigvalsh<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Part>> {
 /// Those of [`eigh`] for `a`, and of [`cholesky`](fn@super::cholesky) for `b`.
 #[doc(alias("generalized_eigh", "sygv", "sygvd", "hegv", "hegvd"))]
 pub fn generalised_eigh<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Eigh<T>> {
+    Ok(generalised(a, b, Wait::Yes)?.0)
+}
+
+#[kernel]
+fn earlier_failure(first: &i32, second: &i32) -> i32 {
+    if *first == OK { *second } else { *first }
+}
+
+pub(super) fn generalised<T: Field>(
+    a: &TensorRef<T>,
+    b: &TensorRef<T>,
+    wait: Wait,
+) -> Result<(Eigh<T>, Tensor<i32>)> {
     let own = Batch::square(a.shape())?;
     if Batch::square(b.shape())?.solution_shape(a.shape()).is_err() {
         let (a, b) = (a.shape(), b.shape());
         anyaccel_core::bail!(InvalidShape, "the two matrices' shapes {a:?} and {b:?} do not fit");
     }
     a.device().check_same(b.device())?;
-    let (factors, _) = Cholesky::new(b, Wait::Yes).map_err(|error| error.context("in `b`"))?;
+    let (factors, of_b) = Cholesky::new(b, wait).map_err(|error| error.context("in `b`"))?;
     let stack = own.stack(a)?;
     let whole = own.unstack(mirrored::with(&stack.mt()).over(stack.shape()).collect()?.conj()?)?;
     let half = factors.substituted(&[Form::Plain], &whole)?;
     let reduced = factors.substituted(&[Form::Plain], &*half.mt().conj()?)?;
-    let Eigh { values, vectors } = eigh(&reduced)?;
+    let (Eigh { values, vectors }, of_a) = Eigh::new(&reduced, true, wait)?;
     let (batch, vectors) =
         (Batch::of(vectors.shape())?, factors.substituted(&[Form::Adjoint], &vectors)?);
     let vectors = batch.stack(&vectors)?;
-    Ok(Eigh { values, vectors: batch.unstack(with_settled_phases(&vectors)?)? })
+    let found = Eigh { values, vectors: batch.unstack(with_settled_phases(&vectors)?)? };
+    Ok((found, earlier_failure::launch(&of_b, &of_a)?))
 }
 
 /// The whole matrices, from their lower triangles. Both lie by columns.

@@ -1,6 +1,7 @@
 //! The LU factors of a stack of matrices, and what follows from them alone.
 
 use super::batch::dimensions;
+use super::blocked;
 use super::scaling::{Scaling, exponent, shifted, size};
 use super::status::{OK, SINGULAR};
 use super::workpiece::{Workpiece, uninitialised};
@@ -50,11 +51,16 @@ fn exchange_in_turn(#[index] matrix: usize, swaps: &Input<i32, 2>, rows: &Output
     }
 }
 
-/// More work than [`exchange_in_turn`], but a GPU's threads share it.
+/// The row that the swaps from the `first` on bring to each of the rows from there. That is more work than
+/// [`exchange_in_turn`], but a GPU's threads share it.
 #[kernel]
-fn trace_back(#[index] [matrix, row]: [usize; 2], swaps: &Input<i32, 2>) -> i32 {
-    let mut origin = partner(swaps, matrix, row);
-    for step in (0..row).rev() {
+pub(super) fn trace_back(
+    #[index] [matrix, row]: [usize; 2],
+    swaps: &Input<i32, 2>,
+    first: usize,
+) -> i32 {
+    let mut origin = partner(swaps, matrix, first + row);
+    for step in (first..first + row).rev() {
         if partner(swaps, matrix, step) == origin {
             origin = step;
         }
@@ -129,8 +135,11 @@ impl<T: Field> Factors<T> {
     /// By the backend, which notes its failures in `status`.
     pub(super) fn new(mut work: Workpiece<T>, status: &mut TensorRef<i32>) -> Result<Self> {
         let [count, order, _] = dimensions(&work.columns);
-        let swaps = uninitialised::<i32>(work.columns.device(), &[count, order])?;
-        work.decompose(Decomposition::Lu, &[swaps.untyped()], false, status)?;
+        let mut swaps = uninitialised::<i32>(work.columns.device(), &[count, order])?;
+        match blocked::panel_width(&work.columns) {
+            Some(width) => blocked::lu(&mut work.columns, width, &mut swaps, status)?,
+            None => work.decompose(Decomposition::Lu, &[swaps.untyped()], false, status)?,
+        }
         Ok(Self { elements: work.columns, lies_by_columns: true, swaps })
     }
 
@@ -142,7 +151,7 @@ impl<T: Field> Factors<T> {
     pub(super) fn rows(&self) -> Result<Tensor<i32>> {
         let (swaps, device) = (&self.swaps, self.swaps.device());
         if !device.is_cpu() {
-            return trace_back::with(swaps).over(swaps.shape()).collect();
+            return trace_back::with(swaps, 0).over(swaps.shape()).collect();
         }
         let count = swaps.shape()[0];
         device.filled(swaps.shape(), |rows| exchange_in_turn::with(swaps, rows).over([count]).run())

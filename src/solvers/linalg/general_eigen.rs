@@ -2,13 +2,13 @@
 
 use super::batch::Batch;
 use super::schur::eigenpairs;
-use super::status::{NOT_CONVERGED, NOT_FINITE};
+use super::status::{NOT_CONVERGED, NOT_FINITE, OK};
 use crate::kernel::Cast;
 use crate::{Field, Result, Tensor, TensorRef};
 use anyaccel_core::host_memory::zeroed_vec;
 use anyaccel_cpu::Workers;
 use ndarray::aview1;
-use std::sync::Mutex;
+use num_complex::Complex64;
 
 /// Square matrices, each with `a · vectors = vectors · diag(values)`. Both are complex, for real matrices too.
 pub struct Eig<T: Field> {
@@ -52,64 +52,63 @@ impl<T: Field> Eig<T> {
 /// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
 #[doc(alias("geev"))]
 pub fn eig<T: Field>(a: &TensorRef<T>) -> Result<Eig<T>> {
-    decompose(a, true)
+    Ok(decompose(a, true, true)?.0)
 }
 
 /// The eigenvalues of [`eig`] alone, which takes less time.
 ///
 /// See the [example](crate::linalg#eigenvalues).
 pub fn eigvals<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Complex>> {
-    Ok(decompose(a, false)?.values)
+    Ok(decompose(a, false, true)?.0.values)
 }
 
-fn decompose<T: Field>(a: &TensorRef<T>, has_vectors: bool) -> Result<Eig<T>> {
+/// Unless it `fails` on a bad matrix, that one's results are NaN.
+pub(super) fn decompose<T: Field>(
+    a: &TensorRef<T>,
+    has_vectors: bool,
+    fails: bool,
+) -> Result<(Eig<T>, Tensor<i32>)> {
     let (batch, device) = (Batch::square(a.shape())?, a.device());
     let (order, side) = (batch.rows, if has_vectors { batch.rows } else { 0 });
     let elements = a.download()?.into_raw_vec_and_offset().0;
-    if let Some(position) = elements.iter().position(|x| !x.is_finite()) {
-        return Err(batch.failure(position / order / order, NOT_FINITE, T::DTYPE));
+    let (matrices, mut statuses) =
+        (elements.chunks((order * order).max(1)), zeroed_vec(batch.count)?);
+    let check = |statuses: &[i32]| match statuses.iter().position(|&status| fails && status != OK) {
+        Some(position) => Err(batch.failure(position, statuses[position], T::DTYPE)),
+        None => Ok(()),
+    };
+    for (a, status) in matrices.clone().zip(&mut statuses) {
+        *status = if a.iter().all(|x| x.is_finite()) { OK } else { NOT_FINITE };
     }
+    check(&statuses)?;
     let mut values = zeroed_vec::<T::Complex>(batch.count * order)?;
     let mut vectors = zeroed_vec::<T::Complex>(batch.count * side * side)?;
     if !elements.is_empty() {
-        let (workers, failed) = (device.host().workers(), Mutex::new(usize::MAX));
+        let workers = device.host().workers();
         let width = workers.width(elements.len() as f64 * order as f64 * 100.0, Workers::GRAIN);
         let own_vectors =
-            vectors.chunks_mut(order * order).map(Some).chain(std::iter::repeat_with(|| None));
-        let each = elements.chunks(order * order).zip(values.chunks_mut(order)).zip(own_vectors);
-        workers.try_share(
-            width.min(batch.count),
-            each.enumerate(),
-            |(position, ((a, values), vectors))| {
-                let threads = (batch.count == 1).then_some(workers);
-                match eigenpairs::<T>(
-                    &|row, column| a[row * order + column].widen(),
-                    order,
-                    has_vectors,
-                    threads,
-                )? {
-                    Some(found) => {
-                        let results = values
-                            .iter_mut()
-                            .zip(found.values)
-                            .chain(vectors.into_iter().flatten().zip(found.vectors));
-                        results.for_each(|(result, found)| *result = found.cast());
-                    }
-                    None => {
-                        let mut first = anyaccel_core::lock(&failed);
-                        *first = position.min(*first);
-                    }
+            vectors.chunks_mut(order * order).chain(std::iter::repeat_with(Default::default));
+        let each = matrices.zip(&mut statuses).zip(values.chunks_mut(order).zip(own_vectors));
+        let threads = (batch.count == 1).then_some(workers);
+        workers.try_share(width.min(batch.count), each, |((a, status), (values, vectors))| {
+            let results = values.iter_mut().chain(vectors);
+            if *status == OK {
+                let element = |row: usize, column: usize| a[row * order + column].widen();
+                if let Some(found) = eigenpairs::<T>(&element, order, has_vectors, threads)? {
+                    let found = found.values.into_iter().chain(found.vectors);
+                    results.zip(found).for_each(|(result, found)| *result = found.cast());
+                    return Ok(());
                 }
-                Ok(())
-            },
-        )?;
-        let failed = *anyaccel_core::lock(&failed);
-        if failed < batch.count {
-            return Err(batch.failure(failed, NOT_CONVERGED, T::DTYPE));
-        }
+                *status = NOT_CONVERGED;
+            }
+            results.for_each(|result| *result = Complex64::new(f64::NAN, f64::NAN).cast());
+            Ok(())
+        })?;
+        check(&statuses)?;
     }
-    Ok(Eig {
+    let found = Eig {
         values: device.upload(&aview1(&values))?.into_shape(&*batch.shape(&[order]))?,
         vectors: device.upload(&aview1(&vectors))?.into_shape(&*batch.shape(&[side, side]))?,
-    })
+    };
+    Ok((found, batch.unstack(device.upload(&aview1(&statuses))?)?))
 }

@@ -6,6 +6,7 @@
 
 mod balancing;
 mod batch;
+mod blocked;
 mod cholesky;
 mod conditioning;
 mod eigen;
@@ -14,12 +15,15 @@ mod exponential;
 mod factors;
 mod functions;
 mod general_eigen;
+mod gram_svd;
 mod inverse_iteration;
 mod lu;
 pub(crate) mod matching;
+mod normal_equations;
 mod phases;
 mod probes;
 mod qr;
+mod refinement;
 pub(crate) mod scaling;
 mod schur;
 mod small;
@@ -53,7 +57,8 @@ use anyaccel_core::bail;
 use status::Wait;
 use systems::Systems;
 
-/// The `x` for which `a · x = b`, through [`lu`]. `b` is a vector, or has one in each column.
+/// The `x` for which `a · x = b`, through [`lu`]. `b` is a vector, or has one in each column. A large system in double
+/// precision may be [factorised in single](crate::linalg#large-matrices), and refined.
 ///
 /// See the [example](crate::linalg#systems-and-lu).
 ///
@@ -63,10 +68,10 @@ use systems::Systems;
 #[doc(alias("gesv"))]
 pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
     check_system(Batch::of(a.shape())?, a, b)?;
-    Systems::new(a, Wait::Yes)?.solve(b)
+    refinement::solve(a, b)?.map_or_else(|| Systems::new(a, Wait::Yes)?.solve(b), Ok)
 }
 
-/// The shortest `x` that brings `a · x` nearest to `b`, for `a` of any shape and rank, through [`svd`].
+/// The shortest `x` that brings `a · x` nearest to `b`, for `a` of any shape and rank, as [`Svd::solve`] gives it.
 ///
 /// See the [example](crate::linalg#qr-and-least-squares).
 ///
@@ -76,7 +81,7 @@ pub fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> 
 #[doc(alias("gelss", "gelsd"))]
 pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Tensor<T>> {
     check_system(Batch::of(a.shape())?, a, b)?;
-    svd(a)?.solve(b)
+    normal_equations::solve(a, b)?.map_or_else(|| svd(a)?.solve(b), Ok)
 }
 
 /// The inverse, through [`lu`]. To solve a system, [`solve`] is faster and more accurate.
@@ -189,6 +194,10 @@ fn project<T: Field>(basis: &TensorRef<T>, b: &TensorRef<T>, x: &mut TensorRef<T
         share.gemm(T::ONE, &basis, Form::Adjoint, &b, Form::Plain, T::ZERO)?;
         x.add_assign(&share)
     })
+}
+
+fn is_single_precision<T: Field>() -> bool {
+    size_of::<T::Part>() == 4
 }
 
 pub(crate) fn epsilon<T: Field>() -> f64 {

@@ -5,7 +5,7 @@ use super::batch::dimensions;
 use super::probes::errors_in_bounds;
 use super::status::{NOT_CONVERGED, OK, Wait};
 use super::workpiece::{Workpiece, uninitialised};
-use super::{epsilon, fill_identity};
+use super::{epsilon, fill_identity, gram_svd};
 use crate::kernel::Cast;
 use crate::{ErrorKind, Field, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::error;
@@ -46,7 +46,11 @@ impl<T: Field> Spectrum<T> {
         status: &mut TensorRef<i32>,
         wait: Wait,
     ) -> Result<Self> {
-        let (mut found, outcome) = Self::unchecked(columns.try_clone()?, request, false)?;
+        let (mut found, outcome) =
+            match request.kind == Decomposition::Svd && gram_svd::suits(columns) {
+                true => gram_svd::decompose(columns, request.basis)?,
+                false => Self::unchecked(columns.try_clone()?, request, false)?,
+            };
         if columns.is_empty() {
             return Ok(found);
         }
@@ -120,7 +124,7 @@ impl<T: Field> Spectrum<T> {
     }
 
     /// With the status that the method gave each matrix.
-    fn unchecked(
+    pub(super) fn unchecked(
         columns: Tensor<T>,
         Request { kind, basis }: Request,
         prefers_safety: bool,

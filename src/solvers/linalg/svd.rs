@@ -127,6 +127,11 @@ fn decompose<T: Field>(
     })
 }
 
+/// The share of the greatest singular value up to which the others count as zero.
+pub(super) fn default_cutoff<T: Field>(batch: &Batch) -> f64 {
+    4.0 * (batch.rows.max(batch.columns) as f64).sqrt() * epsilon::<T>()
+}
+
 #[kernel(helper)]
 fn counts<T: Field>(value: T::Part, greatest: T::Part, cutoff: f64) -> bool {
     value.cast::<f64>() > greatest.cast::<f64>() * cutoff
@@ -166,7 +171,7 @@ impl<T: Field> Svd<T> {
             true => (actual.try_clone()?, None),
             false => (values, Some(Scaling::of_columns(exponents)?)),
         };
-        let cutoff = 4.0 * (batch.rows.max(batch.columns) as f64).sqrt() * epsilon::<T>();
+        let cutoff = default_cutoff::<T>(&batch);
         let (u, values, vh) = (batch.unstack(u)?, batch.unstack(actual)?, batch.unstack(vh)?);
         Ok((Self { batch, u, values, vh, divisors, scaling, cutoff }, batch.unstack(status)?))
     }

@@ -2,7 +2,7 @@
 //! reflections take a pass for each column. It squares the condition number, for which double precision has room.
 
 use super::scaling::{exponent, is_ordinary};
-use super::{epsilon, matrix_shape};
+use super::{epsilon, is_single_precision, matrix_shape};
 use crate::kernel::{Cast, Input};
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
 use ndarray::Array2;
@@ -19,7 +19,7 @@ pub(super) fn factorise<T: Field>(a: &TensorRef<T>) -> Result<Option<(Tensor<T>,
     let ([rows, columns], device) = (matrix_shape(a.shape())?, a.device());
     let is_tall =
         (2..=MAX_COLUMNS).contains(&columns) && rows >= MIN_ROWS.max(columns * columns / 2);
-    if !is_tall || size_of::<T::Part>() != 4 || !device.info().capabilities().f64 {
+    if !is_tall || !is_single_precision::<T>() || !device.info().capabilities().f64 {
         return Ok(None);
     }
     let (mut q, mut earlier) = (a.cast::<T::InDoublePrecision>()?, None::<Factor>);

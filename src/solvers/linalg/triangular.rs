@@ -2,7 +2,7 @@
 
 use super::batch::{Batch, dimensions};
 use super::check_system;
-use super::status::first_failure;
+use super::status::{OK, SINGULAR, first_failure, spoil};
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::kernel::{Input, Output, Value};
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
@@ -39,20 +39,47 @@ pub fn solve_triangular<T: Field>(
     let batch = Batch::square(a.shape())?;
     check_system(batch, a, b)?;
     let a = batch.stack(a)?;
-    if let Some((position, _)) = first_failure(&is_zero::launch(a.diagonal(0)?)?)? {
+    if let Some((position, _)) = first_failure(&pivot_status::launch(a.diagonal(0)?)?)? {
         let (name, row) = (batch.name(position / batch.rows), position % batch.rows);
         bail!(Singular, "{name} is singular: element {row} of the triangle's diagonal is zero");
     }
+    solve_stack(&batch, &a, b, triangle, None)
+}
+
+pub(super) fn solve_with_status<T: Field>(
+    a: &TensorRef<T>,
+    b: &TensorRef<T>,
+    triangle: Triangle,
+) -> Result<(Tensor<T>, Tensor<i32>)> {
+    let batch = Batch::square(a.shape())?;
+    check_system(batch, a, b)?;
+    let a = batch.stack(a)?;
+    let status = match a.is_empty() {
+        true => a.device().zeros([batch.count])?,
+        false => pivot_status::with(a.diagonal(0)?).min_axes([1])?,
+    };
+    Ok((solve_stack(&batch, &a, b, triangle, Some(&status))?, batch.unstack(status)?))
+}
+
+fn solve_stack<T: Field>(
+    batch: &Batch,
+    a: &TensorRef<T>,
+    b: &TensorRef<T>,
+    triangle: Triangle,
+    status: Option<&TensorRef<i32>>,
+) -> Result<Tensor<T>> {
     batch.solved(b, &|b, x| {
         batch.solve_stacked(b, x, &|b, x| {
-            x.assign(b).and_then(|()| substitute(&a, triangle, Diagonal::Stored, Form::Plain, x))
+            x.assign(b)?;
+            substitute(a, triangle, Diagonal::Stored, Form::Plain, x)?;
+            status.map_or(Ok(()), |status| spoil(x, status))
         })
     })
 }
 
 #[kernel]
-fn is_zero<T: Field>(x: &T) -> i32 {
-    (*x == T::ZERO) as i32
+fn pivot_status<T: Field>(x: &T) -> i32 {
+    if *x == T::ZERO { SINGULAR } else { OK }
 }
 
 #[derive(Clone, Copy, Value)]

@@ -24,7 +24,8 @@ pub use super::status::{DEVICE_FAILURE, NOT_CONVERGED, NOT_FINITE, OK, SINGULAR}
 use super::batch::Batch;
 use super::status::Wait;
 use super::systems::Systems;
-use super::{Cholesky, Eigh, LogDeterminant, Lu, Qr, Svd, check_system};
+use super::{Cholesky, Eig, Eigh, LogDeterminant, Lu, Qr, Svd, check_system};
+use crate::blas::Triangle;
 use crate::{Field, Result, Tensor, TensorRef};
 
 /// A result, and a status for each matrix.
@@ -55,6 +56,21 @@ pub fn inverse<T: Field>(a: &TensorRef<T>) -> WithStatus<Tensor<T>> {
 /// [example](self).
 pub fn log_determinant<T: Field>(a: &TensorRef<T>) -> WithStatus<LogDeterminant<T>> {
     from_lu(a, Systems::log_determinant)
+}
+
+/// [`linalg::det`](super::det), with a status. A singular matrix's is still 0. See the [example](self).
+pub fn det<T: Field>(a: &TensorRef<T>) -> WithStatus<Tensor<T>> {
+    from_lu(a, Systems::determinant)
+}
+
+/// [`linalg::solve_triangular`](super::solve_triangular), with a status that likewise tells only of a zero on the diagonal.
+/// See the [example](self).
+pub fn solve_triangular<T: Field>(
+    a: &TensorRef<T>,
+    b: &TensorRef<T>,
+    triangle: Triangle,
+) -> WithStatus<Tensor<T>> {
+    super::triangular::solve_with_status(a, b, triangle)
 }
 
 /// [`linalg::lu`](super::lu), with a status. A singular matrix has factors, and its solutions are NaN. See the
@@ -88,6 +104,23 @@ pub fn eigvalsh<T: Field>(a: &TensorRef<T>) -> WithStatus<Tensor<T::Part>> {
     Eigh::new(a, false, Wait::No).map(|(found, status)| (found.into_parts().0, status))
 }
 
+/// [`linalg::generalised_eigh`](super::generalised_eigh), with a status, which is that of `b`'s [`cholesky`] if that
+/// fails. See the [example](self).
+pub fn generalised_eigh<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> WithStatus<Eigh<T>> {
+    super::eigen::generalised(a, b, Wait::No)
+}
+
+/// [`linalg::eig`](super::eig), with a status. It works on the CPU, so it waits. See the [example](self).
+pub fn eig<T: Field>(a: &TensorRef<T>) -> WithStatus<Eig<T>> {
+    super::general_eigen::decompose(a, true, false)
+}
+
+/// [`linalg::eigvals`](super::eigvals), with a status. It works on the CPU, so it waits. See the [example](self).
+pub fn eigvals<T: Field>(a: &TensorRef<T>) -> WithStatus<Tensor<T::Complex>> {
+    let (found, status) = super::general_eigen::decompose(a, false, false)?;
+    Ok((found.values, status))
+}
+
 /// [`linalg::svd`](fn@super::svd), with a status. See the [example](self).
 pub fn svd<T: Field>(a: &TensorRef<T>) -> WithStatus<Svd<T>> {
     Svd::new(a, super::svd::Vectors::Thin, Wait::No)
@@ -104,4 +137,10 @@ pub fn lstsq<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> WithStatus<Tensor<
     check_system(Batch::of(a.shape())?, a, b)?;
     let (factors, status) = svd(a)?;
     Ok((factors.solve(b)?, status))
+}
+
+/// [`linalg::pinv`](super::pinv), with a status. See the [example](self).
+pub fn pinv<T: Field>(a: &TensorRef<T>) -> WithStatus<Tensor<T>> {
+    let (factors, status) = svd(a)?;
+    Ok((factors.pinv()?, status))
 }

@@ -318,6 +318,20 @@ fn a_bad_matrix_is_named_or_has_its_status() {
             );
             assert_fails(linalg::cholesky(&a), NotPositiveDefinite, &["[1, 1]", "2 × 2"]);
             assert_eq!(linalg::det(&a).unwrap().download().unwrap()[[1, 1]], 0.0);
+            let statuses = array![[OK, OK, OK], [OK, SINGULAR, OK]].into_dyn();
+            let (determinants, status) = with_status::det(&a).unwrap();
+            assert_eq!(
+                (determinants.download().unwrap()[[1, 1]], &status.download().unwrap()),
+                (0.0, &statuses)
+            );
+            let (x, status) = with_status::solve_triangular(&a, &b, Triangle::Upper).unwrap();
+            assert_eq!(status.download().unwrap(), statuses);
+            assert!(
+                x.download()
+                    .unwrap()
+                    .indexed_iter()
+                    .all(|(at, x)| x.is_nan() == (at[0] * at[1] == 1))
+            );
 
             matrices[2][[2, 0]] = f64::NAN.into();
             let a = batch(&matrices);
@@ -335,7 +349,26 @@ fn a_bad_matrix_is_named_or_has_its_status() {
             });
 
             let solved = |(x, status): (Result<Tensor<f64>>, Tensor<i32>)| (x.unwrap(), status);
+            let general = |a, b| {
+                with_status::generalised_eigh(a, b)
+                    .map(|(found, status)| (found.into_parts().1, status))
+                    .unwrap()
+            };
+            let real = |(x, status): (Tensor<Complex64>, _)| (x.cast::<f64>().unwrap(), status);
+            let identity = device.eye(n).unwrap();
             let outcomes = [
+                (general(&a, &identity), OK),
+                (general(&identity, &a), 2),
+                (real(with_status::eigvals(&a).unwrap()), OK),
+                (
+                    real(
+                        with_status::eig(&a)
+                            .map(|(found, status)| (found.into_parts().1, status))
+                            .unwrap(),
+                    ),
+                    OK,
+                ),
+                (with_status::pinv(&a).unwrap(), OK),
                 (with_status::solve(&a, &b).unwrap(), SINGULAR),
                 (with_status::inverse(&a).unwrap(), SINGULAR),
                 (

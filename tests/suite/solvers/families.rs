@@ -18,7 +18,7 @@ const OBLONG: [[usize; 2]; 4] = [[19, 10], [20, 10], [70, 140], [600, 5]];
 pub const FAMILIES: usize = 12;
 
 /// The matrix with this diagonal, between two reflections.
-fn with_spectrum<T: Entry>(
+pub fn with_spectrum<T: Entry>(
     random: &mut Random,
     [m, n]: [usize; 2],
     value: impl Fn(f64) -> f64,

@@ -11,6 +11,8 @@ mod general_eigenvalues;
 mod hard_cases;
 mod host;
 mod iterative;
+mod large;
+mod least_squares;
 mod matrix_market;
 mod reference;
 mod sparse;

@@ -1,16 +1,18 @@
 //! Solves a stack of small systems by the LU factors of their matrices, each scaled if that matters.
 
-use super::rescaling::{LOWER, UPPER, judge, rescale};
+use super::rescaling::{judge, rescale};
 use super::{SUSPECT, lanes, lu};
 use crate::kernel::{Input, Output};
 use crate::linalg::batch::{Batch, dimensions};
-use crate::linalg::conditioning::{MARGIN, noise};
 use crate::linalg::factors::{Factorised, Factors, partner};
 use crate::linalg::scaling::{NO_EXPONENT, Scaling, exponent, half_range, shifted, size};
 use crate::linalg::status::{NOT_FINITE, OK, Wait, first_failure};
-use crate::linalg::triangular::substitute_column;
+use crate::linalg::triangular::{Reading, substitute_column};
 use crate::linalg::workpiece::uninitialised;
 use crate::{Field, Result, Tensor, TensorRef, kernel};
+
+const LOWER: Reading = Reading { is_lower: true, is_unit: true, is_conjugated: false };
+const UPPER: Reading = Reading { is_lower: false, is_unit: false, is_conjugated: false };
 
 pub(in crate::solvers::linalg) struct Elimination<T> {
     factors: Factors<T>,
@@ -54,15 +56,10 @@ impl<T: Field> Elimination<T> {
         let ([count, order, _], device) = (dimensions(a), a.device());
         let (mut rows, mut columns) =
             (device.zeros([count, 1, order])?, device.zeros([count, 1, order])?);
-        let (mut scaled, mut vector) = (device.zeros(a.shape())?, device.zeros([count, order, 1])?);
+        let mut scaled = device.zeros(a.shape())?;
         rescale::launch(&mut status, a, &mut rows, &mut columns, &mut scaled)?;
         lu::factorise(&scaled, true, &mut factors, &mut status)?;
-        judge::launch(
-            &mut status,
-            &factors.elements,
-            &mut vector,
-            (noise::<T>(order) * MARGIN).powi(-2),
-        )?;
+        judge(&mut status, &factors.elements)?;
         batch.check(&only_not_finite::launch(&status)?, T::DTYPE, wait)?;
         Ok(Self { factors, status, scaling: Some((Scaling { rows, columns }, scaled)) })
     }
