@@ -1,4 +1,4 @@
-"""The peers' side of the benchmark `factorisations`: one request on each line, one reply to each.
+"""The peers' side of the benchmarks `factorisations` and `large-solvers`. Each line is a request.
 
 versions
 prepare FUNCTION DTYPE SHAPE...  tries each peer, keeps the fastest, and replies with its name
@@ -21,32 +21,56 @@ ON_GPU = sys.argv[1] == "gpu"
 if ON_GPU:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import cupy
+    import cupy.cublas
+    import cupyx.scipy.linalg
     import jax
     import torch
+
+    # Its defaults are TF32, and no double precision.
+    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_enable_x64", True)
 
 Work = Callable[[], object]
 
 
 def operands(function: str, dtype: str, shape: list[int]) -> list[Any]:
-    generator, kind = numpy.random.default_rng(), {"f32": "float32", "f64": "float64"}[dtype]
-    a, b = (generator.uniform(-1, 1, own) for own in (shape, [*shape[:-1], 1]))
+    """They are made where they are used, since the largest have gigabytes."""
+    arrays, kind = cupy if ON_GPU else numpy, {"f32": "float32", "f64": "float64"}[dtype]
+    generator = arrays.random.default_rng()
+    widths = (shape[-1], shape[-1] if function == "trsm" else 1)
+    a, b = (2 * generator.random((*shape[:-1], width), dtype=kind) - 1 for width in widths)
     if function in ("cholesky", "eigh"):
         a = a + a.swapaxes(-1, -2)
-    if function in ("solve", "cholesky", "eigh"):
-        a = a + 2 * shape[-1] * numpy.eye(shape[-1])
-    return [own.astype(kind) for own in ([a, b] if function == "solve" else [a])]
+    if function in ("solve", "cholesky", "eigh", "trsm"):
+        diagonal = arrays.arange(shape[-1])
+        a[..., diagonal, diagonal] += 2 * shape[-1]
+    return [a, b] if function in ("solve", "trsm", "lstsq") else [a]
 
 
-def candidates(function: str, given: list[Any]) -> dict[str, Work]:
-    if ON_GPU:
-        compiled = jax.jit(getattr(jax.numpy.linalg, function))
-        on_jax = [jax.numpy.asarray(own) for own in given]
-        on_torch = [torch.from_numpy(own).cuda() for own in given]
-        return {
-            "PyTorch": partial(getattr(torch.linalg, function), *on_torch),
-            "CuPy": partial(getattr(cupy.linalg, function), *map(cupy.asarray, given)),
-            "JAX": lambda: jax.block_until_ready(compiled(*on_jax)),
-        }
+def on_gpu(function: str, given: list[Any]) -> dict[str, Work]:
+    cupy.cuda.Device().synchronize()
+    special: dict[str, tuple[Any, Any, Any]] = {
+        "syrk": (lambda a: a @ a.T, lambda a: cupy.cublas.syrk("N", a), lambda a: a @ a.T),
+        "trsm": (
+            partial(torch.linalg.solve_triangular, upper=True),
+            cupyx.scipy.linalg.solve_triangular,
+            jax.scipy.linalg.solve_triangular,
+        ),
+        "lu": (torch.linalg.lu_factor, cupyx.scipy.linalg.lu_factor, jax.scipy.linalg.lu_factor),
+    }
+    libraries = (torch.linalg, cupy.linalg, jax.numpy.linalg)
+    of_torch, of_cupy, of_jax = special.get(function) or (
+        getattr(own, function) for own in libraries
+    )
+    compiled, on_jax = jax.jit(of_jax), [jax.numpy.from_dlpack(own) for own in given]
+    return {
+        "PyTorch": partial(of_torch, *map(torch.from_dlpack, given)),
+        "CuPy": partial(of_cupy, *given),
+        "JAX": lambda: jax.block_until_ready(compiled(*on_jax)),
+    }
+
+
+def on_cpu(function: str, given: list[Any]) -> dict[str, Work]:
     if given[0].ndim > 2:
         return {"NumPy": partial(getattr(numpy.linalg, function), *given)}
     options = {"driver": "evd"} if function == "eigh" else {}
@@ -69,7 +93,11 @@ def seconds(work: Work, repeats: int) -> float:
 def trial(work: Work) -> float:
     """The first call may compile, and a slow one is repeated only once."""
     first = seconds(work, 1)
-    return seconds(work, 5) / 5 if first < 0.05 else seconds(work, 1)
+    taken = seconds(work, 5) / 5 if first < 0.05 else seconds(work, 1)
+    # The others need the memory.
+    torch.cuda.empty_cache()
+    cupy.get_default_memory_pool().free_all_blocks()
+    return taken
 
 
 def main() -> None:
@@ -84,7 +112,8 @@ def main() -> None:
             print(seconds(work, int(arguments[0])))
         else:
             function, dtype, *shape = arguments
-            found = candidates(function, operands(function, dtype, list(map(int, shape))))
+            given = operands(function, dtype, list(map(int, shape)))
+            found = (on_gpu if ON_GPU else on_cpu)(function, given)
             name = min(found, key=lambda own: trial(found[own])) if ON_GPU else next(iter(found))
             work = found[name]
             print(name)

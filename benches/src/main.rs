@@ -14,6 +14,7 @@ mod factorisations;
 mod gpu_kernels;
 mod host;
 mod kernels;
+mod large_solvers;
 mod latency;
 mod openblas;
 mod operations;
@@ -123,6 +124,12 @@ enum Benchmark {
     },
     /// Sparse products, factorisations and conjugate gradient on the GPU, against CuPy.
     Solvers,
+    /// Level 3 and dense solvers on one large matrix, on the device that ACCEL selects, against the peers of `factorisations`.
+    LargeSolvers {
+        /// Those to run, if not all.
+        #[arg(value_parser = ["syrk", "trsm", "cholesky", "lu", "solve", "svd", "lstsq"])]
+        functions: Vec<String>,
+    },
     /// Dense factorisations on the device that ACCEL selects, against PyTorch, CuPy and JAX, or NumPy and SciPy.
     Factorisations {
         /// Those to run, if not all.
@@ -201,6 +208,7 @@ fn main() -> Outcome {
         Benchmark::Wgpu { burn, parts } => wgpu::run(burn.as_deref(), &parts),
         Benchmark::Solvers => solvers::on_gpu(),
         Benchmark::Factorisations { functions, single } => factorisations::run(&functions, single),
+        Benchmark::LargeSolvers { functions } => large_solvers::run(&functions),
         Benchmark::CpuSolvers => solvers::on_cpu(),
         Benchmark::Cluster { launcher } => cluster::run(&launcher),
         Benchmark::ClusterRank { part } => cluster::ranks::run(&part),
