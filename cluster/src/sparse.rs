@@ -8,7 +8,7 @@ use crate::{Cluster, DistributedTensor};
 use anyaccel::iterative::{Operator, Partition};
 use anyaccel::ndarray::aview1;
 use anyaccel::num_complex::Complex64;
-use anyaccel::sparse::{CsrMatrix, SparseIndex};
+use anyaccel::sparse::{CsrMatrix, SparseIndex, checked_triplets};
 use anyaccel::{DType, Device, Element, Field, Form, Result, Tensor, TensorRef};
 use anyaccel_core::{bail, even_range};
 use std::fmt;
@@ -85,29 +85,10 @@ impl<T: Field> DistributedCsr<T> {
         values: &[T],
     ) -> Result<Self> {
         cluster.call("from_triplets", |call| {
-            if rows.len() != values.len() || columns.len() != values.len() {
-                bail!(
-                    InvalidShape,
-                    "there are {} rows and {} columns for {} values",
-                    rows.len(),
-                    columns.len(),
-                    values.len()
-                );
-            }
             let size = cluster.size();
             let (mut places, mut numbers) = (vec![Vec::new(); size], vec![Vec::new(); size]);
-            for (entry, ((&row, &column), &value)) in
-                rows.iter().zip(columns).zip(values).enumerate()
-            {
-                let within = |index: I, len: usize| {
-                    index.try_into().ok().filter(|&index: &usize| index < len)
-                };
-                let (Some(i), Some(j)) = (within(row, shape[0]), within(column, shape[1])) else {
-                    bail!(
-                        InvalidShape,
-                        "entry {entry} is at [{row}, {column}], outside shape {shape:?}"
-                    );
-                };
+            for entry in checked_triplets(shape, rows, columns, values)? {
+                let (i, j, value) = entry?;
                 let holder = owner(shape[0], size, i);
                 places[holder].extend([i as i64, j as i64]);
                 numbers[holder].push(value);

@@ -31,13 +31,18 @@ fn linspace<T: RealFloat>(
 }
 
 impl Device {
+    /// Memory for a row-major result, all of which the caller then writes.
+    pub(crate) fn uninitialised<T: Element>(&self, shape: &[usize]) -> Result<Tensor<T>> {
+        self.allocate(T::DTYPE, shape).map(Tensor::new)
+    }
+
     /// A new row-major tensor that `fill` writes whole.
     pub(crate) fn filled<T: Element>(
         &self,
         shape: &[usize],
         fill: impl FnOnce(&mut TensorRef<T>) -> Result<()>,
     ) -> Result<Tensor<T>> {
-        let mut tensor = Tensor::new(self.allocate(T::DTYPE, shape)?);
+        let mut tensor = self.uninitialised(shape)?;
         fill(&mut tensor).map(|()| tensor)
     }
 
@@ -46,7 +51,7 @@ impl Device {
     /// No element is read before it has been written.
     #[doc(hidden)]
     pub unsafe fn unwritten<T: Element>(&self, shape: &[usize]) -> Result<Tensor<T>> {
-        self.filled(shape, |_| Ok(()))
+        self.uninitialised(shape)
     }
 
     /// A new tensor with one value everywhere.

@@ -216,7 +216,7 @@ fn add_by_sorting<T: Number, I: Integral>(
     else {
         return Ok(());
     };
-    let unread = device.filled(&[1], |_| Ok(()))?;
+    let unread = device.uninitialised(&[1])?;
     let keys = device.filled(&[chunks * chunk], |keys| {
         keys.view_mut().into_narrowed(0, count..chunks * chunk).fill(len as u32)?;
         index_add::with(indices, &destinations(&unread, len)?)

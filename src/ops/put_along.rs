@@ -123,7 +123,7 @@ fn put_by_sorting<T: Element, I: Integral>(
     target: &mut TensorRef<T>,
 ) -> Result<()> {
     let ([outer, count, inner], len) = (around(indices.shape(), 1), target.shape()[1]);
-    let unread = values.device().filled(&[1], |_| Ok(()))?;
+    let unread = values.device().uninitialised(&[1])?;
     let keys = put_along::launch(indices.mt(), &destinations(&unread, len)?)?;
     let [keys, origins] = sorted_keys(keys.into_shape([outer * inner, count])?, len as u32 - 1)?;
     let lanes = [outer, inner, count];

@@ -236,7 +236,7 @@ fn attend_in<T: RealFloat, const THREADS: usize, const ROWS: usize, const DOWN: 
     let [outer, inner, rows, width] =
         with_two_batch_axes(output.view(), 0)?.shape().try_into().unwrap_or([0; 4]);
     let positions = output.len() / (outer * inner * rows * width);
-    let unread = output.device().filled(&[0; 4], |_| Ok(()))?;
+    let unread = output.device().uninitialised(&[0; 4])?;
     let mut output = output.view_mut().into_shape([positions * outer, inner, rows, width])?;
     for position in 0..positions {
         let [queries, keys, values] = operands.map(|x| with_two_batch_axes(x, position));

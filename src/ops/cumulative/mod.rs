@@ -55,7 +55,7 @@ fn scan<T: Number, S: Number, O: Number, const OP: u8>(
         let totals = totals::<T, S, OP>(x, part_len)?;
         device.filled(totals.shape(), |carried| scan::<S, S, S, OP>(&totals, carried))?
     } else {
-        device.filled(&[outer, 0, inner], |_| Ok(()))?
+        device.uninitialised(&[outer, 0, inner])?
     };
     match device.is_cpu() {
         true => loops::scan::<T, S, O, OP>(x, &carried, part_len, output),

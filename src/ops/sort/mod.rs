@@ -98,8 +98,7 @@ pub(super) fn ordered_rows<T: Ordered>(
 ) -> Result<(Tensor<T>, Tensor<i64>)> {
     let (device, count) = (rows.device(), rows.shape()[0]);
     if device.is_cpu() || count * kept == 0 {
-        let mut values =
-            device.filled(&[count, if wants_values { kept } else { 0 }], |_| Ok(()))?;
+        let mut values = device.uninitialised(&[count, if wants_values { kept } else { 0 }])?;
         let positions = device.filled(&[count, kept], |positions| match positions.is_empty() {
             true => Ok(()),
             false => loops::sort_positions(&rows, is_descending, &mut values, positions),

@@ -326,7 +326,7 @@ fn unwritten<T: Element>(
     is_wanted: bool,
     [rows, len]: [usize; 2],
 ) -> Result<Tensor<T>> {
-    device.filled(&[rows, if is_wanted { len } else { 0 }], |_| Ok(()))
+    device.uninitialised(&[rows, if is_wanted { len } else { 0 }])
 }
 
 fn outputs<T: Element>(device: &Device, mode: Mode, shape: [usize; 2]) -> Result<Sorted<T>> {

@@ -7,7 +7,7 @@ use super::batch::dimensions;
 use super::factors::{partner, trace_back};
 use super::is_single_precision;
 use super::status::OK;
-use super::workpiece::{Workpiece, uninitialised};
+use super::workpiece::Workpiece;
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::kernel::{Input, Output};
 use crate::{Field, Form, Precision, Priority, Result, Tensor, TensorRef, kernel};
@@ -202,7 +202,7 @@ impl<T: Field> LuPanel<T> {
 impl<T: Field> Panel<T> for LuPanel<T> {
     fn copy(matrix: &TensorRef<T>, columns: Range<usize>) -> Result<Self> {
         let factors = copy_block(matrix, columns.clone(), columns.start..matrix.shape()[1])?;
-        let rows = |shape: &[usize]| uninitialised::<i32>(matrix.device(), shape);
+        let rows = |shape: &[usize]| matrix.device().uninitialised::<i32>(shape);
         let (swaps, width) = (rows(&[1, columns.len()])?, [columns.len()]);
         Ok(Self { columns, factors, swaps, origins: rows(&width)?, destinations: rows(&width)? })
     }

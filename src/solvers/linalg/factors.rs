@@ -4,7 +4,7 @@ use super::batch::dimensions;
 use super::blocked;
 use super::scaling::{Scaling, exponent, shifted, size};
 use super::status::{OK, SINGULAR};
-use super::workpiece::{Workpiece, uninitialised};
+use super::workpiece::Workpiece;
 use crate::kernel::{Cast, Input, Output};
 use crate::{Field, Result, Tensor, TensorRef, TensorView, kernel};
 use anyaccel_core::ops::Decomposition;
@@ -135,7 +135,7 @@ impl<T: Field> Factors<T> {
     /// By the backend, which notes its failures in `status`.
     pub(super) fn new(mut work: Workpiece<T>, status: &mut TensorRef<i32>) -> Result<Self> {
         let [count, order, _] = dimensions(&work.columns);
-        let mut swaps = uninitialised::<i32>(work.columns.device(), &[count, order])?;
+        let mut swaps = work.columns.device().uninitialised::<i32>(&[count, order])?;
         match blocked::panel_width(&work.columns) {
             Some(width) => blocked::lu(&mut work.columns, width, &mut swaps, status)?,
             None => work.decompose(Decomposition::Lu, &[swaps.untyped()], false, status)?,

@@ -6,7 +6,7 @@ use super::phases::{phase, turn_columns};
 use super::scaling::{NO_EXPONENT, Scaling, is_ordinary, relative_exponent, times_power_of_two};
 use super::status::{Wait, first_failure, spoil, spoil_factor};
 use super::triangular::substitute;
-use super::workpiece::{Survey, Workpiece, uninitialised};
+use super::workpiece::{Survey, Workpiece};
 use super::{project, small, tall_qr};
 use crate::blas::{Diagonal, Triangle};
 use crate::kernel::Input;
@@ -80,7 +80,7 @@ pub(super) fn reflect<T: Field>(
     status: &mut TensorRef<i32>,
 ) -> Result<(Tensor<T>, Tensor<T>)> {
     let [count, columns, rows] = dimensions(&work.columns);
-    let mut q = uninitialised::<T>(work.columns.device(), &[count, basis, rows])?;
+    let mut q = work.columns.device().uninitialised::<T>(&[count, basis, rows])?;
     if work.columns.is_empty() {
         super::fill_identity(&mut q)?;
     } else if small::suits_qr(&work.columns.mt(), basis) {
@@ -121,7 +121,7 @@ impl<T: Field> Qr<T> {
         let basis = if is_full { rows } else { rows.min(columns) };
         if is_full {
             // A square factor can dwarf the matrix, so it is refused before any work.
-            uninitialised::<T>(a.device(), &[count, basis, rows])?;
+            a.device().uninitialised::<T>(&[count, basis, rows])?;
         }
         let (mut work, Survey { mut status, .. }) = Workpiece::general(&a, &batch, wait)?;
         let exponents = column_exponents(&work, wait == Wait::Yes && !small::suits_qr(&a, basis))?;

@@ -4,7 +4,7 @@
 use super::batch::dimensions;
 use super::probes::errors_in_bounds;
 use super::status::{NOT_CONVERGED, OK, Wait};
-use super::workpiece::{Workpiece, uninitialised};
+use super::workpiece::Workpiece;
 use super::{epsilon, fill_identity, gram_svd};
 use crate::kernel::Cast;
 use crate::{ErrorKind, Field, Result, Tensor, TensorRef, kernel};
@@ -133,8 +133,8 @@ impl<T: Field> Spectrum<T> {
         let (values, mut vectors) = (device.zeros::<T::Part>([count, short])?, Vec::new());
         if let Some(basis) = basis {
             vectors = vec![
-                uninitialised::<T>(&device, &[count, basis, long])?,
-                uninitialised(&device, &[count, short, short])?,
+                device.uninitialised::<T>(&[count, basis, long])?,
+                device.uninitialised(&[count, short, short])?,
             ];
             if columns.is_empty() {
                 fill_identity(&mut vectors[0])?;

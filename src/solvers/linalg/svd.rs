@@ -5,7 +5,7 @@ use super::phases::{leading_phases, straighten_columns, turn_rows};
 use super::scaling::{Scaling, times_power_of_two};
 use super::spectrum::{Request, Spectrum};
 use super::status::{Wait, spoil};
-use super::workpiece::{Survey, Workpiece, uninitialised};
+use super::workpiece::{Survey, Workpiece};
 use super::{epsilon, project, qr, small};
 use crate::kernel::Cast;
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
@@ -84,7 +84,7 @@ fn decompose<T: Field>(
     let [count, long, short] = dimensions(&tall);
     if vectors == Vectors::Full {
         // A square factor can dwarf the matrix, so it is refused before any work.
-        uninitialised::<T>(device, &[count, long, long])?;
+        device.uninitialised::<T>(&[count, long, long])?;
     }
     let (mut work, mut survey) = Workpiece::general(&tall, batch, wait)?;
     work.normalise(&survey.exponents, &survey.status)?;

@@ -163,11 +163,3 @@ impl<T: Field> Workpiece<T> {
         keep_lower::launch(&mut self.columns)
     }
 }
-
-/// Memory for a result, all of which a factorisation then writes.
-pub(super) fn uninitialised<T: crate::Element>(
-    device: &crate::Device,
-    shape: &[usize],
-) -> Result<Tensor<T>> {
-    device.allocate(T::DTYPE, shape).map(Tensor::new)
-}

@@ -30,6 +30,28 @@ pub(super) fn place(
     }
 }
 
+/// Each entry's row, column and value, or why it is not in the matrix.
+#[doc(hidden)]
+pub fn checked_triplets<I: SparseIndex, T: Copy>(
+    shape: [usize; 2],
+    rows: &[I],
+    columns: &[I],
+    values: &[T],
+) -> Result<impl Iterator<Item = Result<(usize, usize, T)>> + Clone> {
+    if rows.len() != values.len() || columns.len() != values.len() {
+        bail!(
+            InvalidShape,
+            "there are {} rows and {} columns for {} values",
+            rows.len(),
+            columns.len(),
+            values.len()
+        );
+    }
+    Ok((0..values.len()).map(move |at| {
+        Ok((place(rows[at], 0, shape, at)?, place(columns[at], 1, shape, at)?, values[at]))
+    }))
+}
+
 /// A matrix's arrays, with the properties that backends rely on.
 pub(crate) struct Assembly<T> {
     shape: [usize; 2],

@@ -1,6 +1,6 @@
 //! Into and out of a sparse matrix.
 
-use super::assembly::place;
+use super::assembly::{checked_triplets, place};
 use super::{Assembly, CsrArrays, CsrMatrix, SparseIndex};
 use crate::kernel::Input;
 use crate::linalg::matrix_shape;
@@ -71,19 +71,7 @@ impl<T: Field> CsrMatrix<T> {
         columns: &[I],
         values: &[T],
     ) -> Result<Self> {
-        if rows.len() != values.len() || columns.len() != values.len() {
-            bail!(
-                InvalidShape,
-                "there are {} rows and {} columns for {} values",
-                rows.len(),
-                columns.len(),
-                values.len()
-            );
-        }
-        let entry = |at: usize| {
-            Ok((place(rows[at], 0, shape, at)?, place(columns[at], 1, shape, at)?, values[at]))
-        };
-        Assembly::new(shape, (0..values.len()).map(entry))?.upload(device)
+        Assembly::new(shape, checked_triplets(shape, rows, columns, values)?)?.upload(device)
     }
 
     /// From compressed rows. A row's entries may be in any order, and repeated ones are summed.

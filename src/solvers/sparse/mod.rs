@@ -16,7 +16,7 @@ mod incomplete;
 
 pub use arrays::CsrArrays;
 pub(crate) use assembly::Assembly;
-pub use assembly::SparseIndex;
+pub use assembly::{SparseIndex, checked_triplets};
 pub use direct::{Factorisation, cholesky, lu, solve};
 pub use incomplete::{IncompleteFactors, incomplete_cholesky, incomplete_lu};
 

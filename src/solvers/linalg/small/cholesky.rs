@@ -6,7 +6,6 @@ use crate::kernel::{Block, Cast, Input, Output, RealFloat};
 use crate::linalg::batch::dimensions;
 use crate::linalg::scaling::root_of_range;
 use crate::linalg::status::{NOT_FINITE, OK};
-use crate::linalg::workpiece::uninitialised;
 use crate::{Field, Result, Tensor, TensorRef, kernel};
 
 /// A pivot that is mere rounding error would be positive on one device and not on another.
@@ -96,7 +95,7 @@ pub(in crate::solvers::linalg) fn cholesky<T: Field>(
 ) -> Result<(Tensor<T>, Tensor<i32>)> {
     let ([count, order, _], device) = (dimensions(a), a.device());
     let (mut columns, mut status) =
-        (uninitialised(device, a.shape())?, device.full([count], SUSPECT)?);
+        (device.uninitialised(a.shape())?, device.full([count], SUSPECT)?);
     lanes::cholesky(a, &mut columns, &mut status)?;
     super::launch!(factorise::<T>(a, &mut columns, &mut status), count, order)?;
     Ok((columns, status))

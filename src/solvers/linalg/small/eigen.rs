@@ -8,7 +8,6 @@ use crate::linalg::batch::dimensions;
 use crate::linalg::eigen::Found;
 use crate::linalg::phases::{NEARLY_GREATEST, phase};
 use crate::linalg::status::{NOT_CONVERGED, NOT_FINITE, OK};
-use crate::linalg::workpiece::uninitialised;
 use crate::{Field, Result, TensorRef, kernel};
 
 #[kernel]
@@ -207,7 +206,7 @@ pub(in crate::solvers::linalg) fn eigh<T: Field>(
     let ([count, order, _], device) = (dimensions(a), a.device());
     let side = if has_vectors { order } else { 0 };
     let (mut values, mut vectors) =
-        (uninitialised(device, &[count, order])?, uninitialised(device, &[count, side, side])?);
+        (device.uninitialised(&[count, order])?, device.uninitialised(&[count, side, side])?);
     let mut status = device.zeros([count])?;
     super::launch!(
         diagonalise::<T>(a, &mut values, &mut vectors, &mut status, has_vectors),

@@ -8,7 +8,6 @@ use crate::linalg::factors::{Factorised, Factors, partner};
 use crate::linalg::scaling::{NO_EXPONENT, Scaling, exponent, half_range, shifted, size};
 use crate::linalg::status::{NOT_FINITE, OK, Wait, first_failure};
 use crate::linalg::triangular::{Reading, substitute_column};
-use crate::linalg::workpiece::uninitialised;
 use crate::{Field, Result, Tensor, TensorRef, kernel};
 
 const LOWER: Reading = Reading { is_lower: true, is_unit: true, is_conjugated: false };
@@ -29,7 +28,7 @@ fn only_not_finite(status: &i32) -> i32 {
 fn first_pass<T: Field>(a: &TensorRef<T>) -> Result<(Factors<T>, Tensor<i32>)> {
     let ([count, order, _], device) = (dimensions(a), a.device());
     let (elements, swaps) =
-        (uninitialised(device, a.shape())?, uninitialised(device, &[count, order])?);
+        (device.uninitialised(a.shape())?, device.uninitialised(&[count, order])?);
     let (mut factors, mut status) =
         (Factors { elements, lies_by_columns: false, swaps }, device.full([count], SUSPECT)?);
     lanes::lu(a, &mut factors, &mut status)?;

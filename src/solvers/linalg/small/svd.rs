@@ -9,7 +9,7 @@ use crate::linalg::batch::dimensions;
 use crate::linalg::phases::{NEARLY_GREATEST, phase};
 use crate::linalg::status::{NOT_CONVERGED, NOT_FINITE, OK};
 use crate::linalg::svd::{Normalised, Vectors};
-use crate::linalg::workpiece::{Survey, uninitialised};
+use crate::linalg::workpiece::Survey;
 use crate::{Field, Result, TensorRef, kernel};
 
 const LEFT: usize = 0;
@@ -277,8 +277,8 @@ pub(in crate::solvers::linalg) fn svd<T: Field>(
         Vectors::Thin => [[count, rows, rows.min(columns)], [count, rows.min(columns), columns]],
         Vectors::Full => [[count, rows, rows], [count, columns, columns]],
     };
-    let (mut u, mut vh) = (uninitialised::<T>(device, &u)?, uninitialised::<T>(device, &vh)?);
-    let mut values = uninitialised(device, &[count, rows.min(columns)])?;
+    let (mut u, mut vh) = (device.uninitialised::<T>(&u)?, device.uninitialised::<T>(&vh)?);
+    let mut values = device.uninitialised(&[count, rows.min(columns)])?;
     let (mut exponents, mut status) = (device.zeros([count])?, device.zeros([count])?);
     let (tall, mut left, mut right, side) = match rows < columns {
         true => (a.mt(), vh.view_mut().into_mt(), u.view_mut().into_mt(), RIGHT),
