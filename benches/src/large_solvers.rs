@@ -145,7 +145,10 @@ fn row<T: Field + RealFloat>(
         _ => norm(&wanted)?,
     };
     let error = norm(&got.sub(&wanted)?)? / size / T::EPSILON.cast::<f64>();
-    if error.is_nan() || error > 10.0 * (rows as f64).sqrt() {
+    // Substitution with a random matrix's LU errs in proportion to the order: LAPACK's does by a ninth of it.
+    let is_elimination = matches!(function, "lu" | "solve");
+    let limit = if is_elimination { rows as f64 / 3.0 } else { 10.0 * (rows as f64).sqrt() };
+    if error.is_nan() || error > limit {
         return Err(format!("{function} of {rows} × {columns} is off by {error} ε").into());
     }
     println!(

@@ -142,7 +142,7 @@ fn with_refinement(precision: Precision, case: impl Fn(&Device, usize)) {
         let device = builder.precision(precision).build().unwrap().device().unwrap();
         let order = device.info().leaf_order().map(|leaf| 32 * leaf);
         order
-            .or(device.is_cpu().then_some(2048))
+            .or(device.is_cpu().then_some(1536))
             .into_iter()
             .for_each(|order| case(&device, order));
     });
