@@ -64,7 +64,7 @@ for part; do
         soak) step soak ;;
         churn) ANYACCEL_TEST_SECONDS=300 step dumping tests/suite --ignored churn:: ;;
         benchmarks)
-            for name in products small resident kernels block-kernels operations fusion programs first-runs solvers factorisations host placement latency; do step bin/anyaccel-benches "$name"; done
+            for name in products small resident kernels block-kernels operations fusion programs first-runs solvers factorisations large-solvers host placement latency; do step bin/anyaccel-benches "$name"; done
             step blas/nvblas.sh blas/libblas.so.3
             ;;
         *) failures+=("there is no part named $part") ;;
