@@ -107,6 +107,9 @@ impl Gpu {
                     cause.emit_to_string(source)
                 )
             })?;
+            if !self.target.has_f64 {
+                crate::shader_size::check(&module)?;
+            }
             let pipeline = catching(&self.device, || self.compile(module, writes));
             // wgpu gives the device up if the driver's compiler fails.
             self.queue.health().and(pipeline)

@@ -13,6 +13,7 @@ mod pace;
 mod probe;
 mod queue;
 mod schedule;
+mod shader_size;
 mod target;
 mod transfer;
 mod wgsl;

@@ -19,7 +19,8 @@ pub(super) fn factorise<T: Field>(a: &TensorRef<T>) -> Result<Option<(Tensor<T>,
     let ([rows, columns], device) = (matrix_shape(a.shape())?, a.device());
     let is_tall =
         (2..=MAX_COLUMNS).contains(&columns) && rows >= MIN_ROWS.max(columns * columns / 2);
-    if !is_tall || !is_single_precision::<T>() || !device.info().capabilities().f64 {
+    let has = device.info().capabilities();
+    if !is_tall || !is_single_precision::<T>() || !has.f64 || has.f64_is_emulated {
         return Ok(None);
     }
     let (mut q, mut earlier) = (a.cast::<T::InDoublePrecision>()?, None::<Factor>);

@@ -107,9 +107,13 @@ fn level_3_larger_than_the_memory_limit() {
         let runtime = builder.memory_limit(LIMIT).build().unwrap();
         cases.iter().for_each(|cases| cases.check(&runtime, "in little memory"));
         for device in runtime.devices().iter().filter(|device| !device.is_cpu()) {
-            assert!(device.stats().operations_of(Family::Blas) > 1, "{}", runtime.stats());
+            let [working, idle] = match device.supports(Family::Blas, anyaccel::DType::F64) {
+                true => [device, runtime.cpu()].map(|own| own.stats()),
+                false => [runtime.cpu(), device].map(|own| own.stats()),
+            };
+            assert!(working.operations_of(Family::Blas) > 1, "{}", runtime.stats());
             assert!(device.memory().unwrap().peak() <= LIMIT);
-            assert_eq!(runtime.cpu().stats().operations(), 0);
+            assert_eq!(idle.operations(), 0);
         }
     });
 }

@@ -9,6 +9,7 @@ use crate::support::{announce, assert_fails, assert_mentions};
 use anyaccel::ErrorKind::{DeviceFailure, NoDevice, OutOfMemory, Unsupported};
 use anyaccel::kernel::Input;
 use anyaccel::ndarray::{Array1, Array2, arr1, s};
+use anyaccel::num_complex::Complex64;
 use anyaccel::sparse::CsrMatrix;
 use anyaccel::{DType, Device, DeviceKind, Family, Runtime, RuntimeBuilder, kernel, linalg};
 
@@ -117,6 +118,24 @@ fn without_optional_features_single_precision_work_stays_on_the_device() {
             && !device.supports(Family::Product, DType::F64)
     );
     assert_fails(doubles.matmul(&doubles), Unsupported, &["wgpu:0", "f64"]);
+}
+
+#[kernel]
+fn many_functions(z: &Complex64) -> Complex64 {
+    z.powf(1.5).tanh()
+}
+
+#[test]
+fn a_kernel_too_large_for_the_drivers_compiler_runs_on_the_cpu_or_names_the_limit() {
+    let settings = |fallback| builder("wgpu").minimal_wgpu(true).fallback(fallback);
+    let Some((_runtime, device)) = device_for("large shaders", settings(true)) else { return };
+    let run = |device: &Device| {
+        many_functions::launch(device.upload(&arr1(&[Complex64::new(0.5, -2.0)]))?)?.download()
+    };
+    assert_eq!(run(&device).unwrap(), run(&Device::cpu()).unwrap());
+    assert_eq!(device.stats().fallbacks(), 1);
+    let strict = settings(false).build().unwrap().device().unwrap();
+    assert_fails(run(&strict), Unsupported, &["many_functions", "the limit is 500000"]);
 }
 
 #[test]
