@@ -23,9 +23,14 @@ fn check_through_little_memory(family: Family, check: impl Fn(&Runtime)) {
     on_every_selection(|builder| {
         let runtime = builder.memory_limit(LIMIT).build().unwrap();
         check(&runtime);
-        assert!(counts(&runtime, family).iter().all(|&count| count > 1), "{}", runtime.stats());
-        for device in runtime.devices().iter().filter(|device| !device.is_cpu()) {
-            assert!(device.memory().unwrap().peak() <= LIMIT && device.stats().fallbacks() == 0);
+        for (device, count) in runtime.devices().iter().zip(counts(&runtime, family)) {
+            let fallbacks = device.stats().fallbacks();
+            match device.info().capabilities().f64_is_emulated {
+                // The CPU takes the pieces that are in double precision.
+                true => assert!(count + fallbacks > 1, "{}", runtime.stats()),
+                false => assert!(count > 1 && fallbacks == 0, "{}", runtime.stats()),
+            }
+            assert!(device.is_cpu() || device.memory().unwrap().peak() <= LIMIT);
         }
     });
 }

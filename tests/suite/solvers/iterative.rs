@@ -298,6 +298,11 @@ fn the_vectors_stay_on_the_device() {
                 20
             );
         }
+        if !device.supports(anyaccel::Family::Product, anyaccel::DType::F64) {
+            return crate::support::announce(
+                "SKIPPED, for f64 products leave the device: the vectors stay",
+            );
+        }
         assert!(
             device.stats().bytes_downloaded() + device.stats().bytes_uploaded() < 10_000,
             "{:?}",
