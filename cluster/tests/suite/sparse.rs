@@ -107,7 +107,7 @@ fn products_and_solvers_match() {
         assert_fails(
             DistributedCsr::from_triplets(cluster, [5, 5], &[0], &[column], &[1.0]),
             ErrorKind::InvalidShape,
-            &["[0, 5]"],
+            &["column 5", "outside shape [5, 5]"],
         );
     });
 }
