@@ -7,6 +7,7 @@ time REPEATS                     runs that, and replies with the seconds
 The argument is `cpu` or `gpu`.
 """
 
+import math
 import os
 import sys
 import time
@@ -92,8 +93,14 @@ def seconds(work: Work, repeats: int) -> float:
 
 def trial(work: Work) -> float:
     """The first call may compile, and a slow one is repeated only once."""
-    first = seconds(work, 1)
-    taken = seconds(work, 5) / 5 if first < 0.05 else seconds(work, 1)
+    try:
+        seconds(work, 1)
+        taken = seconds(work, 1)
+        taken = seconds(work, 10) / 10 if taken < 0.01 else taken
+    except (RuntimeError, MemoryError) as error:
+        # cuSOLVER refuses some very large batches.
+        print(f"a peer fails: {error!s:.100}", file=sys.stderr)
+        taken = math.inf
     # The others need the memory.
     torch.cuda.empty_cache()
     cupy.get_default_memory_pool().free_all_blocks()

@@ -47,7 +47,16 @@ pub struct CudaBackend {
 impl CudaBackend {
     /// Uses the GPU's primary context, which is then kept for the life of the process.
     pub fn new(mut gpu: Gpu, installation: &'static Installation, settings: Settings) -> Self {
-        let caches = Arc::new(Caches::new(&gpu.info, installation.compiler.version));
+        let used = if settings.is_minimal {
+            gpu.capability.min(Version::new(8, 0))
+        } else {
+            gpu.capability
+        };
+        let for_kernels = gpu.info.clone().with_compute_capability(used);
+        let caches = Arc::new(Caches::new(&for_kernels, installation.compiler.version));
+        if settings.is_untimed {
+            caches.products.split.assume_known_speed();
+        }
         gpu.info = gpu.info.with_leaf_order(caches.products.leaf_order());
         Self { gpu, installation, settings, session: OnceLock::new(), caches, lease: None }
     }
@@ -434,7 +443,12 @@ unsafe impl Routines for CudaBackend {
 
     unsafe fn decompose(&self, stream: StreamId, op: &Decompose) -> Result<Queued> {
         // SAFETY: the caller vouches for the stream and the operands.
-        unsafe { self.operate(stream, |call| decompose::run(call, op)) }.map(|()| None)
+        unsafe {
+            self.operate(stream, |call| {
+                decompose::run(call, &self.caches.pivoting, &self.caches.products, op)
+            })
+        }
+        .map(|()| None)
     }
 
     unsafe fn sparse(&self, stream: StreamId, op: &Sparse) -> Result<Queued> {

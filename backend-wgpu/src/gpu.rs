@@ -27,6 +27,8 @@ pub(crate) struct Gpu {
 pub(crate) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
+    /// Whether a piece of the usual size has proved far shorter than it need be.
+    pub is_quick: OnceLock<bool>,
 }
 
 /// The messages of an error and its causes, in one line.
@@ -156,7 +158,7 @@ impl Gpu {
             },
             cache: None,
         });
-        Pipeline { raw, layout }
+        Pipeline { raw, layout, is_quick: OnceLock::new() }
     }
 }
 

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 const DISCRETE_WORK: u64 = 1 << 38;
 const INTEGRATED_WORK: u64 = 1 << 35;
 const PIECE: Duration = Duration::from_millis(250);
+/// How many times larger the pieces are where they then still take less than [`PIECE`].
+const QUICK_GAIN: u32 = 4;
 /// The blocks that are timed. A launch with fewer than twice as many is not worth cutting.
 const TIMED_BLOCKS: u32 = 64;
 
@@ -69,8 +71,18 @@ pub(crate) fn dispatch(
                 .max(TIMED_BLOCKS.into()),
         );
     }
+    // Each cut leaves part of a large GPU idle, so one that has proved quick gets fewer.
+    if pace.is_none() && u64::from(end) > most {
+        let is_quick = &whole.pipeline.is_quick;
+        if is_quick.get().is_none() {
+            let start = gpu.queue.finish().map(|()| Instant::now())?;
+            next = queue(0, most.max(1) as u32)?;
+            _ = is_quick.set(gpu.queue.finish().map(|()| start.elapsed() * QUICK_GAIN < PIECE)?);
+        }
+        most *= if is_quick.get() == Some(&true) { QUICK_GAIN.into() } else { 1 };
+    }
     let pieces = u64::from(end - next).div_ceil(most.max(1)) as u32;
-    let count = (end - next).div_ceil(pieces);
+    let count = (end - next).div_ceil(pieces.max(1));
     while next < end {
         next = queue(next, count)?;
         if pieces > 1 {

@@ -8,7 +8,7 @@ use anyaccel::blas::{self, Diagonal, Side, Triangle};
 use anyaccel::kernel::{Cast, RealFloat};
 use anyaccel::{DType, Device, Field, Form, Result, Tensor, TensorRef, kernel, linalg};
 
-const ON_GPU: [(&str, DType, [usize; 2]); 14] = [
+const ON_GPU: [(&str, DType, [usize; 2]); 15] = [
     ("syrk", DType::F32, [8192; 2]),
     ("syrk", DType::F32, [5000; 2]),
     ("trsm", DType::F32, [8192; 2]),
@@ -16,6 +16,7 @@ const ON_GPU: [(&str, DType, [usize; 2]); 14] = [
     ("svd", DType::F32, [2048; 2]),
     ("lstsq", DType::F32, [524_288, 128]),
     ("lstsq", DType::F64, [100_000, 500]),
+    ("lu", DType::F32, [5000; 2]),
     ("cholesky", DType::F32, [10_000; 2]),
     ("lu", DType::F32, [10_000; 2]),
     ("cholesky", DType::F32, [16_384; 2]),
@@ -38,10 +39,15 @@ pub fn run(only: &[String]) -> Outcome {
     let device = Device::auto()?;
     println!("{}", device.info());
     let (place, rows) = if device.is_cpu() { ("cpu", &ON_CPU[..]) } else { ("gpu", &ON_GPU[..]) };
-    let mut peer = Peer::start_script(include_str!("../factorisations.py"), place)?;
+    let start = || Peer::start_script(include_str!("../factorisations.py"), place);
+    let mut peer = start()?;
     heading(&["Work", "anyaccel, ms", "Peer", "Which", "Ratio", "Backward error, ε"]);
     for &(function, dtype, shape) in rows {
         if only.is_empty() || only.iter().any(|name| name == function) {
+            // JAX never gives its memory back.
+            if shape[0] * shape[1] * dtype.size() >= 8 << 30 {
+                peer = start()?;
+            }
             let row = if dtype == DType::F32 { row::<f32> } else { row::<f64> };
             row(&device, &mut peer, function, shape)?;
         }

@@ -73,10 +73,20 @@ pub fn run(headlines: &mut Headlines) -> Outcome {
     let [mut a, b] = bench.factors::<f32>([8192; 3], false)?;
     a.slice_mut(s![.., 0])?.fill(1e-30)?;
     println!("| One in every row | {} |", bench.speed(&a, &b)?.0);
+    // The halves are tried, and fail their check.
+    let units = bench.device.uniform::<f32>([8192], 1)?.mul(35.0)?.exp()?;
+    let opposed = bench.speed(&*a.mul(&units)?, &*b.div(units.insert_axis(1)?)?)?;
+    println!("| A third, which meet the other factor's largest | {} |", opposed.0);
     let [a, b] = [a, b].map(|x| anyaccel::formula!(x * (-50 * x.abs()).exp()));
-    let (cells, ratio, _) = bench.speed(&*a?, &*b?)?;
-    println!("| Most, in both factors | {cells} |");
-    headlines.set("f32 product of mostly tiny numbers", "cuBLAS", ratio);
+    let (a, b) = (a?, b?);
+    for n in [8192, 4096, 2048, 1024] {
+        let (cells, ratio, _) = bench
+            .speed(&*a.slice(s![..n, ..n])?.try_clone()?, &*b.slice(s![..n, ..n])?.try_clone()?)?;
+        println!("| Most, in both factors, n = {n} | {cells} |");
+        if n == 8192 {
+            headlines.set("f32 product of mostly tiny numbers", "cuBLAS", ratio);
+        }
+    }
     Ok(())
 }
 

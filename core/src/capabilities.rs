@@ -71,6 +71,11 @@ impl Capabilities {
         buffer_bytes: usize::MAX,
     };
 
+    #[doc(hidden)]
+    pub fn f64_in_hardware(&self) -> bool {
+        self.f64 && !self.f64_is_emulated
+    }
+
     /// What every NVIDIA GPU that CUDA supports has.
     #[doc(hidden)]
     pub const CUDA: Self =

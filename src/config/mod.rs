@@ -18,6 +18,8 @@ pub(crate) struct Config {
     pub fallback: bool,
     /// Whether an operation that a device lacks goes through the CPU.
     pub operations_fall_back: bool,
+    pub minimal_cuda: bool,
+    pub untimed_products: bool,
     #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
     pub minimal_wgpu: bool,
     pub backends: Vec<Arc<dyn Backend>>,

@@ -191,6 +191,7 @@ pub(crate) const LOG: Setting<bool> = Setting {
     parse: |text| ["0", "1"].iter().position(|&value| value == text).map(|value| value == 1),
 };
 
+pub(crate) const MINIMAL_CUDA: Setting<bool> = Setting { variable: "ACCEL_CUDA_MINIMAL", ..LOG };
 pub(crate) const MINIMAL_WGPU: Setting<bool> = Setting { variable: "ACCEL_WGPU_MINIMAL", ..LOG };
 
 pub(crate) const MEMORY_LIMIT: Setting<u64> = Setting {

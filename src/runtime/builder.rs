@@ -29,6 +29,8 @@ pub struct RuntimeBuilder {
     fallback: Option<bool>,
     cuda_path: Option<Vec<PathBuf>>,
     only_cuda_path: bool,
+    minimal_cuda: Option<bool>,
+    untimed_products: bool,
     minimal_wgpu: Option<bool>,
     memory_limit: Option<u64>,
     cache_folder: Option<Option<PathBuf>>,
@@ -116,6 +118,17 @@ impl RuntimeBuilder {
     /// Searches the [`cuda_path`](Self::cuda_path) and nowhere else, for the driver too.
     pub fn only_cuda_path(self) -> Self {
         Self { only_cuda_path: true, ..self }
+    }
+
+    /// Gives a newer CUDA GPU the kernels of capability 8.0, as `ACCEL_CUDA_MINIMAL` says. It tests those.
+    pub fn minimal_cuda(self, is_minimal: bool) -> Self {
+        Self { minimal_cuda: Some(is_minimal), ..self }
+    }
+
+    /// Splits the products that an H100 would, so that a test knows its path.
+    #[doc(hidden)]
+    pub fn untimed_products(self) -> Self {
+        Self { untimed_products: true, ..self }
     }
 
     /// Uses none of a `wgpu` device's optional features, as `ACCEL_WGPU_MINIMAL` says. It shows how a program does on
@@ -259,6 +272,10 @@ impl RuntimeBuilder {
             operations_fall_back: self
                 .fallback
                 .unwrap_or(matches!(request, Request::Auto | Request::Wgpu(_))),
+            untimed_products: self.untimed_products,
+            minimal_cuda: self
+                .or_environment(self.minimal_cuda, &settings::MINIMAL_CUDA)?
+                .unwrap_or(false),
             minimal_wgpu: self
                 .or_environment(self.minimal_wgpu, &settings::MINIMAL_WGPU)?
                 .unwrap_or_default(),

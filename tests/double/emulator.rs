@@ -72,8 +72,12 @@ unsafe fn check_with_nvrtc(
 fn build(compiler: &OsStr, source: &str) -> Result<Vec<u8>, Vec<u8>> {
     let has_barriers = source.contains("__syncthreads")
         && !["{ map(job); }", "{ spread(job); }"].iter().any(|entry| source.contains(entry));
-    let mut text =
-        format!("#define HAS_BARRIERS {has_barriers}\n{}\n{source}\n", include_str!("gpu.h"));
+    let team = source.split_once("unsigned TEAM = ").and_then(|(_, rest)| rest.split_once(';'));
+    let team = team.map_or("0", |(threads, _)| threads);
+    let mut text = format!(
+        "#define HAS_BARRIERS {has_barriers}\n#define TEAM_THREADS {team}\n{}\n{source}\n",
+        include_str!("gpu.h")
+    );
     for (assembly, replacement) in INLINE_PTX {
         text = text.replace(assembly, replacement);
     }

@@ -112,6 +112,13 @@ static int __syncthreads_or(int vote) {
     return outcome;
 }
 
+// The teams of a warp run one after another, as blocks do.
+static void check_team(unsigned mask) {
+    if (__builtin_popcount(mask) != TEAM_THREADS || (mask >> threadIdx.x & 1) == 0) abort();
+}
+static void __syncwarp(unsigned mask) { check_team(mask), __syncthreads(); }
+static int __any_sync(unsigned mask, int vote) { return check_team(mask), __syncthreads_or(vote); }
+
 // Two sets of words take turns, so that one pause in each shuffle is enough.
 static thread_local unsigned posted[2][1024], shuffles[1024], shuffling;
 static unsigned __shfl_sync(unsigned, unsigned word, int lane) {
@@ -154,14 +161,16 @@ static void run_grid(void (*run)(void**), const Dim* sizes, void** parameters) {
         resume(thread, &start);
     }
     // Backwards, since nothing may count on the order of blocks or threads.
-    for (unsigned index = gridDim.x * gridDim.y * gridDim.z; index-- > 0;) {
-        blockIdx = position(index, gridDim);
-        for (finished = 0; finished < threads;) {
+    const unsigned together = TEAM_THREADS ? TEAM_THREADS : threads, teams = threads / together;
+    for (unsigned index = gridDim.x * gridDim.y * gridDim.z * teams; index-- > 0;) {
+        blockIdx = position(index / teams, gridDim);
+        const unsigned lowest = index % teams * together;
+        for (finished = 0; finished < together;) {
             // Every thread must reach each barrier.
             if (finished != 0) abort();
             // A warp goes on by itself through its shuffles, which all its threads must reach.
-            for (unsigned end = threads; end > 0;) {
-                const unsigned first = (end - 1) / 32 * 32;
+            for (unsigned end = lowest + together; end > lowest;) {
+                const unsigned first = lowest + (end - lowest - 1) / 32 * 32;
                 shuffling = 0;
                 for (unsigned thread = end; thread-- > first;) {
                     if (HAS_BARRIERS) resume(thread, nullptr);

@@ -10,7 +10,7 @@ use anyaccel::half::f16;
 use anyaccel::ndarray::{Array2, ArrayD};
 use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::sim::{self, Simulation};
-use anyaccel::{Error, ErrorKind, Family, Form, Panels, Runtime};
+use anyaccel::{DType, Error, ErrorKind, Family, Form, Panels, Runtime};
 
 const LIMIT: u64 = 4 << 20;
 
@@ -19,13 +19,13 @@ fn counts(runtime: &Runtime, family: Family) -> Vec<u64> {
 }
 
 /// The tensors of these checks go to the CPU, so only the host functions use the devices.
-fn check_through_little_memory(family: Family, check: impl Fn(&Runtime)) {
+fn check_through_little_memory(family: Family, precision: DType, check: impl Fn(&Runtime)) {
     on_every_selection(|builder| {
         let runtime = builder.memory_limit(LIMIT).build().unwrap();
         check(&runtime);
         for (device, count) in runtime.devices().iter().zip(counts(&runtime, family)) {
             let fallbacks = device.stats().fallbacks();
-            match device.info().capabilities().f64_is_emulated {
+            match precision == DType::F64 && device.info().capabilities().f64_is_emulated {
                 // The CPU takes the pieces that are in double precision.
                 true => assert!(count + fallbacks > 1, "{}", runtime.stats()),
                 false => assert!(count > 1 && fallbacks == 0, "{}", runtime.stats()),
@@ -37,14 +37,18 @@ fn check_through_little_memory(family: Family, check: impl Fn(&Runtime)) {
 
 #[test]
 fn products_larger_than_the_memory_limit() {
-    check_through_little_memory(Family::Product, |runtime| {
+    check_through_little_memory(Family::Product, DType::F64, |runtime| {
         let cpu = runtime.cpu();
-        // One factor fits; neither does; only the sum is long; a batch; a batch with one factor.
-        check_gemm::<f32>(runtime, cpu, [&[9000, 100], &[100, 120], &[9000, 120]], 1);
-        check_gemm::<Complex32>(runtime, cpu, [&[100, 120], &[120, 5000], &[100, 5000]], 2);
+        // Neither factor fits; only the sum is long.
         check_gemm::<f64>(runtime, cpu, [&[420, 1300], &[1300, 400], &[420, 400]], 3);
         check_gemm::<f64>(runtime, cpu, [&[3, 300_000], &[300_000, 2], &[3, 2]], 4);
         check_gemm::<Complex64>(runtime, cpu, [&[300_000], &[300_000], &[]], 5);
+    });
+    check_through_little_memory(Family::Product, DType::F32, |runtime| {
+        let cpu = runtime.cpu();
+        // One factor fits; only the sum is long; a batch; a batch with one factor.
+        check_gemm::<f32>(runtime, cpu, [&[9000, 100], &[100, 120], &[9000, 120]], 1);
+        check_gemm::<Complex32>(runtime, cpu, [&[100, 120], &[120, 5000], &[100, 5000]], 2);
         check_gemm::<f16>(runtime, cpu, [&[40, 50_000], &[50_000, 40], &[40, 40]], 6);
         check_gemm::<f32>(runtime, cpu, [&[9, 50, 30, 40], &[9, 1, 40, 50], &[9, 50, 30, 50]], 7);
         check_gemm::<f32>(runtime, cpu, [&[2, 900, 600], &[600, 20], &[2, 900, 20]], 8);
@@ -53,7 +57,16 @@ fn products_larger_than_the_memory_limit() {
 
 #[test]
 fn transforms_larger_than_the_memory_limit() {
-    check_through_little_memory(Family::Fft, |runtime| {
+    check_through_little_memory(Family::Fft, DType::F32, |runtime| {
+        check_all::<f32>(
+            runtime,
+            runtime.cpu(),
+            &Case::new(&[32_768, 16], &[1]),
+            Strides::RowMajor,
+            3,
+        );
+    });
+    check_through_little_memory(Family::Fft, DType::F64, |runtime| {
         check_all::<f64>(
             runtime,
             runtime.cpu(),

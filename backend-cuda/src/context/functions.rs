@@ -20,6 +20,8 @@ pub(crate) struct Variant {
     pub has_packed_rows: bool,
     /// Whether each loop of a block kernel is one dimension of the grid, so that no thread needs to divide.
     pub fits_grid: bool,
+    /// Whether several of a block kernel's blocks share a warp.
+    pub has_teams: bool,
     /// Whether each thread of a map runs several invocations that are not neighbours.
     pub is_spread: bool,
     /// For a chain that reduces rows, the threads that share one, and the groups of invocations that each holds.

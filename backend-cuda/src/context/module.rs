@@ -4,6 +4,7 @@ use super::modules::Loaded;
 use crate::context::current::{Context, Current};
 use crate::sys::driver::*;
 use anyaccel_core::Result;
+use std::ffi::c_int;
 use std::sync::OnceLock;
 
 /// Kernels that only do a library's work faster. They are built at first use, and if that fails the
@@ -41,11 +42,19 @@ impl Module {
     }
 
     pub(crate) fn allow_shared_bytes(&self, current: &Current, bytes: u32) -> Result<()> {
-        let (attribute, bytes) =
-            (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes.try_into().unwrap_or(i32::MAX));
+        let bytes = bytes.try_into().unwrap_or(i32::MAX);
+        self.set(current, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)
+    }
+
+    /// Lets a cluster have more than eight blocks.
+    pub(crate) fn allow_large_clusters(&self, current: &Current) -> Result<()> {
+        self.set(current, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+    }
+
+    fn set(&self, current: &Current, attribute: c_int, value: c_int) -> Result<()> {
         // SAFETY: the function is loaded.
         unsafe {
-            call!(current.api, optional cuFuncSetAttribute(self.loaded.function, attribute, bytes))
+            call!(current.api, optional cuFuncSetAttribute(self.loaded.function, attribute, value))
         }
     }
 }

@@ -28,6 +28,10 @@ pub struct Settings {
     pub memory_limit: Option<u64>,
     /// Where compiled kernels are kept between runs.
     pub cache_folder: Option<PathBuf>,
+    /// Whether our kernels use nothing past capability 8.0.
+    pub is_minimal: bool,
+    /// Whether it splits the products that an H100 would, whatever its own speed.
+    pub is_untimed: bool,
 }
 
 /// Empties the caches of the layers above, to make room on the device.

@@ -17,6 +17,7 @@ pub(crate) struct Caches {
     pub fft: fft::Cache,
     pub textures: portable::Textures,
     pub products: product::Kernels,
+    pub pivoting: decompose::pivoting::Kernels,
     pub raw: raw::Modules,
 }
 
@@ -26,6 +27,7 @@ impl Caches {
             fft: fft::Cache::new(),
             textures: portable::Textures::default(),
             products: product::Kernels::new(gpu, nvrtc),
+            pivoting: decompose::pivoting::Kernels::new(gpu, nvrtc),
             raw: raw::new_cache(),
         }
     }
@@ -42,6 +44,8 @@ mod tests {
     use super::*;
     use crate::loader::compiler::Dialect;
     use anyaccel_core::{Address, DType, Layout, Operand};
+    use product::split::Form;
+    use product::split::Instruction::{Mma, Wgmma};
     use std::io::Write;
 
     #[test]
@@ -67,9 +71,20 @@ mod tests {
             for source in product::small::sources().chain(rows) {
                 compiler.cached(&source, Dialect::Plain, oldest, None).unwrap();
             }
-            if compiler.version >= Dialect::Hopper.oldest_nvrtc() {
-                for source in [false, true].map(product::split::source) {
-                    compiler.cached(&source, Dialect::Hopper, Version::new(9, 0), None).unwrap();
+            let hopper = Version::new(9, 0);
+            let forms = [(Mma, Version::new(8, 0)), (Mma, Version::new(8, 6)), (Wgmma, hopper)];
+            for ((instruction, capability), is_complex) in
+                forms.into_iter().zip([true, false, true])
+            {
+                let (source, dialect) =
+                    Form { instruction, capability, processors: 1 }.source(is_complex);
+                if compiler.version >= dialect.oldest_nvrtc() {
+                    compiler.cached(&source, dialect, capability, None).unwrap();
+                }
+            }
+            if compiler.version >= decompose::pivoting::OLDEST_NVRTC {
+                for source in [product::substitution::SOURCE, decompose::pivoting::SOURCE] {
+                    compiler.cached(source, Dialect::Plain, hopper, None).unwrap();
                 }
             }
             for gpu in [oldest, Version::new(9, 0), Version::new(99, 0)] {

@@ -26,7 +26,7 @@ impl Printer<'_> {
         style: Style,
     ) -> String {
         let is_lenient = id.0 >= self.own_functions && Substitute::is_lenient(&self.module[id]);
-        let style = Style { is_relaxed: style.is_relaxed || is_lenient, ..style };
+        let style = if is_lenient { Style { is_relaxed: true, is_rough: true } } else { style };
         let key = (id, resources, style);
         if let Some(name) = self.instances.get(&key) {
             return name.clone();

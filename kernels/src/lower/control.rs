@@ -344,7 +344,8 @@ fn is_long<'b>(start: Value<'b>, end: Value<'b>) -> Value<'b> {
     let ty = start.scalar();
     let (least, greatest) = evaluate::limits(ty);
     let known = |value: Value<'_>| value.bits().map(|bits| evaluate::integer(ty, bits));
-    if known(end).unwrap_or(greatest) - known(start).unwrap_or(least) <= MAX_UNGUARDED_ROUNDS {
+    let last = known(end).or(end.bound().map(i128::from)).unwrap_or(greatest);
+    if last - known(start).unwrap_or(least) <= MAX_UNGUARDED_ROUNDS {
         return start.builder.truth(false);
     }
     let distance = (end - start).to(ty.unsigned());

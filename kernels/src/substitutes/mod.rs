@@ -109,9 +109,10 @@ impl Substitute {
         lower_trusted(module, self.definition().ok_or_else(missing)?, &[])
     }
 
-    /// Whether one of the helpers that a substitute has added keeps its accuracy however its arithmetic is fused.
+    /// Whether one of the helpers that a substitute has added keeps its accuracy however its arithmetic is fused, and
+    /// with the device's own quotients.
     pub fn is_lenient(helper: &Function) -> bool {
-        helper.name == "polynomial"
+        ["polynomial", "near_zero_m1", "correction"].contains(&helper.name)
     }
 
     /// A texture in the form that [`Sample`](Self::Sample) reads.

@@ -77,8 +77,12 @@ fn qualify(
     else {
         return;
     };
-    let settings =
-        Settings { memory_limit: config.memory_limit, cache_folder: config.cache_folder.clone() };
+    let settings = Settings {
+        memory_limit: config.memory_limit,
+        cache_folder: config.cache_folder.clone(),
+        is_minimal: config.minimal_cuda,
+        is_untimed: config.untimed_products,
+    };
     for gpu in gpus {
         let name = gpu.info.name().to_owned();
         if let Request::Logical(count) = config.request {

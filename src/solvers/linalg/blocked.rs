@@ -1,12 +1,12 @@
-//! LU and Cholesky by panels of columns, for a device whose products far outrun its library's factorisations. The library
+//! LU and Cholesky by panels of columns, for a device whose products far outrun its library's factorisations. The backend
 //! factorises each panel on a stream of its own, while products still apply the one before to the rest of the matrix.
 //!
-//! Matrices are given by their transposes. A panel is a copy, since work on one allocation is never overlapped.
+//! A panel is a copy, since work on one allocation is never overlapped.
 
 use super::batch::dimensions;
-use super::factors::{partner, trace_back};
 use super::is_single_precision;
 use super::status::OK;
+use super::swaps::{Way, follow};
 use super::workpiece::Workpiece;
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::kernel::{Input, Output};
@@ -15,27 +15,35 @@ use anyaccel_core::ops::Decomposition;
 use ndarray::s;
 use std::ops::Range;
 
-/// With fewer, the products are too small a part of the work.
-const MIN_PANELS: usize = 8;
-/// A product that updates a triangle wastes half of its square on the diagonal, so it takes only so many panels' columns.
-const PANELS_PER_STRIP: usize = 2;
-
-/// The columns of a panel, if this stack's matrices are better factorised here.
-pub(super) fn panel_width<T: Field>(stack: &TensorRef<T>) -> Option<usize> {
+/// The columns of a panel, if this stack's matrices have at least so many. With fewer, products are too little of the work.
+fn panel_width<T: Field>(stack: &TensorRef<T>, leaves: usize, min_panels: usize) -> Option<usize> {
     let (device, [_, order, _]) = (stack.device(), dimensions(stack));
-    let width = 2 * device.info().leaf_order()?;
+    let width = leaves * device.info().leaf_order()?;
     let may_split = is_single_precision::<T>() && device.precision() != Precision::Strict;
-    (may_split && order >= MIN_PANELS * width).then_some(width)
+    (may_split && order >= min_panels * width).then_some(width)
+}
+
+/// The columns of a panel, if this stack's matrices are better factorised by [`lu`].
+pub(super) fn lu_width<T: Field>(stack: &TensorRef<T>) -> Option<usize> {
+    panel_width(stack, 2, 4)
+}
+
+/// The same for [`cholesky`], whose panels cost less, so that wider ones repay their faster products.
+pub(super) fn cholesky_width<T: Field>(stack: &TensorRef<T>) -> Option<usize> {
+    panel_width(stack, 4, 8).or_else(|| panel_width(stack, 2, 8))
 }
 
 trait Panel<T>: Sized {
+    /// What all of a matrix's panels write, beside the matrix.
+    type Results;
+
     /// Copies these columns, from the diagonal down.
     fn copy(matrix: &TensorRef<T>, columns: Range<usize>) -> Result<Self>;
 
     fn factorise(&mut self, status: &mut TensorRef<i32>) -> Result<()>;
 
-    /// Writes the factors back, and any swaps.
-    fn store(&mut self, matrix: &mut TensorRef<T>, swaps: &mut TensorRef<i32>) -> Result<()>;
+    /// Writes the factors back.
+    fn store(&mut self, matrix: &mut TensorRef<T>, results: &mut Self::Results) -> Result<()>;
 
     /// Brings some columns to the right of the panel up to date.
     fn update(&self, matrix: &mut TensorRef<T>, columns: Range<usize>) -> Result<()>;
@@ -50,54 +58,51 @@ fn note_panel(status: &mut i32, own: &i32, start: i32) {
 }
 
 fn sweep<T: Field, P: Panel<T>>(
-    stack: &mut TensorRef<T>,
+    matrix: &mut TensorRef<T>,
     width: usize,
-    swaps: &mut TensorRef<i32>,
+    results: &mut P::Results,
     status: &mut TensorRef<i32>,
 ) -> Result<()> {
-    let (device, [count, order, _]) = (stack.device().clone(), dimensions(stack));
-    let ahead = device.stream(Priority::High)?;
-    for position in 0..count {
-        let mut matrix = stack.slice_mut(s![position, .., ..])?;
-        let mut swaps = swaps.slice_mut(s![position..=position, ..])?;
-        let mut status = status.slice_mut(s![position..=position])?;
-        let mut before = None::<P>;
-        for start in (0..order).step_by(width) {
-            let end = order.min(start + width);
-            before.iter().try_for_each(|before| before.update(&mut matrix, start..end))?;
-            let (mut panel, mut outcome) = (P::copy(&matrix, start..end)?, device.zeros([1])?);
-            // The library waits for its work, so what is to overlap that must be queued first.
-            if let Some(before) = before.filter(|_| end < order) {
-                before.update(&mut matrix, end..order)?;
-            }
-            ahead.run(|| panel.factorise(&mut outcome))?;
-            note_panel::launch(&mut status, &outcome, start as i32)?;
-            panel.store(&mut matrix, &mut swaps)?;
-            before = Some(panel);
+    let (device, order) = (matrix.device().clone(), matrix.shape()[0]);
+    let (ahead, mut before) = (device.stream(Priority::High)?, None::<P>);
+    for start in (0..order).step_by(width) {
+        let end = order.min(start + width);
+        before.iter().try_for_each(|before| before.update(matrix, start..end))?;
+        let (mut panel, mut outcome) = (P::copy(matrix, start..end)?, device.zeros([1])?);
+        // A library waits for its work, so what is to overlap that must be queued first.
+        if let Some(before) = before.filter(|_| end < order) {
+            before.update(matrix, end..order)?;
         }
+        ahead.run(|| panel.factorise(&mut outcome))?;
+        note_panel::launch(&mut *status, &outcome, start as i32)?;
+        panel.store(matrix, results)?;
+        before = Some(panel);
     }
     Ok(())
 }
 
-/// The block of these columns and rows, as a stack of one.
+/// The block of these rows and columns, as a stack of one.
 fn copy_block<T: Field>(
     matrix: &TensorRef<T>,
-    columns: Range<usize>,
     rows: Range<usize>,
+    columns: Range<usize>,
 ) -> Result<Workpiece<T>> {
-    Ok(Workpiece { columns: matrix.slice(s![columns, rows])?.insert_axis(0)?.try_clone()? })
+    Workpiece::unchecked(&*matrix.slice(s![rows, columns])?.insert_axis(0)?)
 }
 
 struct CholeskyPanel<T> {
     columns: Range<usize>,
     diagonal: Workpiece<T>,
+    /// Its transpose.
     below: Tensor<T>,
 }
 
 impl<T: Field> Panel<T> for CholeskyPanel<T> {
+    type Results = ();
+
     fn copy(matrix: &TensorRef<T>, columns: Range<usize>) -> Result<Self> {
         let diagonal = copy_block(matrix, columns.clone(), columns.clone())?;
-        let below = matrix.slice(s![columns.clone(), columns.end..])?.try_clone()?;
+        let below = matrix.slice(s![columns.end.., columns.clone()])?.t().try_clone()?;
         Ok(Self { columns, diagonal, below })
     }
 
@@ -108,35 +113,38 @@ impl<T: Field> Panel<T> for CholeskyPanel<T> {
         blas::trsm(Side::Right, T::ONE, &l.t(), lower, stored, Form::Adjoint, &mut below.into_t())
     }
 
-    fn store(&mut self, matrix: &mut TensorRef<T>, _: &mut TensorRef<i32>) -> Result<()> {
+    fn store(&mut self, matrix: &mut TensorRef<T>, (): &mut ()) -> Result<()> {
         let Range { start, end } = self.columns;
-        matrix
-            .slice_mut(s![start..end, start..end])?
-            .assign(&*self.diagonal.columns.remove_axis(0)?)?;
-        matrix.slice_mut(s![start..end, end..])?.assign(&self.below)
+        self.diagonal.keep_lower()?;
+        let l = self.diagonal.columns.remove_axis(0)?;
+        matrix.slice_mut(s![start..end, start..end])?.assign(&l.t())?;
+        matrix.slice_mut(s![end.., start..end])?.assign(&self.below.t())
     }
 
-    /// It may write above the diagonal.
-    fn update(&self, matrix: &mut TensorRef<T>, columns: Range<usize>) -> Result<()> {
-        let step = PANELS_PER_STRIP * self.columns.len();
-        columns.clone().step_by(step).try_for_each(|start| {
-            let end = columns.end.min(start + step);
-            let l = self.below.slice(s![.., start - self.columns.end..])?;
-            let level = l.slice(s![.., ..end - start])?;
-            let mut strip = matrix.slice_mut(s![start..end, start..])?.into_t();
-            strip.subtract_product(&l.t(), &level, Form::Conjugated, Precision::Default)
-        })
+    fn update(&self, matrix: &mut TensorRef<T>, Range { start, end }: Range<usize>) -> Result<()> {
+        let l = self.below.slice(s![.., start - self.columns.end..])?;
+        let mut strip = matrix.slice_mut(s![start.., start..end])?;
+        if end - start == l.shape()[1] {
+            let one = T::ONE.real();
+            return blas::herk(-one, &l.t(), Form::Plain, one, &mut strip, Triangle::Lower);
+        }
+        // What this writes above the diagonal is cleared when these columns are stored.
+        let level = l.slice(s![.., ..end - start])?;
+        strip.subtract_product(&l.t(), &level, Form::Conjugated, Precision::Default)
     }
 }
 
-/// As [`Decomposition::Cholesky`] for each matrix of a stack.
+/// As [`Decomposition::Cholesky`] for each matrix of a stack of transposes. Zeros above the diagonal stay.
 pub(super) fn cholesky<T: Field>(
-    stack: &mut TensorRef<T>,
+    columns: &mut TensorRef<T>,
     width: usize,
     status: &mut TensorRef<i32>,
 ) -> Result<()> {
-    let mut no_swaps = stack.device().zeros([stack.shape()[0], 0])?;
-    sweep::<T, CholeskyPanel<T>>(stack, width, &mut no_swaps, status)
+    (0..columns.shape()[0]).try_for_each(|position| {
+        let mut matrix = columns.slice_mut(s![position, .., ..])?.into_t();
+        let mut status = status.slice_mut(s![position..=position])?;
+        sweep::<T, CholeskyPanel<T>>(&mut matrix, width, &mut (), &mut status)
+    })
 }
 
 struct LuPanel<T> {
@@ -149,43 +157,21 @@ struct LuPanel<T> {
     destinations: Tensor<i32>,
 }
 
-/// The row to which the swaps of `steps` take each of those steps' own rows.
 #[kernel]
-fn trace_forward(#[index] row: usize, swaps: &Input<i32, 2>, steps: [usize; 2]) -> i32 {
-    let mut place = steps[0] + row;
-    for step in steps[0]..steps[1] {
-        let other = partner(swaps, 0, step);
-        place = if place == step {
-            other
-        } else if place == other {
-            step
-        } else {
-            place
-        };
-    }
-    place as i32
-}
-
-#[kernel]
-fn gather<T: Field>(
-    #[index] [column, row]: [usize; 2],
-    matrix: &Input<T, 2>,
-    origins: &Input<i32, 1>,
-) -> T {
-    matrix[[column, origins[[row]] as usize]]
+fn gather<T: Field>(#[index] [_, column]: [usize; 2], matrix: &Input<T, 2>, origin: &i32) -> T {
+    matrix[[*origin as usize, column]]
 }
 
 /// A row below the diagonal block is replaced only by one of the block's, so no thread reads what another writes.
 #[kernel]
 fn send_down<T: Field>(
-    #[index] [column, row]: [usize; 2],
+    #[index] [row, column]: [usize; 2],
     matrix: &Output<T, 2>,
-    destinations: &Input<i32, 1>,
+    destination: &i32,
     block: [usize; 2],
 ) {
-    let destination = destinations[[row]] as usize;
-    if destination >= block[1] {
-        matrix.set([column, destination], matrix.get([column, block[0] + row]));
+    if *destination as usize >= block[1] {
+        matrix.set([*destination as usize, column], matrix.get([block[0] + row, column]));
     }
 }
 
@@ -193,70 +179,69 @@ impl<T: Field> LuPanel<T> {
     /// Makes the panel's swaps in some other columns, but returns the rows of its diagonal block rather than write them.
     fn exchange(&self, columns: &mut TensorRef<T>) -> Result<Tensor<T>> {
         let Range { start, end } = self.columns;
-        let shape = [columns.shape()[0], end - start];
-        let top = gather::with(&*columns, &self.origins).over(shape).collect()?;
-        send_down::with(columns, &self.destinations, [start, end]).over(shape).run().map(|()| top)
+        let shape = [end - start, columns.shape()[1]];
+        let top = gather::with(&*columns, self.origins.t()).over(shape).collect()?;
+        send_down::with(columns, self.destinations.t(), [start, end])
+            .over(shape)
+            .run()
+            .map(|()| top)
     }
 }
 
 impl<T: Field> Panel<T> for LuPanel<T> {
+    /// The swaps, as a stack of one.
+    type Results = Tensor<i32>;
+
     fn copy(matrix: &TensorRef<T>, columns: Range<usize>) -> Result<Self> {
-        let factors = copy_block(matrix, columns.clone(), columns.start..matrix.shape()[1])?;
-        let rows = |shape: &[usize]| matrix.device().uninitialised::<i32>(shape);
-        let (swaps, width) = (rows(&[1, columns.len()])?, [columns.len()]);
-        Ok(Self { columns, factors, swaps, origins: rows(&width)?, destinations: rows(&width)? })
+        let factors = copy_block(matrix, columns.start..matrix.shape()[0], columns.clone())?;
+        let rows = || matrix.device().uninitialised::<i32>(&[1, columns.len()]);
+        Ok(Self { factors, swaps: rows()?, origins: rows()?, destinations: rows()?, columns })
     }
 
     fn factorise(&mut self, status: &mut TensorRef<i32>) -> Result<()> {
         self.factors.decompose(Decomposition::Lu, &[self.swaps.untyped()], false, status)
     }
 
-    fn store(&mut self, matrix: &mut TensorRef<T>, swaps: &mut TensorRef<i32>) -> Result<()> {
+    fn store(&mut self, matrix: &mut TensorRef<T>, swaps: &mut Tensor<i32>) -> Result<()> {
         let Range { start, end } = self.columns;
         matrix
-            .slice_mut(s![start..end, start..])?
-            .assign(&*self.factors.columns.remove_axis(0)?)?;
+            .slice_mut(s![start.., start..end])?
+            .assign(&self.factors.columns.remove_axis(0)?.t())?;
         swaps.slice_mut(s![.., start..end])?.assign(&self.swaps.add(start as i32)?)?;
-        let mut origins = self.origins.view_mut().into_shape([1, end - start])?;
-        trace_back::with(&*swaps, start).collect_into(&mut origins)?;
-        trace_forward::with(&*swaps, [start, end]).collect_into(&mut self.destinations)?;
-        let mut earlier = matrix.slice_mut(s![..start, ..])?;
+        self.origins = follow(swaps, start..end, Way::Backward)?;
+        self.destinations = follow(swaps, start..end, Way::Forward)?;
+        let mut earlier = matrix.slice_mut(s![.., ..start])?;
         let top = self.exchange(&mut earlier)?;
-        earlier.slice_mut(s![.., start..end])?.assign(&top)
+        earlier.slice_mut(s![start..end, ..])?.assign(&top)
     }
 
     fn update(&self, matrix: &mut TensorRef<T>, columns: Range<usize>) -> Result<()> {
         let Range { start, end } = self.columns;
-        let mut later = matrix.slice_mut(s![columns, ..])?;
+        let mut later = matrix.slice_mut(s![.., columns])?;
         let mut u = self.exchange(&mut later)?;
         let l = self.factors.columns.slice(s![0, .., ..end - start])?;
         let (lower, unit) = (Triangle::Lower, Diagonal::Unit);
-        blas::trsm(
-            Side::Left,
-            T::ONE,
-            &l.t(),
-            lower,
-            unit,
-            Form::Plain,
-            &mut u.view_mut().into_t(),
-        )?;
-        later.slice_mut(s![.., start..end])?.assign(&u)?;
+        blas::trsm(Side::Left, T::ONE, &l.t(), lower, unit, Form::Plain, &mut u)?;
+        later.slice_mut(s![start..end, ..])?.assign(&u)?;
         let below = self.factors.columns.slice(s![0, .., end - start..])?;
-        later.slice_mut(s![.., end..])?.subtract_product(
-            &u,
-            &below,
-            Form::Plain,
-            Precision::Default,
-        )
+        let mut rest = later.slice_mut(s![end.., ..])?;
+        rest.subtract_product(&below.t(), &u, Form::Plain, Precision::Default)
     }
 }
 
-/// As [`Decomposition::Lu`] for each matrix of a stack.
+/// As [`Decomposition::Lu`] for each matrix of a stack. Those lie by rows, which are then swapped many times faster.
 pub(super) fn lu<T: Field>(
     stack: &mut TensorRef<T>,
     width: usize,
     swaps: &mut TensorRef<i32>,
     status: &mut TensorRef<i32>,
 ) -> Result<()> {
-    sweep::<T, LuPanel<T>>(stack, width, swaps, status)
+    let [count, order, _] = dimensions(stack);
+    let mut own_swaps = stack.device().zeros([1, order])?;
+    (0..count).try_for_each(|position| {
+        let mut matrix = stack.slice_mut(s![position, .., ..])?;
+        let mut status = status.slice_mut(s![position..=position])?;
+        sweep::<T, LuPanel<T>>(&mut matrix, width, &mut own_swaps, &mut status)?;
+        swaps.slice_mut(s![position..=position, ..])?.assign(&own_swaps)
+    })
 }

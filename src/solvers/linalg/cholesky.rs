@@ -70,13 +70,15 @@ fn factorise<T: Field>(
         work.normalise(&exponents.mul(2)?, &status)?;
     }
     let before = work.columns.diagonal(0)?.try_clone()?;
-    match blocked::panel_width(&work.columns) {
+    match blocked::cholesky_width(&work.columns) {
         Some(width) => blocked::cholesky(&mut work.columns, width, &mut status)?,
-        None => work.decompose(Decomposition::Cholesky, &[], false, &mut status)?,
+        None => {
+            work.decompose(Decomposition::Cholesky, &[], false, &mut status)?;
+            work.keep_lower()?;
+        }
     }
     let first =
         failure::with(work.columns.diagonal(0)?, &before, status.insert_axis(1)?).min_axes([1])?;
-    work.keep_lower()?;
     if let Some(exponents) = &exponents {
         work.columns = times_power_of_two::launch(&work.columns, exponents)?;
     }

@@ -3,13 +3,14 @@
 
 use super::batch::Batch;
 use super::conditioning::{MARGIN, POWER_STEPS, Weights, noise};
-use super::factors::{Factorised, Factors};
+use super::factors::{Factorised, Factors, Unfactorised};
 use super::scaling::{
     NO_EXPONENT, Scaling, element_size, exponent, is_ordinary, relative_exponent, shift_each, size,
 };
 use super::status::{NOT_FINITE, OK, SINGULAR, Wait};
+use super::swaps::origins;
 use super::triangular::substitute;
-use super::workpiece::{Survey, Workpiece};
+use super::workpiece::{Survey, normalise};
 use super::{epsilon, matching};
 use crate::blas::{Diagonal, Triangle};
 use crate::kernel::Cast;
@@ -71,9 +72,10 @@ pub(super) struct Elimination<T> {
 }
 
 /// The size of each row, and the length of each column once the rows are alike.
-fn weights<T: Field>(work: &Workpiece<T>) -> Result<Weights> {
-    let rows = element_size::with(&work.columns).max_axes(Keep([1]))?;
-    let columns = relative_square::with(&work.columns, finite_reciprocal::launch(&rows)?)
+fn weights<T: Field>(work: &mut Unfactorised<T>) -> Result<Weights> {
+    let transposed = work.columns();
+    let rows = element_size::with(&transposed).max_axes(Keep([1]))?;
+    let columns = relative_square::with(&transposed, finite_reciprocal::launch(&rows)?)
         .sum_axes([2])?
         .sqrt()?;
     Ok(Weights { columns: columns.into_shape(rows.shape())?, rows })
@@ -90,11 +92,11 @@ impl<T: Field> Elimination<T> {
         (batch, position): (&Batch, usize),
         wait: Wait,
     ) -> Result<Self> {
-        let mut work = Workpiece::unchecked(a)?;
-        let weights = weights(&work)?;
+        let mut work = Unfactorised::copy(a)?;
+        let weights = weights(&mut work)?;
         if wait == Wait::No {
             let Survey { status, .. } = Survey::new::<T>(&weights.rows.max()?, batch, wait)?;
-            work.normalise(&a.device().zeros([])?, &status)?;
+            normalise(&mut work.columns(), &a.device().zeros([])?, &status)?;
             let scaling = equilibrating(a, &weights.rows)?;
             return Self::scaled(work, scaling, status, wait);
         }
@@ -118,30 +120,30 @@ impl<T: Field> Elimination<T> {
             return Ok(first);
         }
         let Some(scaling) = matched(a, equilibrating(a, &row_sizes)?)? else { return Ok(first) };
-        let second = Self::scaled(Workpiece::unchecked(a)?, scaling, ok()?, wait)?;
+        let second = Self::scaled(Unfactorised::copy(a)?, scaling, ok()?, wait)?;
         Ok(if second.verdict()? == OK { second } else { first })
     }
 
     fn scaled(
-        mut work: Workpiece<T>,
+        mut work: Unfactorised<T>,
         scaling: Scaling,
         status: Tensor<i32>,
         wait: Wait,
     ) -> Result<Self> {
-        shift_each::launch(&mut work.columns, &scaling.rows, scaling.columns.mt(), [-1, -1])?;
-        let (weights, copy) = (weights(&work)?, work.columns.try_clone()?);
+        shift_each::launch(&mut work.columns(), &scaling.rows, scaling.columns.mt(), [-1, -1])?;
+        let (weights, copy) = (weights(&mut work)?, work.columns().try_clone()?);
         Self::factorise(work, weights, Some((scaling, copy)), status, wait)
     }
 
     fn factorise(
-        work: Workpiece<T>,
+        work: Unfactorised<T>,
         weights: Weights,
         scaling: Option<(Scaling, Tensor<T>)>,
         mut early_status: Tensor<i32>,
         wait: Wait,
     ) -> Result<Self> {
-        let factors = Factors::new(work, &mut early_status)?;
-        let rows = factors.rows()?.into_shape([factors.swaps.len()])?;
+        let factors = work.factorise(&mut early_status)?;
+        let rows = origins(&factors.swaps)?.into_shape([factors.swaps.len()])?;
         let weights = Weights { rows: weights.rows.take(&rows, 2)?, ..weights };
         Ok(Self {
             factors,

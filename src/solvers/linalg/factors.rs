@@ -4,9 +4,10 @@ use super::batch::dimensions;
 use super::blocked;
 use super::scaling::{Scaling, exponent, shifted, size};
 use super::status::{OK, SINGULAR};
+use super::swaps::partner;
 use super::workpiece::Workpiece;
-use crate::kernel::{Cast, Input, Output};
-use crate::{Field, Result, Tensor, TensorRef, TensorView, kernel};
+use crate::kernel::{Cast, Input};
+use crate::{Field, Result, Tensor, TensorRef, TensorView, TensorViewMut, kernel};
 use anyaccel_core::ops::Decomposition;
 use num_complex::Complex64;
 use std::f64::consts::LN_2;
@@ -31,41 +32,6 @@ pub(super) trait Factorised<T>: Send + Sync {
 
     /// Solves for a stack of right-hand sides, whatever the statuses.
     fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()>;
-}
-
-/// A library that has failed may leave anything among the swaps.
-#[kernel(helper)]
-pub(super) fn partner(swaps: &Input<i32, 2>, matrix: usize, row: usize) -> usize {
-    (swaps[[matrix, row]] as usize).clamp(1, swaps.shape()[1]) - 1
-}
-
-#[kernel]
-fn exchange_in_turn(#[index] matrix: usize, swaps: &Input<i32, 2>, rows: &Output<i32, 2>) {
-    for row in 0..swaps.shape()[1] {
-        rows.set([matrix, row], row as i32);
-    }
-    for row in 0..swaps.shape()[1] {
-        let (other, own) = (partner(swaps, matrix, row), rows.get([matrix, row]));
-        rows.set([matrix, row], rows.get([matrix, other]));
-        rows.set([matrix, other], own);
-    }
-}
-
-/// The row that the swaps from the `first` on bring to each of the rows from there. That is more work than
-/// [`exchange_in_turn`], but a GPU's threads share it.
-#[kernel]
-pub(super) fn trace_back(
-    #[index] [matrix, row]: [usize; 2],
-    swaps: &Input<i32, 2>,
-    first: usize,
-) -> i32 {
-    let mut origin = partner(swaps, matrix, first + row);
-    for step in (first..first + row).rev() {
-        if partner(swaps, matrix, step) == origin {
-            origin = step;
-        }
-    }
-    origin as i32
 }
 
 #[kernel]
@@ -131,30 +97,48 @@ pub(super) fn determinant_value<T: Field>(fraction: &Complex64, power: &i64) -> 
     shifted(*fraction, (*power).clamp(-1 << 20, 1 << 20) as i32).cast()
 }
 
-impl<T: Field> Factors<T> {
-    /// By the backend, which notes its failures in `status`.
-    pub(super) fn new(mut work: Workpiece<T>, status: &mut TensorRef<i32>) -> Result<Self> {
-        let [count, order, _] = dimensions(&work.columns);
-        let mut swaps = work.columns.device().uninitialised::<i32>(&[count, order])?;
-        match blocked::panel_width(&work.columns) {
-            Some(width) => blocked::lu(&mut work.columns, width, &mut swaps, status)?,
-            None => work.decompose(Decomposition::Lu, &[swaps.untyped()], false, status)?,
-        }
-        Ok(Self { elements: work.columns, lies_by_columns: true, swaps })
+/// A copy of a stack, which lies as its factorisation wants.
+pub(super) enum Unfactorised<T> {
+    Whole(Workpiece<T>),
+    ByPanels { rows: Tensor<T>, width: usize },
+}
+
+impl<T: Field> Unfactorised<T> {
+    pub(super) fn copy(stack: &TensorRef<T>) -> Result<Self> {
+        Ok(match blocked::lu_width(stack) {
+            Some(width) => Self::ByPanels { rows: stack.try_clone()?, width },
+            None => Self::Whole(Workpiece::unchecked(stack)?),
+        })
     }
 
+    /// The transposes.
+    pub(super) fn columns(&mut self) -> TensorViewMut<'_, T> {
+        match self {
+            Self::Whole(work) => work.columns.view_mut(),
+            Self::ByPanels { rows, .. } => rows.view_mut().into_mt(),
+        }
+    }
+
+    /// By the backend, which notes its failures in `status`.
+    pub(super) fn factorise(mut self, status: &mut TensorRef<i32>) -> Result<Factors<T>> {
+        let [count, order, _] = dimensions(&self.columns());
+        let mut swaps = status.device().uninitialised::<i32>(&[count, order])?;
+        match self {
+            Self::Whole(mut work) => {
+                work.decompose(Decomposition::Lu, &[swaps.untyped()], false, status)?;
+                Ok(Factors { elements: work.columns, lies_by_columns: true, swaps })
+            }
+            Self::ByPanels { mut rows, width } => {
+                blocked::lu(&mut rows, width, &mut swaps, status)?;
+                Ok(Factors { elements: rows, lies_by_columns: false, swaps })
+            }
+        }
+    }
+}
+
+impl<T: Field> Factors<T> {
     pub(super) fn both(&self) -> TensorView<'_, T> {
         if self.lies_by_columns { self.elements.mt() } else { self.elements.view() }
-    }
-
-    /// The matrix's row behind each row of `l · u`.
-    pub(super) fn rows(&self) -> Result<Tensor<i32>> {
-        let (swaps, device) = (&self.swaps, self.swaps.device());
-        if !device.is_cpu() {
-            return trace_back::with(swaps, 0).over(swaps.shape()).collect();
-        }
-        let count = swaps.shape()[0];
-        device.filled(swaps.shape(), |rows| exchange_in_turn::with(swaps, rows).over([count]).run())
     }
 
     pub(super) fn lower_into(&self, output: &mut TensorRef<T>) -> Result<()> {

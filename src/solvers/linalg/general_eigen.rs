@@ -2,12 +2,12 @@
 
 use super::batch::Batch;
 use super::schur::eigenpairs;
-use super::status::{NOT_CONVERGED, NOT_FINITE, OK};
+use super::status::{NOT_CONVERGED, NOT_FINITE, OK, Wait};
 use crate::kernel::Cast;
 use crate::{Field, Result, Tensor, TensorRef};
 use anyaccel_core::host_memory::zeroed_vec;
 use anyaccel_cpu::Workers;
-use ndarray::aview1;
+use ndarray::{ArrayD, aview1};
 use num_complex::Complex64;
 
 /// Square matrices, each with `a · vectors = vectors · diag(values)`. Both are complex, for real matrices too.
@@ -52,22 +52,23 @@ impl<T: Field> Eig<T> {
 /// [`NotConverged`](crate::ErrorKind::NotConverged) if no method's result passes its check.
 #[doc(alias("geev"))]
 pub fn eig<T: Field>(a: &TensorRef<T>) -> Result<Eig<T>> {
-    Ok(decompose(a, true, true)?.0)
+    Ok(decompose(a, true, Wait::Yes)?.0)
 }
 
 /// The eigenvalues of [`eig`] alone, which takes less time.
 ///
 /// See the [example](crate::linalg#eigenvalues).
 pub fn eigvals<T: Field>(a: &TensorRef<T>) -> Result<Tensor<T::Complex>> {
-    Ok(decompose(a, false, true)?.0.values)
+    Ok(decompose(a, false, Wait::Yes)?.0.values)
 }
 
-/// Unless it `fails` on a bad matrix, that one's results are NaN.
+/// It always waits for the matrices, but only fails on a bad one if it may `wait`. Otherwise that one's results are NaN.
 pub(super) fn decompose<T: Field>(
     a: &TensorRef<T>,
     has_vectors: bool,
-    fails: bool,
-) -> Result<(Eig<T>, Tensor<i32>)> {
+    wait: Wait,
+) -> Result<(Eig<T>, ArrayD<i32>)> {
+    let fails = wait == Wait::Yes;
     let (batch, device) = (Batch::square(a.shape())?, a.device());
     let (order, side) = (batch.rows, if has_vectors { batch.rows } else { 0 });
     let elements = a.download()?.into_raw_vec_and_offset().0;
@@ -110,5 +111,8 @@ pub(super) fn decompose<T: Field>(
         values: device.upload(&aview1(&values))?.into_shape(&*batch.shape(&[order]))?,
         vectors: device.upload(&aview1(&vectors))?.into_shape(&*batch.shape(&[side, side]))?,
     };
-    Ok((found, batch.unstack(device.upload(&aview1(&statuses))?)?))
+    Ok((
+        found,
+        ArrayD::from_shape_vec(&*batch.shape(&[]), statuses).expect("there is one for each matrix"),
+    ))
 }

@@ -5,21 +5,22 @@
 //! singular values is below √ε of double precision, and rounds away in single at any condition number.
 
 use super::batch::dimensions;
+use super::scaling::relative_exponent;
 use super::spectrum::{Request, Spectrum};
 use super::workpiece::Workpiece;
 use super::{is_single_precision, qr};
 use crate::kernel::{Cast, RealFloat};
-use crate::{DeviceKind, Field, Form, Result, Tensor, TensorRef, kernel};
+use crate::{Field, Form, Keep, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::Decomposition;
 
 /// Below this the library's own methods take few launches.
 const MIN_COLUMNS: usize = 128;
 
+/// A device that has leaves is fast in double precision too.
 pub(super) fn suits<T: Field>(columns: &TensorRef<T>) -> bool {
-    let kind = columns.device().info().kind();
     is_single_precision::<T>()
         && dimensions(columns)[1] >= MIN_COLUMNS
-        && matches!(kind, DeviceKind::Cuda | DeviceKind::Logical | DeviceKind::Simulated)
+        && columns.device().info().leaf_order().is_some()
 }
 
 #[kernel]
@@ -42,8 +43,10 @@ pub(super) fn decompose<T: Field>(
     let mut found =
         Spectrum { values: root_of_negative::launch(&eigen.values)?, vectors: Vec::new() };
     if let (Some(basis), [v]) = (basis, &eigen.vectors[..]) {
-        let work = Workpiece { columns: v.strict_product(&wide, Form::Plain)?.cast::<T>()? };
+        let mut work = Workpiece { columns: v.strict_product(&wide, Form::Plain)?.cast::<T>()? };
         drop(wide);
+        // The columns of a deficient rank are tiny, and their squares would underflow.
+        work.normalise(&relative_exponent::with(&work.columns, 0).max_axes(Keep([2]))?, &outcome)?;
         let (u, _) = qr::reflect(work, basis, &mut outcome)?;
         found.vectors = vec![u.mt().try_clone()?, v.mt().conj()?.cast()?];
     }

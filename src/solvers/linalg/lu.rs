@@ -1,11 +1,12 @@
 //! LU with row exchanges.
 
-use super::factors::Factors;
+use super::factors::{Factors, Unfactorised};
 use super::scaling::is_ordinary;
 use super::small;
 use super::status::{Wait, spoil_factor};
+use super::swaps::origins;
 use super::systems::{LogDeterminant, Systems};
-use super::workpiece::Workpiece;
+use super::workpiece::{Survey, normalise};
 use crate::{Field, Result, Tensor, TensorRef, TensorViewMut, kernel};
 
 /// Square matrices, each as `a[rows] = l · u`. It solves any number of systems.
@@ -44,17 +45,19 @@ impl<T: Field> Lu<T> {
         let (systems, device) = (Systems::new(a, wait)?, a.device());
         let (batch, mut unscaled, mut exponents) = (systems.batch, None, device.zeros([])?);
         if systems.parts().any(|(_, part)| part.scaling().is_some()) {
-            let (mut work, mut survey) = Workpiece::general(&*batch.stack(a)?, &batch, wait)?;
+            let mut work = Unfactorised::copy(&*batch.stack(a)?)?;
+            let mut survey = Survey::of(&work.columns(), &batch, wait)?;
             exponents = unless_ordinary::launch::<T>(&survey.exponents)?;
-            work.normalise(&exponents, &survey.status)?;
-            unscaled = Some(match small::suits(&work.columns, 1) {
-                true => small::factorise_as_given(&work.columns.mt())?,
-                false => Factors::new(work, &mut survey.status)?,
+            normalise(&mut work.columns(), &exponents, &survey.status)?;
+            unscaled = Some(match small::suits(&work.columns(), 1) {
+                true => small::factorise_as_given(&work.columns().mt())?,
+                false => work.factorise(&mut survey.status)?,
             });
             batch.check(&survey.status, T::DTYPE, wait)?;
         }
         let mut this = Self { systems, unscaled, exponents, rows: device.zeros([0])? };
-        let rows = this.collect(&[batch.rows], &|factors, rows| rows.assign(&*factors.rows()?))?;
+        let rows =
+            this.collect(&[batch.rows], &|factors, rows| rows.assign(&*origins(&factors.swaps)?))?;
         this.rows = batch.unstack(rows)?;
         Ok(this)
     }

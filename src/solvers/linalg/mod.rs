@@ -30,6 +30,7 @@ mod small;
 mod spectrum;
 mod status;
 mod svd;
+mod swaps;
 mod systems;
 mod tall_qr;
 mod triangular;

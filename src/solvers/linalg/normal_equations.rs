@@ -81,7 +81,7 @@ pub(super) fn solve<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> Result<Opti
     let (batch, device) = (Batch::of(a.shape())?, a.device());
     let has = device.info().capabilities();
     let is_tall = batch.columns > 0 && batch.rows >= batch.columns.max(MIN_ROWS);
-    if !is_tall || batch.count != 1 || !has.f64 || has.f64_is_emulated {
+    if !is_tall || batch.count != 1 || !has.f64_in_hardware() {
         return Ok(None);
     }
     let a = batch.stack(a)?;

@@ -20,7 +20,7 @@ pub(super) fn factorise<T: Field>(a: &TensorRef<T>) -> Result<Option<(Tensor<T>,
     let is_tall =
         (2..=MAX_COLUMNS).contains(&columns) && rows >= MIN_ROWS.max(columns * columns / 2);
     let has = device.info().capabilities();
-    if !is_tall || !is_single_precision::<T>() || !has.f64 || has.f64_is_emulated {
+    if !is_tall || !is_single_precision::<T>() || !has.f64_in_hardware() {
         return Ok(None);
     }
     let (mut q, mut earlier) = (a.cast::<T::InDoublePrecision>()?, None::<Factor>);

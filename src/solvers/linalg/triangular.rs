@@ -1,8 +1,8 @@
 //! Systems whose matrices are triangular.
 
 use super::batch::{Batch, dimensions};
-use super::check_system;
 use super::status::{OK, SINGULAR, first_failure, spoil};
+use super::{check_system, small};
 use crate::blas::{self, Diagonal, Side, Triangle};
 use crate::kernel::{Input, Output, Value};
 use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
@@ -139,7 +139,8 @@ pub(super) fn substitute<T: Field>(
         true => products.saturating_mul(width) <= MAX_CPU_PRODUCTS,
         false => products / PRODUCTS_PER_LAUNCH <= count,
     };
-    if count > 1 && is_small {
+    let is_for_blocks = small::suits_substitution(a, width);
+    if is_for_blocks || count > 1 && is_small {
         let is_adjoint = form == Form::Adjoint;
         let reading = Reading {
             is_lower: (triangle == Triangle::Lower) != is_adjoint,
@@ -147,7 +148,10 @@ pub(super) fn substitute<T: Field>(
             is_conjugated: is_adjoint,
         };
         let a = if is_adjoint { a.mt() } else { a.view() };
-        return substitute_each::with(&a, x, reading).over([count, width]).run();
+        return match is_for_blocks {
+            true => small::substitute(&a, &[reading], x),
+            false => substitute_each::with(&a, x, reading).over([count, width]).run(),
+        };
     }
     a.unstack(0)?.enumerate().try_for_each(|(position, a)| match width {
         1 => blas::trsv(&a, triangle, diagonal, form, &mut *x.slice_mut(s![position, .., 0])?),

@@ -112,13 +112,14 @@ pub fn generalised_eigh<T: Field>(a: &TensorRef<T>, b: &TensorRef<T>) -> WithSta
 
 /// [`linalg::eig`](super::eig), with a status. It works on the CPU, so it waits. See the [example](self).
 pub fn eig<T: Field>(a: &TensorRef<T>) -> WithStatus<Eig<T>> {
-    super::general_eigen::decompose(a, true, false)
+    let (found, status) = super::general_eigen::decompose(a, true, Wait::No)?;
+    Ok((found, a.device().upload(&status)?))
 }
 
 /// [`linalg::eigvals`](super::eigvals), with a status. It works on the CPU, so it waits. See the [example](self).
 pub fn eigvals<T: Field>(a: &TensorRef<T>) -> WithStatus<Tensor<T::Complex>> {
-    let (found, status) = super::general_eigen::decompose(a, false, false)?;
-    Ok((found.values, status))
+    let (found, status) = super::general_eigen::decompose(a, false, Wait::No)?;
+    Ok((found.values, a.device().upload(&status)?))
 }
 
 /// [`linalg::svd`](fn@super::svd), with a status. See the [example](self).

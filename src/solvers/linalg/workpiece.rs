@@ -69,6 +69,15 @@ fn divide_or_clear<T: Field>(x: &mut T, exponent: &i32, status: &i32) {
     *x = if *status == OK { shifted(*x, -*exponent) } else { T::ZERO };
 }
 
+/// Divides by `2^exponents`. A matrix that is not finite becomes zeros, since a library may hang on it.
+pub(super) fn normalise<T: Field>(
+    stack: &mut TensorRef<T>,
+    exponents: &TensorRef<i32>,
+    status: &TensorRef<i32>,
+) -> Result<()> {
+    divide_or_clear::launch(stack, exponents, status.reshape([status.len(), 1, 1])?)
+}
+
 #[kernel]
 fn note_failure(status: &mut i32, info: &i32, is_cholesky: bool, iterates: bool) {
     if *status == OK && *info < 0 {
@@ -115,13 +124,12 @@ impl<T: Field> Workpiece<T> {
         Survey::of(&this.columns, batch, wait).map(|survey| (this, survey))
     }
 
-    /// Divides by `2^exponents`. A matrix that is not finite becomes zeros, since a library may hang on it.
     pub(super) fn normalise(
         &mut self,
         exponents: &TensorRef<i32>,
         status: &TensorRef<i32>,
     ) -> Result<()> {
-        divide_or_clear::launch(&mut self.columns, exponents, status.reshape([status.len(), 1, 1])?)
+        normalise(&mut self.columns, exponents, status)
     }
 
     /// Has the backend factorise each matrix, and notes its failures in `status`. `results` are new stacks, and

@@ -385,3 +385,39 @@ fn a_write_waits_for_the_loops_and_branches_that_read() {
     assert_eq!(wanted[0], 63 + 62);
     everywhere(|device| assert_eq!(values(take_turns::launch(vector(device, &[1, 3, 7]))), wanted));
 }
+
+/// Each block has a path of its own, with shared memory, a scan, a result and a loop that asks about faults.
+#[kernel]
+fn wander<const N: usize>(block: &Block<N>, steps: &u32, table: &Input<u32, 1>) -> u32 {
+    let mut ring = block.shared::<[u32; N]>();
+    let mut own = block.per_thread(*steps);
+    let mut left = *steps % 7;
+    while left > 0 {
+        block.each(|thread| ring[thread] += own[thread] + table[[*steps as usize + thread]]);
+        block.each(|thread| own[thread] ^= ring[(thread + 1) % N]);
+        left -= 1 + block.scan(&mut own, |a, b| a.wrapping_add(b) % 1000) % left;
+    }
+    block.reduce(&own, |a, b| a.wrapping_add(b)) + ring[N - 1]
+}
+
+#[test]
+fn very_many_small_blocks_keep_to_themselves() {
+    fn check<const N: usize>(device: &Device) {
+        const BLOCKS: usize = 4099;
+        let mut random = Random(1);
+        let mut numbers = |len| Vec::from_iter((0..len).map(|_| random.below(90) as u32));
+        let (mut steps, table) = (numbers(BLOCKS), numbers(91 + N));
+        let run = |device: &Device, steps: &[u32]| {
+            wander::launch::<N>(vector(device, steps), &vector(device, &table))
+        };
+        assert_eq!(values(run(device, &steps)), values(run(&Device::cpu(), &steps)));
+        // Only the block's last thread reads past the end.
+        steps[2001] = 92;
+        assert_fails(run(device, &steps).and_then(|x| x.download()), KernelFault, &["wander"]);
+    }
+    everywhere(|device| {
+        check::<1>(device);
+        check::<4>(device);
+        check::<16>(device);
+    });
+}

@@ -290,24 +290,26 @@ fn jacobi_undoes_a_diagonal_and_passes_over_its_zeros() {
 
 #[test]
 fn the_vectors_stay_on_the_device() {
+    const LEN: usize = 50_000;
+    fn check<T: Entry>(device: &Device, solve: impl Fn(Solver<'_, T>) -> Result<Solution<T>>) {
+        let moved = || device.stats().bytes_downloaded() + device.stats().bytes_uploaded();
+        let before = moved();
+        assert_eq!(solve(Solver::new().max_iterations(20)).unwrap().iterations(), 20);
+        // A device that has f64 only in software leaves those products to the CPU.
+        let stays = device.supports(Family::Product, T::DTYPE);
+        assert!(!stays || moved() - before < 10_000, "{:?}", device.stats());
+    }
     on_every_device(None, |_, device| {
-        let b = device.ones::<f64>([50_000]).unwrap();
+        let b = device.ones::<f64>([LEN]).unwrap();
         for method in METHODS {
-            assert_eq!(
-                method(Solver::new().max_iterations(20), &Difference, &b).unwrap().iterations(),
-                20
-            );
+            check(device, |solver| method(solver, &Difference, &b));
         }
-        if !device.supports(anyaccel::Family::Product, anyaccel::DType::F64) {
-            return crate::support::announce(
-                "SKIPPED, for f64 products leave the device: the vectors stay",
-            );
-        }
-        assert!(
-            device.stats().bytes_downloaded() + device.stats().bytes_uploaded() < 10_000,
-            "{:?}",
-            device.stats()
-        );
+        let (rows, b) = (Vec::from_iter(0..LEN), device.ones::<f32>([LEN]).unwrap());
+        let values = Vec::from_iter((1..=LEN).map(|value| value as f32));
+        let a = CsrMatrix::from_triplets(device, [LEN; 2], &rows, &rows, &values).unwrap();
+        check(device, |solver| {
+            solver.preconditioner(Preconditioner::None).allow_unconverged().gmres(&a, &b)
+        });
     });
 }
 

@@ -3,12 +3,12 @@
 use super::families::{FAMILIES, check_svd, member};
 use super::{Entry, assert_near, bound, read, rounded, upload};
 use crate::support::assert_fails;
-use crate::support::devices::{on_every_selection, simulated};
+use crate::support::devices::{builder, has_gpu, on_every_selection, simulated};
 use crate::support::numbers::Random;
 use anyaccel::ErrorKind::{InvalidArgument, NotPositiveDefinite, Singular};
 use anyaccel::kernel::Cast;
 use anyaccel::linalg::{self, with_status};
-use anyaccel::ndarray::s;
+use anyaccel::ndarray::{Array2, s};
 use anyaccel::num_complex::{Complex32, Complex64};
 use anyaccel::sim::Simulation;
 use anyaccel::{Device, Family, Field, Form, Precision, Tensor, TensorRef};
@@ -85,6 +85,44 @@ fn factors_by_panels_multiply_back() {
             check::<f32>(device, &[2, order, order]);
             check::<Complex32>(device, &[order; 2]);
         });
+    }
+}
+
+#[test]
+fn pivots_are_the_first_of_the_greatest_at_middling_orders() {
+    with_panels(Precision::Default, |device, _| {
+        for order in [256, 301, 1061] {
+            let mut a = random::<f32>(device, &[order; 2], 0);
+            check_lu(&a);
+            a.slice_mut(s![.., 40..43]).unwrap().fill(0.0).unwrap();
+            check_lu(&a);
+            // Each column has a tie between two rows, and the arithmetic is exact.
+            let shuffle = Random(order as u64).shuffled(order);
+            let ties = Array2::from_shape_fn((order, order), |(i, j)| {
+                f32::from(shuffle[i] == j) - f32::from(shuffle[i] == j + 1)
+            });
+            let [here, on_cpu] = [device, &Device::cpu()].map(|device| {
+                linalg::lu(&device.upload(&ties).unwrap()).unwrap().rows().download().unwrap()
+            });
+            assert_eq!(here, on_cpu);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs 40 GB on a GPU"]
+fn the_tallest_panels_multiply_back_on_a_real_gpu() {
+    if has_gpu("the tallest panels") {
+        let device = builder("cuda").build().unwrap().device().unwrap();
+        let (a, v) =
+            (random::<f32>(&device, &[33_001; 2], 0), random::<f64>(&device, &[33_001, 4], 1));
+        let lu = linalg::lu(&a).unwrap();
+        let times = |x: &TensorRef<f32>, v: &TensorRef<f64>| x.cast().unwrap().matmul(v).unwrap();
+        let wanted = times(&a, &v).take(lu.rows(), 0).unwrap();
+        let rest = times(&lu.l().unwrap(), &times(&lu.u().unwrap(), &v)).sub(&wanted).unwrap();
+        let [rest, size] = [rest, wanted].map(|x| x.norm().unwrap().item().unwrap());
+        let epsilons = rest / size / f64::from(f32::EPSILON);
+        assert!(epsilons <= 10.0 * 33_001f64.sqrt(), "it is off by {epsilons} ε");
     }
 }
 
@@ -231,6 +269,7 @@ fn an_svd_by_way_of_eigenvectors_needs_no_second_try() {
         let values = check_svd(&tensor, &a, 1.0);
         let exact = linalg::svdvals(&upload::<Complex64>(&Device::cpu(), &a)).unwrap();
         assert_near::<T>(&values, &read(&exact), 1.0, "the values");
+        assert_eq!(device.stats().recomputations(), 0, "family {family} of {}", T::DTYPE);
         let (u, _, vh) = linalg::svd_full(&tensor).unwrap().into_parts();
         for square in [read(&u), read(&vh)] {
             let (product, identity) =

@@ -172,13 +172,14 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
     if entry.threads.is_some() && !parts.stores.is_empty() {
         parts
             .stores
-            .insert_str(0, "        __syncthreads();\n        if (threadIdx.x != 0) return;\n");
+            .insert_str(0, "        barrier();\n        if (place_in_team() != 0) return;\n");
     }
     let Parts { fields, elements, loads, passed, stores, .. } = parts;
     let loads: String = loads.into_iter().map(|(_, load)| load).collect();
     let (counters, [kept, reduced]) = (counter + 2, variant.ranks);
     let [kept_width, reduced_width] = variant.widths;
     let Variant { is_wide, has_packed_rows, .. } = variant;
+    let team = entry.threads.filter(|_| variant.has_teams).unwrap_or(0);
     let greatest_coordinate = match variant {
         Variant { fits_grid: true, .. } => MAX_BLOCKS - 1,
         Variant { is_wide: false, .. } => NARROW_COUNT as u64 - 1,
@@ -194,6 +195,7 @@ pub(super) fn source(op: &Kernel, variant: &Variant) -> Result<String> {
         "namespace anyaccel {{
 
 constexpr bool IS_WIDE = {is_wide}, HAS_PACKED_ROWS = {has_packed_rows};
+constexpr unsigned TEAM = {team};
 constexpr unsigned long long GREATEST_COORDINATE = {greatest_coordinate:#x};
 
 {prelude}

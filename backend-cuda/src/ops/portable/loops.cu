@@ -115,12 +115,12 @@ template <typename Job> void spread(const Job& job) {
     report(job.frame, faults);
 }
 
-// Each invocation is a whole block.
+// Each invocation is a whole block, or a team.
 template <typename Job> void blocks(const Job& job) {
     Faults faults = {};
-    for (Count block = blockIdx.x; block < job.kept.total; block += gridDim.x) {
+    for (Count block = blockIdx.x * TEAMS + team(); block < job.kept.total; block += gridDim.x * TEAMS) {
         visit<1>(job, faults, job.kept, block, Array<Offset, Job::COUNTERS>{}, [](typename Job::Result, i64) {});
-        __syncthreads();
+        barrier();
     }
     report(job.frame, faults);
 }

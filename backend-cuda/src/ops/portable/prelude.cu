@@ -36,6 +36,13 @@ struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 template <typename T, int N> struct Array { T items[N]; };
 
+// Unless TEAM is zero, a kernel's blocks are so small that several are packed into a warp, as teams of that many threads.
+constexpr u32 TEAMS = TEAM == 0 ? 1 : 32 / TEAM;
+u32 team() { return TEAM == 0 ? 0 : threadIdx.x / (32 / TEAMS); }
+u32 place_in_team() { return threadIdx.x - team() * TEAM; }
+u32 team_mask() { return TEAM == 0 ? ~0u : ((1u << TEAM) - 1) << team() * TEAM; }
+void barrier() { TEAM == 0 ? __syncthreads() : __syncwarp(team_mask()); }
+
 // A thread's first fault, as `Fault` in anyaccel-core encodes it. Later ones may come of made-up values.
 struct Faults {
     // Every `Fault` of a source line has a greater code. This one stands for that of another thread in the block.
@@ -46,7 +53,7 @@ struct Faults {
         return holds;
     }
     // Afterwards all of a block's threads agree on whether there has been a fault, so they leave loops together.
-    void share() { check(!__syncthreads_or(code), ELSEWHERE); }
+    void share() { check(TEAM == 0 ? !__syncthreads_or(code) : !__any_sync(team_mask(), code), ELSEWHERE); }
 };
 
 template <typename To, typename From> To bitcast(From x) {
@@ -101,7 +108,7 @@ template <typename T, int N = (sizeof(T) + 15) / 16> union Shared {
 template <u32 THREADS, typename T, int N> void clear(Shared<T, N>& shared) {
 #pragma unroll
     for (u32 first = 0; first < N; first += THREADS) {
-        if (first + THREADS <= N || first + threadIdx.x < N) shared.words[first + threadIdx.x] = {};
+        if (first + THREADS <= N || first + place_in_team() < N) shared.words[first + place_in_team()] = {};
     }
 }
 
@@ -111,7 +118,7 @@ template <typename T> T shuffle(T own, usize thread) {
     u32 words[(sizeof own + 3) / 4] = {};
     memcpy(words, &own, sizeof own);
 #pragma unroll
-    for (u32& word : words) word = __shfl_sync(~0u, word, int(thread));
+    for (u32& word : words) word = __shfl_sync(team_mask(), word, int(thread + team() * TEAM));
     memcpy(&own, words, sizeof own);
     return own;
 }

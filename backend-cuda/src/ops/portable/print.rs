@@ -146,7 +146,7 @@ impl<'m> Printer<'m> {
             body.line(
                 1,
                 if variable.space == Space::Shared {
-                    format!("__shared__ Shared<{ty}> {name};")
+                    format!("__shared__ Shared<{ty}> {name}[TEAMS];")
                 } else {
                     format!("{ty} {name}{{}};")
                 },
@@ -211,7 +211,7 @@ impl Body<'_, '_> {
                     self.block(depth + 1, body);
                     Some("}".into())
                 }
-                Ordered::Barrier(_) => Some("__syncthreads();".into()),
+                Ordered::Barrier(_) => Some("barrier();".into()),
                 Ordered::ShareFaults => Some("faults.share();".into()),
             };
             last_line.into_iter().for_each(|line| self.line(depth, line));
@@ -234,7 +234,9 @@ impl Body<'_, '_> {
             Statement::Break => "break;".into(),
             Statement::Continue => "continue;".into(),
             Statement::Return(value) => format!("return {};", self.text(*value)),
-            Statement::Clear(id) => format!("clear<{}>({});", self.threads(), self.variable(id.0)),
+            Statement::Clear(id) => {
+                format!("clear<{}>({}[team()]);", self.threads(), self.variable(id.0))
+            }
             Statement::If(..) | Statement::Loop(_) | Statement::Phase(_) => return None,
         })
     }
@@ -285,7 +287,7 @@ impl Body<'_, '_> {
             }
         };
         if self.function.space_of(place) == Space::Shared {
-            text += ".value";
+            text += "[team()].value";
         }
         for step in &place.path {
             let (suffix, position) = match *step {

@@ -1,7 +1,8 @@
 //! Chooses the code and the grid for a launch's layouts. It touches no GPU.
 
 use crate::context::functions::Variant;
-use anyaccel_core::kernel::{LoopNest, Traversal};
+use anyaccel_core::ir::Space;
+use anyaccel_core::kernel::{KernelIr, LoopNest, Traversal};
 use anyaccel_core::ops::{Argument, Kernel};
 
 /// Mirrors `THREADS` in `loops.cu`.
@@ -24,6 +25,10 @@ const BLOCKS_PER_PROCESSOR: u64 = 32;
 /// The groups of values that make another thread worth its share of the merging.
 const MIN_PER_THREAD: u64 = 4;
 const WARP: u64 = 32;
+/// With fewer blocks, a large GPU has a warp for each at once.
+const MIN_TEAMS: usize = 4096;
+/// The most shared memory that a warp's teams take.
+const MAX_TEAMS_BYTES: usize = 32 << 10;
 
 /// The largest block can hold such a row in its registers.
 pub(crate) const MAX_FUSED_ROW: usize = 1 << 15;
@@ -39,13 +44,28 @@ pub(super) struct Schedule {
     pub reduced: LoopNest,
     /// Whether neighbouring threads take neighbouring values of one result.
     along: bool,
-    is_by_blocks: bool,
+    /// For a block kernel, how many of its blocks each of the GPU's holds.
+    teams: Option<u64>,
 }
 
 /// The size of a launch's blocks.
 pub(super) fn threads(op: &Kernel, variant: &Variant) -> usize {
     let lanes = variant.row.map_or(1, |[lanes, _]| lanes);
-    op.program().threads.unwrap_or(lanes.max(THREADS as usize))
+    let own = if variant.has_teams { Some(WARP as usize) } else { op.program().threads };
+    own.unwrap_or(lanes.max(THREADS as usize))
+}
+
+/// How many of a launch's blocks share a warp. Otherwise a small one would leave most of its own idle.
+fn teams(op: &Kernel, threads: usize, blocks: usize) -> usize {
+    let teams = WARP as usize / threads;
+    let fits = |code: &KernelIr| {
+        let variables = code.module.functions.iter().flat_map(|function| &function.variables);
+        let shared = variables.filter(|variable| variable.space == Space::Shared);
+        let bytes: usize = shared.map(|variable| variable.ty.size().next_multiple_of(16)).sum();
+        bytes * teams <= MAX_TEAMS_BYTES
+    };
+    let is_worthwhile = teams > 1 && threads.is_power_of_two() && blocks >= MIN_TEAMS;
+    if is_worthwhile && op.ir().is_ok_and(|code| fits(&code)) { teams } else { 1 }
 }
 
 /// The threads that share a row, and the groups of `width` invocations that each holds.
@@ -72,7 +92,7 @@ impl Schedule {
     pub(super) fn new(op: &Kernel) -> Self {
         let Traversal { kept, reduced, is_along_reduced: along, widths, repeated, .. } =
             op.traversal(|_, largest| VECTOR_BYTES / largest);
-        let is_by_blocks = op.program().threads.is_some();
+        let teams = op.program().threads.map(|threads| teams(op, threads, kept.total()) as u64);
         let (mut uniform, mut constants) = (0, None::<Vec<u8>>);
         let mut greatest = kept.total().max(reduced.total());
         for (operand, _) in op.operands() {
@@ -101,14 +121,15 @@ impl Schedule {
             widths,
             is_wide: greatest >= NARROW_COUNT || is_reversed,
             has_packed_rows,
-            fits_grid: is_by_blocks
+            has_teams: teams > Some(1),
+            fits_grid: teams == Some(1)
                 && kept.total() as u64 <= MAX_BLOCKS
                 && outer.len() < 3
                 && outer.iter().all(|&count| count <= MAX_GRID_HEIGHT),
             row: op.row_len().map(|len| share_row(len, widths[1])),
             is_spread: widths == [1, 1]
                 && op.row_len().is_none()
-                && !is_by_blocks
+                && teams.is_none()
                 && op.reducer().is_none()
                 && kept.total() >= MIN_SPREAD_INVOCATIONS
                 && op.program().weight <= MAX_UNROLLED_WEIGHT
@@ -118,7 +139,7 @@ impl Schedule {
             repeated,
             constants,
         };
-        Self { variant, kept, reduced, along, is_by_blocks }
+        Self { variant, kept, reduced, along, teams }
     }
 
     /// The launch, and the one that merges its parts if it has several.
@@ -131,8 +152,9 @@ impl Schedule {
             let blocks = results.div_ceil(THREADS / lanes).min(MAX_BLOCKS);
             Pass { grid: [blocks as u32, parts as u32, 1], lanes, lanes_are_adjacent }
         };
-        if self.is_by_blocks {
-            let (flat, mut counts) = (pass(THREADS, true, 1), self.kept.counts.iter().rev());
+        if let Some(teams) = self.teams {
+            let (flat, mut counts) =
+                (pass(THREADS / teams, true, 1), self.kept.counts.iter().rev());
             let grid = [(); 3].map(|()| counts.next().map_or(1, |&count| count as u32));
             return (if self.variant.fits_grid { Pass { grid, ..flat } } else { flat }, None);
         }

@@ -193,6 +193,11 @@ impl Blas {
         Some(Self { routine: Routine::Apply(matrix), alpha: self.alpha.inv(), ..*self })
     }
 
+    #[inline]
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
     /// Lets its products use any method that keeps the error bound, unless the user is strict. That is never TF32.
     #[inline]
     pub fn allow(&mut self, precision: Precision) {

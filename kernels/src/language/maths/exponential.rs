@@ -25,6 +25,12 @@ inlined! {
         times_two_to(1.0 + near_zero_m1(rest), whole)
     }
 
+    /// [`exp`] of a number whose result is normal.
+    pub(super) fn moderate_exp(x: F) -> F {
+        let (whole, rest) = reduce(x);
+        (1.0 + near_zero_m1(rest)) * two_to((whole + ROUNDER).to_bits() as _)
+    }
+
     /// `factor · exp(high + low)`, whose exponential is rounded only once, so that exact powers come out exactly.
     pub(super) fn exp_of_pair((high, low): Pair, factor: F) -> F {
         let x = within(high, LIMIT);

@@ -3,7 +3,7 @@
 use super::F;
 use super::arithmetic::*;
 use super::constants::{ERF, ERFC, HALF_PI, LN_ERFC, LOG_GAMMA, STIRLING};
-use super::exponential::{exp, exp_of_pair};
+use super::exponential::{exp_of_pair, moderate_exp};
 use super::logarithm::ln;
 use super::trigonometric::{small_cos, small_sin};
 
@@ -16,7 +16,7 @@ inlined! {
     pub fn erf(x: F) -> F {
         let size = at_most(x.abs(), ENDS.0);
         let small = size.mul_add(polynomial(size * size, ERF), size);
-        pick(size < 1.0, small, 1.0 - exp(polynomial(size - 1.0, LN_ERFC))).copysign(x)
+        pick(size < 1.0, small, 1.0 - moderate_exp(polynomial(size - 1.0, LN_ERFC))).copysign(x)
     }
 
     pub fn erfc(x: F) -> F {

@@ -31,9 +31,9 @@ fn factorise<T: Field<Part = R>, R: RealFloat, const N: usize, const PITCH: usiz
     }
     let order = least_side(a.shape(), output.shape()).min(N);
     let mut columns = block.shared::<[[T; PITCH]; N]>();
-    block.each(|row| {
-        if row < order {
-            for column in 0..order {
+    block.each(|column| {
+        if column < order {
+            for row in 0..order {
                 columns[column][row] = a[[matrix, row, column]];
             }
         }

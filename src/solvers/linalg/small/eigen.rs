@@ -121,20 +121,24 @@ fn diagonalise<T: Field<Part = R>, R: RealFloat, const N: usize, const PITCH: us
         }
     }
 
-    let mut start = 0;
+    // Each bound of N shows the compiler that an index needs no check.
+    let (last, mut done) = ((order - 1).min(N - 1), 0);
     for _ in 0..MAX_SWEEPS * order {
-        while start + 1 < order
-            && is_negligible(beside[start], diagonal[start], diagonal[start + 1])
-        {
-            start += 1;
+        let first_open = done;
+        for i in first_open..last {
+            if !is_negligible(beside[i], diagonal[i], diagonal[i + 1]) {
+                break;
+            }
+            done = i + 1;
         }
-        let mut end = start + 1;
-        if end >= order {
+        if done >= last {
             break;
         }
-        while end + 1 < order && !is_negligible(beside[end], diagonal[end], diagonal[end + 1]) {
-            end += 1;
+        let (start, mut end) = (done.min(N - 2), last);
+        for i in (start + 1..last).rev() {
+            end = if is_negligible(beside[i], diagonal[i], diagonal[i + 1]) { i } else { end };
         }
+        let end = end.min(N - 1);
         block.each(|thread| {
             if thread == 0 {
                 let offset = shift(diagonal[start], diagonal[start + 1], beside[start]);
@@ -154,19 +158,22 @@ fn diagonalise<T: Field<Part = R>, R: RealFloat, const N: usize, const PITCH: us
             }
         });
         if has_vectors {
+            let mut right = block.per_thread(T::ZERO);
+            block.each(|row| right[row] = columns[end][row]);
             for i in (start..end).rev() {
                 let [cosine, sine] = turns[i];
                 block.each(|row| {
-                    let (left, right) = (columns[i][row], columns[i + 1][row]);
-                    columns[i][row] = left.scale(cosine) - right.scale(sine);
-                    columns[i + 1][row] = left.scale(sine) + right.scale(cosine);
+                    let left = columns[i][row];
+                    columns[i + 1][row] = left.scale(sine) + right[row].scale(cosine);
+                    right[row] = left.scale(cosine) - right[row].scale(sine);
                 });
             }
+            block.each(|row| columns[start][row] = right[row]);
         }
     }
     *status = if !is_finite {
         NOT_FINITE
-    } else if start + 1 < order {
+    } else if done < last {
         NOT_CONVERGED
     } else {
         OK

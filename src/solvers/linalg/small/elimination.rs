@@ -1,12 +1,14 @@
 //! Solves a stack of small systems by the LU factors of their matrices, each scaled if that matters.
 
 use super::rescaling::{judge, rescale};
+use super::substitution::{substitute, suits_substitution};
 use super::{SUSPECT, lanes, lu};
 use crate::kernel::{Input, Output};
 use crate::linalg::batch::{Batch, dimensions};
-use crate::linalg::factors::{Factorised, Factors, partner};
+use crate::linalg::factors::{Factorised, Factors};
 use crate::linalg::scaling::{NO_EXPONENT, Scaling, exponent, half_range, shifted, size};
 use crate::linalg::status::{NOT_FINITE, OK, Wait, first_failure};
+use crate::linalg::swaps::{origin, partner};
 use crate::linalg::triangular::{Reading, substitute_column};
 use crate::{Field, Result, Tensor, TensorRef, kernel};
 
@@ -99,6 +101,15 @@ fn solve_plain<T: Field>(
     solve_column(both, swaps, x, [matrix, column]);
 }
 
+#[kernel]
+fn exchanged<T: Field>(
+    #[index] [matrix, row, column]: [usize; 3],
+    swaps: &Input<i32, 2>,
+    b: &Input<T, 3>,
+) -> T {
+    b[[matrix, origin(swaps, matrix, row), column]]
+}
+
 /// Solves again where the matrix was scaled, and refines once, as for a large one.
 #[kernel]
 #[allow(clippy::too_many_arguments)]
@@ -165,7 +176,10 @@ impl<T: Field> Factorised<T> for Elimination<T> {
 
     fn solve_into(&self, b: &TensorRef<T>, x: &mut TensorRef<T>) -> Result<()> {
         let (Factors { elements, swaps, .. }, [count, _, width]) = (&self.factors, dimensions(b));
-        if !lanes::solve(&self.factors, b, x)? {
+        if suits_substitution(elements, width) {
+            exchanged::with(swaps, b).collect_into(x)?;
+            substitute(elements, &[LOWER, UPPER], x)?;
+        } else if !lanes::solve(&self.factors, b, x)? {
             solve_plain::with(elements, swaps, b, x).over([count, width]).run()?;
         }
         let Some((Scaling { rows, columns }, scaled)) = &self.scaling else { return Ok(()) };

@@ -12,12 +12,14 @@ mod lu;
 mod qr;
 mod rescaling;
 mod steps;
+mod substitution;
 mod svd;
 
 pub(super) use cholesky::{cholesky, is_sound_pivot};
 pub(super) use eigen::eigh;
 pub(super) use elimination::{Elimination, factorise_as_given};
 pub(super) use qr::{qr, suits_qr};
+pub(super) use substitution::{substitute, suits_substitution};
 pub(super) use svd::svd;
 
 use super::batch::dimensions;

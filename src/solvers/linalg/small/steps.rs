@@ -54,7 +54,8 @@ pub(super) fn rotation<R: RealFloat>(x: R, y: R) -> (R, R, R) {
         return (R::ONE, R::ZERO, x);
     }
     let length = squares.sqrt();
-    (x / length, y / length, length)
+    let inverse = length.recip();
+    (x * inverse, y * inverse, length)
 }
 
 /// Whether an element between these two on the diagonal is only rounding error.

@@ -14,7 +14,8 @@ constexpr int PLANE_BYTES = TILE * CHUNK * 2;
 constexpr float LOW_SCALE = 2048.0f;
 
 // What a factor's tile can hold that halves cannot stand for. A *tiny* element is far below its line's greatest.
-enum Flaw : u32 { NOT_FINITE = 1, SOME_TINY = 2, MOSTLY_TINY = 4 };
+// An *absent* tile of a result is not to be computed at all.
+enum Flaw : u32 { NOT_FINITE = 1, SOME_TINY = 2, MOSTLY_TINY = 4, ABSENT = 8 };
 
 // Strides count floats. The lines and the tiles are those of one matrix.
 struct Factor {
@@ -35,9 +36,12 @@ struct Job {
     u32* redo;  // for each tile of the result, a bit for each half that has failed its check
     float2 alpha, beta;
     int terms, chunks;
-    int tiles;    // those of all the results
-    float least;  // a scaled size below this is tiny
+    int tile_rows, tile_columns;  // those of one result, or of its folded triangle
+    int tiles;                    // those of all the results
+    float least;                  // a scaled size below this is tiny
     int reads_output;
+    int triangle;  // 1 to write only the lower one, and -1 the upper
+    int is_hermitian;
 };
 
 __device__ inline Factor matrix_of(Factor f, int matrix, int chunks) {
@@ -50,7 +54,7 @@ __device__ inline Factor matrix_of(Factor f, int matrix, int chunks) {
 
 // The job for the one product that has this tile.
 __device__ inline Job product_of(Job job, int tile) {
-    const int matrix = tile / (job.a.tiles * job.b.tiles);
+    const int matrix = tile / (job.tile_rows * job.tile_columns);
     job.a = matrix_of(job.a, matrix, job.chunks), job.b = matrix_of(job.b, matrix, job.chunks);
     job.c += matrix * job.matrix_stride;
     return job;
@@ -86,57 +90,4 @@ __device__ inline float scaled(float x, int exponent) {
     exponent = max(exponent, -252);
     const int half = exponent >> 1;
     return x * __int_as_float((half + 127) << 23) * __int_as_float((exponent - half + 127) << 23);
-}
-
-// Blocks go down bands of rows, so that those at work together share their lines in the L2 cache.
-__device__ inline int2 place_of_tile(const Job& job, int tile) {
-    constexpr int BAND = 16;
-    tile %= job.a.tiles * job.b.tiles;
-    const int first = tile / (BAND * job.b.tiles) * BAND, within = tile - first * job.b.tiles;
-    const int height = min(BAND, job.a.tiles - first);
-    return make_int2(first + within % height, within / height);
-}
-
-// Those of both factors. There are none past the last tile.
-__device__ inline uint2 flaws_of(const Job& whole, int tile) {
-    if (tile >= whole.tiles) return make_uint2(0, 0);
-    const Job job = product_of(whole, tile);
-    const int2 place = place_of_tile(job, tile);
-    return make_uint2(job.a.flaws[place.x], job.b.flaws[place.y]);
-}
-
-// Whether halves are not even worth a try.
-__device__ inline bool is_unfit(uint2 flaws) { return ((flaws.x | flaws.y) & NOT_FINITE) | (flaws.x & flaws.y & MOSTLY_TINY); }
-
-// Weighs and writes the sums for an even column and the next.
-__device__ inline void store(const Job& job, int row, int column, float2 sum) {
-    if (row >= job.a.lines || column >= job.b.lines) return;
-    const float2 alpha = job.alpha, beta = job.beta;
-    float* const at = job.c + row * job.row_stride + (column >> COMPLEX) * job.column_stride;
-    if (COMPLEX) {
-        // A real weight must not turn an infinite part into NaN.
-        const auto times = [](float2 w, float2 x) {
-            return w.y == 0 ? make_float2(w.x * x.x, w.x * x.y)
-                            : make_float2(w.x * x.x - w.y * x.y, w.x * x.y + w.y * x.x);
-        };
-        sum = times(alpha, sum);
-        if (job.reads_output) {
-            const float2 old = times(beta, *(float2*)at);
-            sum = make_float2(sum.x + old.x, sum.y + old.y);
-        }
-        *(float2*)at = sum;
-        return;
-    }
-    const bool has_next = column + 1 < job.b.lines;
-    sum = make_float2(alpha.x * sum.x, alpha.x * sum.y);
-    if (job.reads_output) {
-        sum.x += beta.x * at[0];
-        if (has_next) sum.y += beta.x * at[job.column_stride];
-    }
-    if (has_next && job.column_stride == 1 && (u64)at % 8 == 0) {
-        *(float2*)at = sum;
-    } else {
-        at[0] = sum.x;
-        if (has_next) at[job.column_stride] = sum.y;
-    }
 }

@@ -46,7 +46,7 @@ impl Drop for JacobiSettings {
 /// # Safety
 ///
 /// The operands are live on the call's stream.
-pub(crate) unsafe fn run(call: &mut Call<'_>, op: &Decompose) -> Result<()> {
+pub(super) unsafe fn run(call: &mut Call<'_>, op: &Decompose) -> Result<()> {
     let (session, stream) = (call.session, call.stream.handle);
     let (cusolver, _) = session.installation.cusolver()?;
     if let Some(large) =
