@@ -21,6 +21,8 @@ import scipy.linalg
 ON_GPU = sys.argv[1] == "gpu"
 if ON_GPU:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    # JAX never gives memory back, and the others need theirs.
+    os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.33"
     import cupy
     import cupy.cublas
     import cupyx.scipy.linalg

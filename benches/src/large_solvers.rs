@@ -39,15 +39,10 @@ pub fn run(only: &[String]) -> Outcome {
     let device = Device::auto()?;
     println!("{}", device.info());
     let (place, rows) = if device.is_cpu() { ("cpu", &ON_CPU[..]) } else { ("gpu", &ON_GPU[..]) };
-    let start = || Peer::start_script(include_str!("../factorisations.py"), place);
-    let mut peer = start()?;
+    let mut peer = Peer::start_script(include_str!("../factorisations.py"), place)?;
     heading(&["Work", "anyaccel, ms", "Peer", "Which", "Ratio", "Backward error, ε"]);
     for &(function, dtype, shape) in rows {
         if only.is_empty() || only.iter().any(|name| name == function) {
-            // JAX never gives its memory back.
-            if shape[0] * shape[1] * dtype.size() >= 8 << 30 {
-                peer = start()?;
-            }
             let row = if dtype == DType::F32 { row::<f32> } else { row::<f64> };
             row(&device, &mut peer, function, shape)?;
         }

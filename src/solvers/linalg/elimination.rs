@@ -23,6 +23,9 @@ use std::sync::OnceLock;
 pub(super) const LIKE_ROWS: i32 = 4;
 /// In a matrix that needed scaling, a pivot this small beside its column suggests that it needs more.
 const SMALL_PIVOT: f64 = 1.0 / 256.0;
+/// With more elements in a column, an exact matching would take far longer than the factorisation.
+const MAX_EXACT_ELEMENTS: usize = 1024;
+const MATCHING_SLACK: i32 = 2;
 
 /// No part is above its row's size. The square underflows only in a column that must be scaled anyway.
 #[kernel]
@@ -262,8 +265,10 @@ fn matched<T: Field>(a: &TensorRef<T>, given: Scaling) -> Result<Option<Scaling>
     let (elements, all) =
         (flat(&relative_exponent::launch(a.mt(), 0)?)?, Vec::from_iter(0..rows.len()));
     let entries = |column: usize| (&all[..], &elements[column * all.len()..]);
+    let count = elements.iter().filter(|&&element| element != NO_EXPONENT).count();
+    let slack = if count > MAX_EXACT_ELEMENTS * all.len() { MATCHING_SLACK } else { 0 };
     let is_useful = !rows.iter().chain(&columns).any(|&exponent| exponent == NO_EXPONENT)
-        && matching::tighten(entries, &mut rows, &mut columns)
+        && matching::tighten(entries, &mut rows, &mut columns, slack)
         && spread(rows.iter().zip(&before).map(|(new, old)| new - old)) > LIKE_ROWS;
     let upload = |exponents: Vec<i32>| {
         a.device().upload(&Array1::from(exponents))?.into_shape(given.rows.shape())

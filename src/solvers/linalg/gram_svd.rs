@@ -23,6 +23,13 @@ pub(super) fn suits<T: Field>(columns: &TensorRef<T>) -> bool {
         && columns.device().info().leaf_order().is_some()
 }
 
+/// The sign makes the singular values descend. Noise like a rounding error keeps equal columns, on which cuSOLVER fails,
+/// from cancelling exactly.
+#[kernel]
+fn negated_roughly<W: Field>(x: &W, noise: &f64) -> W {
+    x.scale((-1.0 - 2.0 * f64::EPSILON * *noise).cast())
+}
+
 #[kernel]
 fn root_of_negative<W: RealFloat, R: RealFloat>(value: &W) -> R {
     let square = -value.cast::<f64>();
@@ -36,8 +43,9 @@ pub(super) fn decompose<T: Field>(
     basis: Option<usize>,
 ) -> Result<(Spectrum<T>, Tensor<i32>)> {
     let wide = columns.cast::<T::InDoublePrecision>()?;
-    // The sign makes the singular values descend.
-    let gram = wide.strict_product(&wide, Form::Adjoint)?.neg()?;
+    let gram = wide.strict_product(&wide, Form::Adjoint)?;
+    let noise = wide.device().normal::<f64>(&gram.shape()[1..], 0)?;
+    let gram = negated_roughly::launch(&gram, &noise)?;
     let kind = basis.map_or(Decomposition::Eigenvalues, |_| Decomposition::Eigenvectors);
     let (eigen, mut outcome) = Spectrum::unchecked(gram, Request { kind, basis: None }, false)?;
     let mut found =

@@ -6,14 +6,16 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// Improves on exponents of `rows` and `columns` whose sums bound those of the elements. `entries` gives a column's rows
-/// and exponents. Returns false if the zeros alone make the matrix singular.
+/// and exponents. A matched element may stay up to `slack` below its bound, which ends most searches among many elements at
+/// once. Returns false if the zeros alone make the matrix singular.
 pub(crate) fn tighten<'a>(
     entries: impl Fn(usize) -> (&'a [usize], &'a [i32]),
     rows: &mut [i32],
     columns: &mut [i32],
+    slack: i32,
 ) -> bool {
     let order = rows.len();
-    let (mut column_of, mut row_of) = (vec![None; order], vec![0; order]);
+    let (mut column_of, mut row_of) = (vec![None::<usize>; order], vec![0; order]);
     let (mut distances, mut via) = (vec![i32::MAX; order], vec![0; order]);
     for start in 0..order {
         // Dijkstra's search for the nearest row that has no column yet.
@@ -21,6 +23,15 @@ pub(crate) fn tighten<'a>(
         let (mut column, mut reached) = (start, 0);
         let mut row = loop {
             let (own_rows, elements) = entries(column);
+            let is_free_and_near = |&(&row, &element): &(&usize, &i32)| {
+                element != NO_EXPONENT
+                    && column_of[row].is_none()
+                    && rows[row] + columns[column] - element <= slack
+            };
+            if let Some((&row, _)) = own_rows.iter().zip(elements).find(is_free_and_near) {
+                via[row] = column;
+                break row;
+            }
             for (&row, &element) in own_rows.iter().zip(elements) {
                 let distance = reached + rows[row] + columns[column] - element;
                 if element != NO_EXPONENT && distance < distances[row] {

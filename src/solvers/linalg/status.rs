@@ -36,7 +36,9 @@ pub(super) fn first_failure(status: &TensorRef<i32>) -> Result<Option<(usize, i3
     if status.len() > MAX_DOWNLOADED && as_unsigned::with(status).max()?.item()? == 0 {
         return Ok(None);
     }
-    Ok(status.download()?.into_iter().enumerate().find(|&(_, status)| status != OK))
+    // An array of any rank is slow to iterate.
+    let all = status.download()?.into_raw_vec_and_offset().0;
+    Ok(all.into_iter().enumerate().find(|&(_, status)| status != OK))
 }
 
 impl Batch {

@@ -177,7 +177,7 @@ pub(super) fn lu<T: Field, W: Field + ComplexField>(
     for matches in [prefers_matching, !prefers_matching] {
         let (mut rows, mut columns) = (rows.clone(), columns.clone());
         let entries = |row: usize| (&a.columns[a.row(row)], &exponents[a.row(row)]);
-        if matches && !matching::tighten(entries, &mut columns, &mut rows)
+        if matches && !matching::tighten(entries, &mut columns, &mut rows, 0)
             || tried.as_ref() == Some(&columns)
         {
             break;

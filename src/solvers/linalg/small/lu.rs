@@ -12,6 +12,9 @@ use crate::linalg::scaling::root_of_range;
 use crate::linalg::status::OK;
 use crate::{Field, Result, TensorRef, kernel};
 
+/// The columns that the CPU updates at once.
+const VECTOR: usize = 8;
+
 /// Whether rows whose squared lengths have these bounds need no scaling.
 #[kernel(helper)]
 pub(super) fn are_plain_rows<T: Field<Part = R>, R: RealFloat>(least: R, greatest: R) -> bool {
@@ -105,10 +108,13 @@ fn eliminate<T: Field<Part = R>, R: RealFloat, const N: usize, const PITCH: usiz
         block.each(|row| {
             if row > k && row < order && size > R::ZERO {
                 let factor = both[row][k] / pivot;
-                for column in 0..N {
-                    let rest = both[row][column] - factor * vector[column];
-                    both[row][column] = if column == k { factor } else { rest };
+                // Whole vectors of columns, from the one that has the pivot's.
+                for group in k / VECTOR..N.div_ceil(VECTOR) {
+                    for lane in 0..VECTOR.min(N) {
+                        both[row][group * VECTOR + lane] -= factor * vector[group * VECTOR + lane];
+                    }
                 }
+                both[row][k] = factor;
             }
         });
     }

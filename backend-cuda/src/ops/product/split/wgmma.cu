@@ -135,7 +135,7 @@ extern "C" __global__ void __launch_bounds__(384, 1) multiply_long(const Job job
 
 typedef Fragments<16> Tf32Fragments;
 
-// Lets wgmma see a thread's part of a slab. It would also wait for any loads that were under way.
+// Lets wgmma see a thread's part of a slab.
 __device__ inline void publish_slab() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Waits for the block to write a slab, and calls `meanwhile` as it multiplies that.
