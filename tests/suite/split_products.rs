@@ -326,8 +326,11 @@ fn triangular_solves_of_any_shape_agree_with_cublas_on_a_real_gpu() {
     let devices = [builder("cuda").build().unwrap().device().unwrap(), strict()];
     let mut random = Random(1);
     for round in 0..48 {
-        let order = random.pick(&[192, 193, 287, 511, 512, 513, 1100]);
-        let width = random.pick(&[1, 2, 33, 64, 700, 4301]);
+        let shape = [
+            random.pick(&[192, 193, 287, 511, 512, 513, 1100]),
+            random.pick(&[1, 2, 33, 64, 700, 4301]),
+        ];
+        let [order, width] = if round == 0 { [8300, 2] } else { shape };
         let (side, triangle) = (
             random.pick(&[Side::Left, Side::Right]),
             random.pick(&[Triangle::Lower, Triangle::Upper]),

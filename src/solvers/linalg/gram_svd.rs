@@ -5,12 +5,11 @@
 //! singular values is below √ε of double precision, and rounds away in single at any condition number.
 
 use super::batch::dimensions;
-use super::scaling::relative_exponent;
 use super::spectrum::{Request, Spectrum};
 use super::workpiece::Workpiece;
 use super::{is_single_precision, qr};
 use crate::kernel::{Cast, RealFloat};
-use crate::{Field, Form, Keep, Result, Tensor, TensorRef, kernel};
+use crate::{Field, Form, Result, Tensor, TensorRef, kernel};
 use anyaccel_core::ops::Decomposition;
 
 /// Below this the library's own methods take few launches.
@@ -23,11 +22,10 @@ pub(super) fn suits<T: Field>(columns: &TensorRef<T>) -> bool {
         && columns.device().info().leaf_order().is_some()
 }
 
-/// The sign makes the singular values descend. Noise like a rounding error keeps equal columns, on which cuSOLVER fails,
-/// from cancelling exactly.
+/// The QR of columns whose elements are all equal makes the same rounding errors throughout, and those add up.
 #[kernel]
-fn negated_roughly<W: Field>(x: &W, noise: &f64) -> W {
-    x.scale((-1.0 - 2.0 * f64::EPSILON * *noise).cast())
+fn rounded_roughly<W: Field, T: Field>(x: &W, noise: &f32) -> T {
+    x.scale((1.0 + (f32::EPSILON * *noise) as f64).cast()).cast()
 }
 
 #[kernel]
@@ -43,18 +41,17 @@ pub(super) fn decompose<T: Field>(
     basis: Option<usize>,
 ) -> Result<(Spectrum<T>, Tensor<i32>)> {
     let wide = columns.cast::<T::InDoublePrecision>()?;
-    let gram = wide.strict_product(&wide, Form::Adjoint)?;
-    let noise = wide.device().normal::<f64>(&gram.shape()[1..], 0)?;
-    let gram = negated_roughly::launch(&gram, &noise)?;
+    // The sign makes the singular values descend.
+    let gram = wide.strict_product(&wide, Form::Adjoint)?.neg()?;
     let kind = basis.map_or(Decomposition::Eigenvalues, |_| Decomposition::Eigenvectors);
     let (eigen, mut outcome) = Spectrum::unchecked(gram, Request { kind, basis: None }, false)?;
     let mut found =
         Spectrum { values: root_of_negative::launch(&eigen.values)?, vectors: Vec::new() };
     if let (Some(basis), [v]) = (basis, &eigen.vectors[..]) {
-        let mut work = Workpiece { columns: v.strict_product(&wide, Form::Plain)?.cast::<T>()? };
+        let stretched = v.strict_product(&wide, Form::Plain)?;
         drop(wide);
-        // The columns of a deficient rank are tiny, and their squares would underflow.
-        work.normalise(&relative_exponent::with(&work.columns, 0).max_axes(Keep([2]))?, &outcome)?;
+        let noise = columns.device().normal::<f32>(&stretched.shape()[1..], 0)?;
+        let work = Workpiece { columns: rounded_roughly::launch::<_, T>(&stretched, &noise)? };
         let (u, _) = qr::reflect(work, basis, &mut outcome)?;
         found.vectors = vec![u.mt().try_clone()?, v.mt().conj()?.cast()?];
     }

@@ -45,6 +45,11 @@ fn halves(kernels: &Kernels, op: &Blas) -> Option<[Op; 4]> {
     (is_busy && half >= LEAF_ORDER).then(cut).filter(has_split_product)
 }
 
+/// cuBLAS multiplies a large matrix by two vectors in turn sooner than by both at once.
+fn is_faster_by_columns(op: &Gemm) -> bool {
+    matches!(op.dimensions(), [(4096..), 2, (4096..)])
+}
+
 /// # Safety
 ///
 /// The operands are live on the call's stream.
@@ -89,6 +94,9 @@ pub(crate) unsafe fn run(call: &mut Call<'_>, kernels: &Kernels, op: &Blas) -> R
         unsafe {
             match part {
                 Op::Blas(part) => run(call, kernels, part)?,
+                Op::Gemm(part) if is_faster_by_columns(part) => (0..2).try_for_each(|column| {
+                    super::run(call, kernels, &part.part(1, column..column + 1))
+                })?,
                 Op::Gemm(part) => super::run(call, kernels, part)?,
                 Op::Nothing => {}
                 other => {

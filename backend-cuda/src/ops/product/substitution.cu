@@ -26,6 +26,12 @@ struct Job {
     int has_unit_diagonal;
 };
 
+// Shared memory has the panels of two steps in turn.
+__device__ inline float* panel_of(const Job& job, int step) {
+    extern __shared__ float4 panels[];
+    return (float*)panels + step % 2 * ((job.order + STEP - 1) / STEP) * STEP * PITCH;
+}
+
 // Starts to copy a step's columns of `a`, from the diagonal down. Rows past the last are left as they are.
 __device__ inline void start_panel(const Job& job, int first, float* panel) {
     const bool by_rows = job.a.lies_by_rows();
@@ -90,14 +96,12 @@ template <int COLUMNS>
 __device__ inline void substitute(const Job& job) {
     constexpr int WIDTH = 16 * COLUMNS, X_PITCH = WIDTH + 4;
     struct alignas(4 * COLUMNS) Row { float own[COLUMNS]; };
-    extern __shared__ float4 panels[];  // for two steps in turn
     __shared__ __align__(16) float all_known[2][STEP][X_PITCH];
     const int steps = (job.order + STEP - 1) / STEP, t = threadIdx.x;
-    const auto panel_of = [&](int step) { return (float*)panels + step % 2 * steps * STEP * PITCH; };
     // Lanes share their addresses in pairs, which halves the cost of a wide load.
     const int own_row = t % 2 + t / 8 % 2 * 2 + t / 32 % 8 * 4, own_column = (t / 2 % 4 + t / 16 % 2 * 4 + t / 256 * 8) * COLUMNS;
     const int first_column = blockIdx.x * WIDTH, columns = min(job.width - first_column, WIDTH);
-    start_panel(job, 0, panel_of(0));
+    start_panel(job, 0, panel_of(job, 0));
     // The rows move up by one place at each step.
     float x[MAX_STEPS][COLUMNS];
 #pragma unroll
@@ -112,7 +116,7 @@ __device__ inline void substitute(const Job& job) {
 #pragma unroll 1
     for (int step = 0; step < steps; step++) {
         float(&known)[STEP][X_PITCH] = all_known[step % 2];
-        const float* const panel = panel_of(step);
+        const float* const panel = panel_of(job, step);
         const int rows = min(job.order - step * STEP, STEP);
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++) {
@@ -123,7 +127,7 @@ __device__ inline void substitute(const Job& job) {
         asm volatile("cp.async.wait_all;" ::: "memory");
         __syncthreads();
         if (t / 32 * 4 < columns) solve_columns<X_PITCH>(job, panel, rows, &known[0][t / 32 * 4 + t % 4]);
-        start_panel(job, (step + 1) * STEP, panel_of(step + 1));
+        start_panel(job, (step + 1) * STEP, panel_of(job, step + 1));
         __syncthreads();
         write_rows<WIDTH>(job.x, &known[0][0], step * STEP, first_column, rows, columns);
 #pragma unroll 1
@@ -143,6 +147,46 @@ __device__ inline void substitute(const Job& job) {
             }
         }
     }
+}
+
+// With up to four columns for each block, a thread has one row, and the time goes to waiting for each step.
+extern "C" __global__ void __launch_bounds__(THREADS, 1) substitute_4(const Job job) {
+    __shared__ float4 all_known[2][STEP];
+    const int steps = (job.order + STEP - 1) / STEP, row = threadIdx.x, own_step = row / STEP, columns = min(job.width - 4 * int(blockIdx.x), 4);
+    start_panel(job, 0, panel_of(job, 0));
+    for (int line = 1; line <= own_step && row < job.order; line++) {
+        const float* const at = job.a.lies_by_rows() ? job.a.at(row, line * STEP) : job.a.at(own_step * STEP, min(line * STEP + row % STEP, job.order - 1));
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+    }
+    const auto at = [&](int column) { return job.x.at(row, 4 * blockIdx.x + column); };
+    const auto given = [&](int column) { return job.alpha * load_if(row < job.order && column < columns, at(column)); };
+    float4 x = {given(0), given(1), given(2), given(3)};
+#pragma unroll 1
+    for (int step = 0; step < steps; step++) {
+        float4* const known = all_known[step % 2];
+        const float* const panel = panel_of(job, step);
+        if (own_step == step) known[row % STEP] = x;
+        asm volatile("cp.async.wait_all;" ::: "memory");
+        __syncthreads();
+        // All wait for the warp that solves, so it starts its copies afterwards.
+        if (own_step == step) solve_columns<4>(job, panel, min(job.order - step * STEP, STEP), &known->x + row % 4);
+        if (own_step != step) start_panel(job, (step + 1) * STEP, panel_of(job, step + 1));
+        __syncthreads();
+        if (own_step == step) x = known[row % STEP], start_panel(job, (step + 1) * STEP, panel_of(job, step + 1));
+        if (own_step <= step || own_step >= steps) continue;
+#pragma unroll
+        for (int first = 0; first < STEP; first += 4) {
+            const float4 four = *(const float4*)(panel + (row - step * STEP) * PITCH + first);
+#pragma unroll
+            for (int k = 0; k < 4; k++) {
+                const float a = -(&four.x)[k];
+                const float4 y = known[first + k];
+                x = {fmaf(a, y.x, x.x), fmaf(a, y.y, x.y), fmaf(a, y.z, x.z), fmaf(a, y.w, x.w)};
+            }
+        }
+    }
+#pragma unroll
+    for (int column = 0; column < 4; column++) store_if(row < job.order && column < columns, at(column), (&x.x)[column]);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) substitute_32(const Job job) { substitute<2>(job); }

@@ -8,12 +8,16 @@ use crate::sys::driver::DevicePointer;
 use anyaccel_core::ops::Precision;
 use anyaccel_core::ops::blas::{Blas, Routine};
 use anyaccel_core::{DType, DeviceInfo, Operand, Result, Version};
+use std::ffi::CStr;
 
 /// These mirror `substitution.cu`.
 pub(crate) const MAX_ORDER: usize = 512;
 const THREADS: u32 = 512;
 const STEP: usize = 32;
 const ROW_BYTES: usize = 2 * (STEP + 4) * 4;
+/// Each kernel, and the columns of its blocks.
+const KERNELS: [(&CStr, usize); 3] =
+    [(c"substitute_4", 4), (c"substitute_32", 32), (c"substitute_64", 64)];
 /// A smaller system does not repay compiling the kernels.
 const MIN_ORDER: usize = 192;
 
@@ -42,8 +46,8 @@ pub(crate) struct Kernels {
     loaded: Option<OnDemand<Loaded>>,
 }
 
-/// For blocks of 32 and of 64 columns.
-pub(crate) struct Loaded([Module; 2]);
+/// In the order of [`KERNELS`].
+pub(crate) struct Loaded(Vec<Module>);
 
 impl Kernels {
     pub(crate) fn new(gpu: &DeviceInfo) -> Self {
@@ -62,13 +66,13 @@ impl Kernels {
     }
 
     pub(crate) fn loaded(&self, call: &Call<'_>) -> Option<&Loaded> {
-        let load = |name| {
+        let load = |&(name, _): &(&CStr, usize)| {
             let module = Module::build(call.session, &call.current, SOURCE, Dialect::Plain, name)?;
             module
                 .allow_shared_bytes(&call.current, (MAX_ORDER * ROW_BYTES) as u32)
                 .map(|()| module)
         };
-        self.loaded.as_ref()?.get(|| Ok(Loaded([load(c"substitute_32")?, load(c"substitute_64")?])))
+        self.loaded.as_ref()?.get(|| KERNELS.iter().map(load).collect::<Result<_>>().map(Loaded))
     }
 }
 
@@ -113,11 +117,13 @@ impl Loaded {
             alpha,
             has_unit_diagonal: reading.has_unit_diagonal.into(),
         };
-        let is_wide = width > 32 * call.session.processors as usize;
-        let blocks = width.div_ceil(if is_wide { 64 } else { 32 }) as u32;
+        // The narrowest blocks that all run at once, or else the widest.
+        let is_too_narrow = |own: &(&CStr, usize)| width > own.1 * call.session.processors as usize;
+        let choice = KERNELS[..KERNELS.len() - 1].partition_point(is_too_narrow);
+        let blocks = width.div_ceil(KERNELS[choice].1) as u32;
         let shared_bytes = (order.next_multiple_of(STEP) * ROW_BYTES) as u32;
         // SAFETY: the caller vouches for the operands, and the kernel takes a `Job`.
-        unsafe { self.0[usize::from(is_wide)].run(call, blocks, THREADS, shared_bytes, &mut job) }
+        unsafe { self.0[choice].run(call, blocks, THREADS, shared_bytes, &mut job) }
             .map(|()| call.note_written())
     }
 }

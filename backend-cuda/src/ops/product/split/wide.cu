@@ -22,11 +22,7 @@ struct Share {
         const int lines = terms_left > 0 ? lines_left : 0;
         const float* at = next.at;
 #pragma unroll
-        for (int i = 0; i < 8; i++, at += line_step) {
-            // A volatile load is not moved ahead of `publish_slab`, which would wait for it.
-            values[i] = 0;
-            asm volatile("{ .reg .pred p; setp.lt.s32 p, %2, %3; @p ld.volatile.global.f32 %0, [%1]; }" : "+f"(values[i]) : "l"(at), "r"(16 * i), "r"(lines));
-        }
+        for (int i = 0; i < 8; i++, at += line_step) values[i] = load_if(16 * i < lines, at);
         next.at += slab_step, terms_left -= SLAB_TERMS;
     }
 
